@@ -1,0 +1,6 @@
+"""Bayesian causal discovery from measurements taken under several treatments."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and each loads when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,20 @@
+"""Array types, and the labelled form of a matrix over pairs of variables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Bools = NDArray[np.bool_]
+type Seed = int | np.random.Generator | None
+
+
+def edge_array(values: NDArray[Any], variables: Sequence[str], name: str) -> xr.DataArray:
+    """Label a matrix as (cause, effect), or a stack of them as (draw, cause, effect)."""
+    dims = ("draw", "cause", "effect")[-values.ndim :]
+    labels = list(variables)
+    return xr.DataArray(values, dims=dims, coords={"cause": labels, "effect": labels}, name=name)

@@ -1,0 +1,75 @@
+"""Threads, memory and progress bars."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import psutil
+
+from causalbayes.common.arguments import check_count
+from causalbayes.errors import TooLargeError
+
+_QUIET_SECONDS = 1.0
+
+
+def thread_count(threads: int | None) -> int:
+    """Return the number of threads to use; None means one for each core that we may run on."""
+    if threads is not None:
+        return check_count(threads, "threads")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
+    """Apply a function that releases the GIL to every item, keeping their order."""
+    if threads == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
+
+
+def require_memory(size: float, job: str, remedy: str) -> None:
+    """Refuse a job that needs more bytes than are free, before any is allocated."""
+    free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        cap = process.rlimit(psutil.RLIMIT_AS)[0]
+        if cap != psutil.RLIM_INFINITY:
+            free = min(free, cap - process.memory_info().vms)
+    if size > free:
+        raise TooLargeError(
+            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. "
+            f"{remedy}"
+        )
+
+
+@contextmanager
+def progress(label: str, total: float, *, show: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a progress bar, which appears only if the job is slow."""
+    started, done = time.monotonic(), 0.0
+    update: Callable[[float], None] | None = None
+
+    def advance(amount: float) -> None:
+        nonlocal done, update
+        done += amount
+        if update is None and show and time.monotonic() - started > _QUIET_SECONDS:
+            update = stack.enter_context(_bar(label, total))
+        if update is not None:
+            update(done)
+
+    with ExitStack() as stack:
+        yield advance
+
+
+@contextmanager
+def _bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    watched = console.is_terminal or console.is_jupyter
+    with Progress(console=console, transient=True, disable=not watched) as bar:
+        task = bar.add_task(escape(label), total=total)
+        yield lambda done: bar.update(task, completed=done, refresh=console.is_jupyter)

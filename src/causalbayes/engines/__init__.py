@@ -1,0 +1,1 @@
+"""Algorithms that turn family scores into graphs and probabilities."""

@@ -1,0 +1,1 @@
+"""Entry points that join a study, a score and an engine."""

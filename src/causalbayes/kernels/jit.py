@@ -1,0 +1,54 @@
+"""The one decorator that compiles kernels."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+_IMPORT = re.compile(r"^from causalbayes\.kernels\.([\w.]+) import", re.MULTILINE)
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function on first use, release the GIL in it, and cache it on disk."""
+    return _compile(function)
+
+
+def reordering_kernel[F: Callable[..., Any]](function: F) -> F:
+    """Like `kernel`, and let sums be reordered so that they vectorise. Infinities still work."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inner[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that only kernels call; with no Python wrapper, it compiles faster."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return cast(F, numba.njit(**options)(function))
+
+
+def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    with suppress(RuntimeError):  # No folder is writable, so every process compiles afresh.
+        compiled._cache = FunctionCache(function)
+        # Numba stamps its cache with the caller's file alone, and would keep stale callees.
+        compiled._cache._cache_file._source_stamp = _fingerprint(
+            Path(function.__code__.co_filename)
+        )
+    return cast(F, compiled)
+
+
+@cache
+def _fingerprint(path: Path) -> str:
+    """Hash a source file together with every kernel file that it imports, at any depth."""
+    source = path.read_text(encoding="utf-8")
+    imported = (
+        Path(__file__).parent.joinpath(*name.split(".")).with_suffix(".py")
+        for name in _IMPORT.findall(source)
+    )
+    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()

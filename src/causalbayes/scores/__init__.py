@@ -1,0 +1,1 @@
+"""Family scores and graph priors."""
