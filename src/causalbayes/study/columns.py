@@ -1,0 +1,149 @@
+"""Turning the columns of a table into numbers, with an error that points at any bad cell."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from causalbayes.common.arguments import as_names, default_names, listing
+from causalbayes.common.arrays import Floats
+from causalbayes.errors import DataError, TooLargeError
+
+MAX_VARIABLES = 5000
+MAX_LEVELS = 30
+MAX_COVARIATE_LEVELS = 500
+
+
+class Covariates(NamedTuple):
+    """Covariates as regressors: a number as it is, a category as one indicator for each level."""
+
+    values: Floats
+    names: tuple[str, ...]
+
+
+def as_frame(data: object) -> pd.DataFrame:
+    """Return a table with distinct string column names, refusing one that is too wide."""
+    if isinstance(data, np.ndarray):
+        if data.ndim != 2:
+            raise DataError(
+                f"data has shape {data.shape}. Give a 2-D array, with a row for each "
+                "observation and a column for each variable."
+            )
+        data = pd.DataFrame(data, columns=default_names(data.shape[1]))
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(
+            f"data must be a pandas DataFrame or a 2-D NumPy array, not {type(data).__name__}."
+        )
+    if data.shape[1] > MAX_VARIABLES:
+        raise TooLargeError(
+            f"The table has {data.shape[1]:,} columns, and the limit is {MAX_VARIABLES:,}. Select "
+            "the variables of interest, or transpose the table if its rows are the variables."
+        )
+    names = list(map(str, data.columns))
+    if len(set(names)) < len(names):
+        repeated = pd.Index(names)[pd.Index(names).duplicated()].unique()
+        raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop them.")
+    return data.set_axis(list(as_names(names, "columns")), axis="columns")
+
+
+def complete_rows(frame: pd.DataFrame, *, drop: bool) -> np.ndarray:
+    """Mark the rows with no missing or infinite cell; unless `drop`, such a cell is an error."""
+    bad = frame.isna().to_numpy(copy=True)
+    floats = np.array([types.is_float_dtype(dtype) for dtype in frame.dtypes])
+    measured = frame if floats.all() else frame.loc[:, floats]
+    bad[:, floats] |= np.isinf(measured.to_numpy(dtype=float, na_value=np.nan))
+    if not bad.any():
+        return np.ones(len(frame), dtype=bool)
+    if empty := list(frame.columns[bad.all(axis=0)]):
+        raise DataError(f"Column {listing(empty)} has no usable value in any row. Drop it.")
+    if not drop:
+        row, column = np.argwhere(bad)[0]
+        value = frame.iloc[row, column]
+        fault = "a missing value (NaN)" if pd.isna(value) else f"an infinite value ({value})"
+        raise DataError(
+            f"Column {frame.columns[column]!r} has {fault} in row {frame.index[row]}. "
+            f"{bad.any(axis=1).sum():,} of {len(frame):,} rows are incomplete, in "
+            f"{listing(frame.columns[bad.any(axis=0)])}. Mend those cells, or pass "
+            'missing="drop" to leave such rows out.'
+        )
+    return np.asarray(~bad.any(axis=1))
+
+
+def parse_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Convert the columns that hold numbers as text or as Python objects."""
+    parsed = {}
+    for name, dtype in frame.dtypes.items():
+        if types.is_object_dtype(dtype) or isinstance(dtype, pd.StringDtype):
+            column = frame[name]
+            numbers = pd.to_numeric(column, errors="coerce")
+            if numbers.count() == column.count():
+                parsed[name] = numbers
+    return frame.assign(**parsed) if parsed else frame
+
+
+def read_variables(frame: pd.DataFrame) -> tuple[Floats, Mapping[str, tuple[str, ...]] | None]:
+    """Return the measurements, or the level codes and levels if every column is categorical."""
+    others = [name for name, dtype in frame.dtypes.items() if not _is_measurement(dtype)]
+    if not others:
+        return frame.to_numpy(dtype=float), None
+    for name in others:
+        _refuse_stray_text(frame[name])
+    if len(others) < frame.shape[1]:
+        column = frame[others[0]]
+        raise DataError(
+            f"Column {listing(others)} holds categories or text ({str(column.iloc[0])!r} in row "
+            f"{column.index[0]}), while the others are measurements. Name it as condition= if it "
+            "labels the treatments, adjust for it with covariates=, or drop it."
+        )
+    coded = {name: _levels(frame[name], MAX_LEVELS) for name in others}
+    codes = np.column_stack([codes for codes, _ in coded.values()]).astype(float)
+    return codes, {name: levels for name, (_, levels) in coded.items()}
+
+
+def read_covariates(frame: pd.DataFrame) -> Covariates:
+    """Expand the covariates into regressors."""
+    blocks, names = [np.empty((len(frame), 0))], []
+    for name, column in frame.items():
+        if _is_measurement(column.dtype):
+            blocks.append(column.to_numpy(dtype=float)[:, None])
+            names.append(name)
+        else:
+            _refuse_stray_text(column)
+            codes, levels = _levels(column, MAX_COVARIATE_LEVELS)
+            blocks.append(np.eye(len(levels))[codes])
+            names += [f"{name}[{level}]" for level in levels]
+    return Covariates(np.hstack(blocks), tuple(names))
+
+
+def _is_measurement(dtype: object) -> bool:
+    return bool(types.is_float_dtype(dtype) or types.is_integer_dtype(dtype))
+
+
+def _refuse_stray_text(column: pd.Series) -> None:
+    """Refuse a column of numbers that a few cells of text have turned into categories."""
+    if types.is_complex_dtype(column.dtype):
+        raise DataError(f"Column {column.name!r} holds complex numbers. Give real ones.")
+    if not (types.is_object_dtype(column.dtype) or isinstance(column.dtype, pd.StringDtype)):
+        return
+    numbers = pd.to_numeric(column, errors="coerce")
+    if numbers.count() > len(column) / 2 and numbers.nunique() > min(MAX_LEVELS, len(column) / 2):
+        row = int(numbers.isna().to_numpy().argmax())
+        raise DataError(
+            f"Column {column.name!r} holds the text {column.iloc[row]!r} in row "
+            f"{column.index[row]}, among numbers. Mend such cells, or empty them and pass "
+            'missing="drop".'
+        )
+
+
+def _levels(column: pd.Series, limit: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    codes, levels = pd.factorize(column, sort=True)
+    if len(levels) > limit or len(levels) == len(column) > 2:
+        raise DataError(
+            f"Column {column.name!r} is not numeric ({str(column.iloc[0])!r} in row "
+            f"{column.index[0]}), and its {len(levels):,} distinct values in {len(column):,} rows "
+            f"are too many for categories (the limit is {limit}, and some must repeat). Convert "
+            "it to numbers, merge levels, or drop it."
+        )
+    return codes, tuple(map(str, levels))

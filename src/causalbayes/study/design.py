@@ -1,0 +1,142 @@
+"""The experimental design: which conditions there are, and what was done in each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalbayes.common.arguments import as_names, check_type, locate
+from causalbayes.common.arrays import Bools, Ints
+from causalbayes.errors import DataError, InputError
+from causalbayes.study.interventions import (
+    Description,
+    Intervention,
+    Perfect,
+    Targeted,
+    read_description,
+)
+
+OBSERVED = "observed"
+
+
+@dataclass(frozen=True)
+class Design:
+    """The variables, the conditions, and the interventions declared in each condition.
+
+    Attributes
+    ----------
+    interventions
+        For each condition, in order, its interventions. A control has none.
+    masked
+        True when the conditions merely group the rows of a per-cell mask. They then differ in
+        their perfect interventions and in nothing else.
+    """
+
+    variables: tuple[str, ...]
+    interventions: Mapping[str, tuple[Intervention, ...]]
+    masked: bool = False
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The names of the conditions."""
+        return tuple(self.interventions)
+
+    @property
+    def is_control(self) -> Bools:
+        """Which conditions are controls."""
+        return np.array([not declared for declared in self.interventions.values()])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the conditions bring no offsets or side effects: a bare table, or a mask."""
+        return self.masked or self.is_control.tolist() == [True]
+
+    def targets(self, kind: type[Targeted] | tuple[type[Targeted], ...] = Targeted) -> Bools:
+        """Mark, by (condition, variable), the targets of the interventions of a kind."""
+        position = {name: node for node, name in enumerate(self.variables)}
+        marks = np.zeros((len(self.interventions), len(self.variables)), dtype=bool)
+        for row, declared in enumerate(self.interventions.values()):
+            marks[row, [position[i.target] for i in declared if isinstance(i, kind)]] = True
+        return marks
+
+
+def labelled_design(
+    variables: tuple[str, ...],
+    labels: Sequence[object],
+    interventions: Mapping[Any, Description] | None,
+) -> Design:
+    """Match the user's `interventions` to the distinct condition labels of the data."""
+    interventions = {} if interventions is None else interventions
+    check_type(interventions, Mapping, "interventions")
+    names = as_names(labels, "The condition labels")
+    name_of = dict(zip(labels, names, strict=True))
+    declared: dict[str, tuple[Intervention, ...]] = dict.fromkeys(names, ())
+    listed = as_names(
+        (name_of.get(key) or names[locate(key, names, "interventions", "condition")]
+         for key in interventions),
+        "interventions",
+    )  # fmt: skip
+    for name, description in zip(listed, interventions.values(), strict=True):
+        declared[name] = read_description(description, variables, f"interventions[{name!r}]")
+
+    spelling = {name.strip().casefold(): name for name in listed}
+    for name in set(names) - set(listed):
+        if twin := spelling.get(name.strip().casefold()):
+            raise InputError(
+                f"The condition {name!r} would count as a control, though it differs from "
+                f"{twin!r} only in spaces or letter case. Spell them alike, or list both in "
+                "interventions (None marks a control)."
+            )
+    return Design(variables, declared)
+
+
+def masked_design(variables: tuple[str, ...], mask: Bools) -> tuple[Design, Ints]:
+    """Make one condition of each distinct row of a mask, and give each row's condition."""
+    packed = np.packbits(mask, axis=1)
+    codes = np.zeros(len(mask), dtype=np.int64)
+    for column in packed.T[packed.any(axis=0)]:
+        codes = pd.factorize(codes * 256 + column)[0]
+    examples = np.empty(codes.max() + 1, dtype=np.int64)
+    examples[codes] = np.arange(len(codes))
+    declared: dict[str, tuple[Intervention, ...]] = {}
+    for pattern in mask[examples]:
+        targets = sorted(variables[node] for node in np.flatnonzero(pattern))
+        quoted = (repr(name) if "," in name else name for name in targets)
+        name = f"do({', '.join(quoted)})" if targets else OBSERVED
+        declared[name] = tuple(map(Perfect, targets))
+    return Design(variables, declared, masked=True), codes
+
+
+def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
+    """Check a per-cell mask. A DataFrame is matched by its labels, and may omit columns."""
+    if isinstance(mask, pd.DataFrame):
+        names = as_names(mask.columns, "mask")
+        nodes = [locate(name, variables, "mask") for name in names]
+        if not mask.index.equals(index):
+            if not (mask.index.is_unique and index.isin(mask.index).all()):
+                raise DataError(
+                    "mask: its row labels are not those of the data. Give both the same index, "
+                    "or pass mask.to_numpy() to match rows and columns by position."
+                )
+            mask = mask.loc[index]
+        cells = mask.to_numpy()
+    else:
+        names, nodes, cells = variables, list(range(len(variables))), np.asarray(mask)
+        if cells.shape != (len(index), len(variables)):
+            raise DataError(
+                f"mask has shape {cells.shape}, but the data have {len(index)} rows and "
+                f"{len(variables)} variables. Give one entry for each cell."
+            )
+    if cells.dtype != bool:
+        wrong = ~pd.DataFrame(cells).isin([0, 1]).to_numpy()
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0]
+            raise DataError(
+                f"mask: column {names[column]!r} holds {cells[row, column]} in row {index[row]}. "
+                "Use True or 1 where the value was set from outside, and False or 0 elsewhere."
+            )
+    full = np.zeros((len(index), len(variables)), dtype=bool)
+    full[:, nodes] = cells
+    return full

@@ -1,0 +1,85 @@
+"""Sufficient statistics: the count, mean and scatter of each condition."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.resources import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Moments of (x - center) / scale, for the variables and then the covariates' regressors.
+
+    Attributes
+    ----------
+    counts, means
+        Rows (conditions,) and means (conditions, columns).
+    scatter
+        Sums of products about the condition's mean, (conditions with several rows, columns,
+        columns). A condition with one row has none, and takes no room.
+    center, scale
+        Each column's origin and unit, in the units of the transformed data.
+    """
+
+    counts: Ints
+    means: Floats
+    scatter: Floats
+    center: Floats
+    scale: Floats
+
+    @property
+    def slots(self) -> Ints:
+        """Each condition's position in `scatter`, or -1 if it has one row."""
+        return np.where(self.counts > 1, np.cumsum(self.counts > 1) - 1, -1)
+
+    def rescaled(self, center: Floats, scale: Floats) -> "Statistics":
+        """Express the same moments about another origin and in other units."""
+        ratio = self.scale / scale
+        means = self.means * ratio + (self.center - center) / scale
+        return Statistics(self.counts, means, self.scatter * np.outer(ratio, ratio), center, scale)
+
+
+def standardise(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the columns with mean 0 and variance 1, their means and their standard deviations.
+
+    A constant column becomes zeros, with a unit of 1.
+    """
+    low, high = values.min(axis=0), values.max(axis=0)
+    # Dividing by the range first keeps squares of very large or small values finite.
+    middle, reach = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
+    standard = values - middle
+    standard /= reach
+    mean = standard.mean(axis=0)
+    standard -= mean
+    spread = np.sqrt(np.einsum("ij,ij->j", standard, standard) / len(values))
+    spread[high == low] = 1.0
+    standard /= spread
+    return standard, middle + mean * reach, spread * reach
+
+
+def summarise(standard: Floats, codes: Ints, center: Floats, scale: Floats) -> Statistics:
+    """Reduce standardised rows to the moments of each condition; every condition has a row."""
+    counts, width = np.bincount(codes), standard.shape[1]
+    several = int((counts > 1).sum())
+    require_memory(
+        3 * 8 * several * width**2,
+        f"Summarising {width:,} columns in {several:,} conditions",
+        "Use fewer variables or conditions.",
+    )
+    means, scatter = np.empty((len(counts), width)), np.empty((several, width, width))
+    slot = 0
+    for condition, rows in enumerate(condition_rows(codes)):
+        block = standard[rows]
+        means[condition] = block.mean(axis=0)
+        if len(rows) > 1:
+            block -= means[condition]
+            scatter[slot] = block.T @ block
+            slot += 1
+    return Statistics(counts, means, scatter, center, scale)
+
+
+def condition_rows(codes: Ints) -> list[Ints]:
+    """List the row numbers of each condition."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
