@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.common.arguments import as_names, default_names, listing, locate
+from causalbayes.common.arguments import as_names, check_count, default_names, listing, locate
 from causalbayes.common.arrays import Bools, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
-from causalbayes.errors import InputError
+from causalbayes.errors import InputError, KnowledgeError, TooLargeError
 from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.edges import Edge, as_edges, edge_matrix, find_cycle, topological_order
+from causalbayes.graphs.equivalence import class_members, consistent_extension, essential_matrix
+from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 
 if TYPE_CHECKING:
     import networkx as nx
 
 type GraphLike = Graph | Iterable[Edge] | xr.DataArray | pd.DataFrame | np.ndarray
+type Targets = Iterable[str | Iterable[str]] | Mapping[Any, str | Iterable[str]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,6 +142,105 @@ class Graph(Displayed):
                 "Remove one of its edges."
             )
 
+    def essential_graph(self, targets: Targets = (), knowledge: Knowledge | None = None) -> Graph:
+        """Keep the arrows that all equivalent DAGs share, and undirect the others.
+
+        A partly directed graph stands for the class of its `consistent_dag`.
+
+        Parameters
+        ----------
+        targets
+            For each condition, the variable or variables intervened on; a list, or a mapping
+            from conditions. ``["a", "b"]`` is two experiments and ``[["a", "b"]]`` is one.
+        knowledge
+            Narrows the class to the DAGs that obey it. It is an error if none does.
+
+        Examples
+        --------
+        >>> import causalbayes as cb
+        >>> chain = cb.Graph.from_edges([("a", "b"), ("b", "c")])
+        >>> print(chain.essential_graph())
+        a - b, b - c
+        >>> print(chain.essential_graph(["c"]))
+        b -> c, a - b
+        """
+        marks = _target_matrix(targets, self.variables)
+        essential = essential_matrix(self.consistent_dag().matrix, marks)
+        if knowledge is None:
+            return Graph(self.variables, essential)
+        constraints = resolve_knowledge(knowledge, self.variables)
+        dag = consistent_extension(essential & constraints.permitted)
+        if (
+            dag is None
+            or (constraints.required & ~dag).any()
+            or (essential_matrix(dag, marks) != essential).any()
+        ):
+            raise KnowledgeError(
+                "No DAG that is equivalent to this graph obeys the knowledge. Leave the knowledge "
+                "out, or learn the graph with it."
+            )
+        return Graph(self.variables, essential_matrix(dag, marks, constraints))
+
+    def consistent_dag(self) -> Graph:
+        """Direct the undirected edges, with no cycle and no new v-structure.
+
+        Examples
+        --------
+        >>> import causalbayes as cb
+        >>> print(cb.Graph.from_edges([("a", "b")], undirected=[("b", "c")]).consistent_dag())
+        a -> b, b -> c
+        """
+        dag = consistent_extension(self.matrix)
+        if dag is None:
+            Graph(self.variables, self.matrix & ~self.matrix.T).require_dag("An equivalence class")
+            raise InputError(
+                "Every way to direct this graph's undirected edges makes a cycle or a new "
+                "v-structure, so it stands for no DAG. Direct or remove some of them."
+            )
+        return Graph(self.variables, dag)
+
+    def is_equivalent(self, other: GraphLike, targets: Targets = ()) -> bool:
+        """Whether no data from these interventions could tell the two graphs apart.
+
+        Examples
+        --------
+        >>> import causalbayes as cb
+        >>> pair = cb.Graph.from_edges([("a", "b")])
+        >>> pair.is_equivalent([("b", "a")]), pair.is_equivalent([("b", "a")], targets=["a"])
+        (True, False)
+        """
+        marks = _target_matrix(targets, self.variables)
+        dags = [graph.consistent_dag().matrix for graph in (self, as_graph(other, self.variables))]
+        return np.array_equal(*essential_matrix(np.stack(dags), marks))
+
+    def equivalent_dags(self, targets: Targets = (), *, limit: int = 10_000) -> list[Graph]:
+        """List the DAGs of a class, and refuse if there are more than `limit`.
+
+        For a DAG, these are the DAGs equivalent to it under `targets`. A graph with undirected
+        edges is a class already: its arrows stay as they are.
+
+        Examples
+        --------
+        >>> import causalbayes as cb
+        >>> len(cb.Graph.from_edges([("a", "b"), ("b", "c")]).equivalent_dags())
+        3
+        """
+        limit, marks = check_count(limit, "limit"), _target_matrix(targets, self.variables)
+        dag = self.consistent_dag().matrix
+        if self.undirected_edges and marks.any():
+            raise InputError(
+                "targets applies to a DAG, but this graph has undirected edges and is a class "
+                "already. Leave targets out."
+            )
+        partial = self.matrix if self.undirected_edges else essential_matrix(dag, marks)
+        members = list(islice(class_members(partial), limit + 1))
+        if len(members) > limit:
+            raise TooLargeError(
+                f"The class holds more than {limit:,} DAGs. Raise limit=, or use consistent_dag() "
+                "for one of them."
+            )
+        return [Graph(self.variables, member) for member in members]
+
     def subgraph(self, variables: Iterable[str]) -> Graph:
         """Keep the given variables, in that order, and the edges among them."""
         names = as_names(variables, "variables")
@@ -201,6 +304,16 @@ def as_graph(graph: GraphLike, variables: Sequence[str] | None = None) -> Graph:
     matrix = np.zeros((len(variables),) * 2, dtype=bool)
     matrix[np.ix_(nodes, nodes)] = read.matrix
     return Graph(tuple(variables), matrix)
+
+
+def _target_matrix(targets: Targets, variables: Sequence[str]) -> Bools:
+    sets = [targets] if isinstance(targets, str) else targets
+    sets = list(sets.values() if isinstance(sets, Mapping) else sets)
+    marks = np.zeros((len(sets), len(variables)), dtype=bool)
+    for row, names in enumerate(sets):
+        listed = as_names(names if isinstance(names, Iterable) else [names], "targets")
+        marks[row, [locate(name, variables, "targets") for name in listed]] = True
+    return marks
 
 
 def _read(graph: Any, variables: Sequence[str] | None) -> Graph:
