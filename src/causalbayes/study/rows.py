@@ -38,7 +38,7 @@ class Rows:
     @cached_property
     def standardised(self) -> tuple[Floats, Floats, Floats]:
         """Variables and covariates side by side in standard units, with their centre and scale."""
-        return standardise(np.hstack([self.values, self.covariates]))
+        return standardise(np.vstack([self.values.T, self.covariates.T]).T)
 
     def take(self, rows: Ints, codes: Ints) -> "Rows":
         """Select rows by position, and give them these conditions."""

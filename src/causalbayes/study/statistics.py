@@ -46,6 +46,7 @@ def standardise(values: Floats) -> tuple[Floats, Floats, Floats]:
 
     A constant column becomes zeros, with a unit of 1.
     """
+    values = np.asfortranarray(values)
     low, high = values.min(axis=0), values.max(axis=0)
     # Dividing by the range first keeps squares of very large or small values finite.
     middle, reach = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1.0)
@@ -71,11 +72,11 @@ def summarise(standard: Floats, codes: Ints, center: Floats, scale: Floats) -> S
     means, scatter = np.empty((len(counts), width)), np.empty((several, width, width))
     slot = 0
     for condition, rows in enumerate(condition_rows(codes)):
-        block = standard[rows]
-        means[condition] = block.mean(axis=0)
+        block = standard.T.take(rows, axis=1)
+        means[condition] = block.mean(axis=1)
         if len(rows) > 1:
-            block -= means[condition]
-            scatter[slot] = block.T @ block
+            block -= means[condition, :, None]
+            scatter[slot] = block @ block.T
             slot += 1
     return Statistics(counts, means, scatter, center, scale)
 

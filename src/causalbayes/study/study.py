@@ -19,6 +19,7 @@ from causalbayes.study import columns
 from causalbayes.study.design import OBSERVED, Design, labelled_design, masked_design, read_mask
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
 from causalbayes.study.redundancy import refuse_redundant
+from causalbayes.study.residuals import Shape, residual_shape
 from causalbayes.study.rows import Rows
 from causalbayes.study.statistics import Statistics, summarise
 from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
@@ -161,6 +162,11 @@ class Study(Displayed):
         standard, center, scale = self.rows.standardised
         return summarise(standard, self.rows.codes, center, scale)
 
+    @cached_property
+    def shape(self) -> Shape:
+        """The skewness and kurtosis of each variable's noise."""
+        return residual_shape(self.rows, self.statistics)
+
     def with_interventions(self, interventions: Mapping[Any, Description] | None) -> Study:
         """Describe the same rows and conditions in another way."""
         study = copy.copy(self)
@@ -176,10 +182,17 @@ class Study(Displayed):
             self.rows.codes[rows] if codes is None else codes, return_inverse=True
         )
         declared = list(self.design.interventions.items())
-        study = copy.copy(self)
-        vars(study).pop("statistics", None)
+        study = self._with_rows(self.rows.take(rows, codes))
         study.design = replace(self.design, interventions=dict(declared[c] for c in present))
-        study.rows = self.rows.take(rows, codes)
+        return study
+
+    def transformed(self, transform: Transform) -> Study:
+        """Apply a transform to the variables as they now stand."""
+        check_choice(transform, TRANSFORMS, "transform")
+        self.require_measurements("A transform")
+        values = apply_transform(self.rows.values, transform, self.variables, self.rows.index)
+        study = self._with_rows(replace(self.rows, values=values))
+        study.transform = transform or self.transform
         return study
 
     def require_measurements(self, purpose: str) -> None:
@@ -225,6 +238,13 @@ class Study(Displayed):
             correlation = np.diag(correlation.diagonal())
         refuse_redundant(correlation, len(table), names)
         return names, kept
+
+    def _with_rows(self, rows: Rows) -> Study:
+        study = copy.copy(self)
+        for derived in ("statistics", "shape"):
+            vars(study).pop(derived, None)
+        study.rows = rows
+        return study
 
     def _relabelled(self, codes: Ints) -> Rows:
         rows = replace(self.rows, codes=codes.astype(np.int64))

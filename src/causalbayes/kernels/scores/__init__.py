@@ -1,0 +1,1 @@
+"""Kernels that score one variable given its parents."""

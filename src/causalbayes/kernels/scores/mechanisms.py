@@ -1,0 +1,236 @@
+"""One family's marginal likelihood, given the state of its mechanism in each treated condition.
+
+A condition with n rows, mean z and scatter W adds W + w z z' to the Gram matrix of the mechanism
+that it follows, and -log(1 + n tau) / 2 to the score, where w = n / (1 + n tau) and tau is the
+prior variance of its offset. Symmetric matrices are packed by rows of their lower triangle, and
+many are factorised at once, one in each column ("lane"), so that the loops vectorise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.kernels.jit import inner, reordering_kernel
+from causalbayes.kernels.scores.conjugate import Conjugate, fit_term, size_term
+
+UNCHANGED, SHIFTED, SOFT, PERFECT = 0, 1, 2, 3
+OWN = SOFT  # Soft and perfect both leave the shared mechanism, so the sum takes them as one.
+CHANGES_CHILDREN, BLOCKED = 1, 2
+
+_PIVOTS_PER_LOG = 8
+
+
+class Mechanisms(NamedTuple):
+    """A study with C treated conditions. Its D columns are the intercept, covariates, variables.
+
+    Attributes
+    ----------
+    controls, control_rows, constant
+        The controls' Gram matrix (D, D), their rows, and their offsets' part of the score.
+    ridge
+        (D,) prior precisions.
+    counts, means, scatter
+        (C,), (D, C) and (D, D, S); the S conditions with several rows come first.
+    weights, offset_terms
+        (p, 2, C): w and -log(1 + n tau) / 2, for an ordinary and for a wide offset.
+    log_prior
+        (p, 4, C): the prior of each state.
+    perfect
+        (p, C): the log marginal likelihood of the condition's rows with no parents.
+    activity
+        (p, C): 0, CHANGES_CHILDREN or BLOCKED.
+    """
+
+    controls: Floats
+    control_rows: float
+    constant: float
+    ridge: Floats
+    counts: Floats
+    means: Floats
+    scatter: Floats
+    weights: Floats
+    offset_terms: Floats
+    log_prior: Floats
+    perfect: Floats
+    activity: Ints
+    prior: Conjugate
+
+
+class Family(NamedTuple):
+    """What the sum over states needs of one family, gathered once.
+
+    Attributes
+    ----------
+    controls, scatter, outer
+        Packed Gram matrices: (T,) with the ridge, and each condition's W and z z', (T, C).
+    weights, terms
+        (3, C): by state, a condition's w in the shared mechanism, and all that it adds outside.
+    soft_share
+        (C,): the probability of soft, given soft or perfect.
+    lanes
+        Scratch space, (T + 5, 2 C + 1).
+    """
+
+    parents: int
+    columns: int
+    constant: float
+    controls: Floats
+    scatter: Floats
+    outer: Floats
+    weights: Floats
+    terms: Floats
+    soft_share: Floats
+    own: Floats
+    lanes: Floats
+
+
+@reordering_kernel
+def gather(model: Mechanisms, child: int, parents: Ints) -> Family:
+    """Collect a family's statistics, and score each condition under a mechanism of its own."""
+    count, fixed = len(model.counts), len(model.ridge) - len(model.perfect)
+    size = fixed + len(parents) + 1
+    packed = size * (size + 1) // 2
+    columns = np.arange(size)
+    for i in range(len(parents)):
+        columns[fixed + i] = fixed + parents[i]
+    columns[-1] = fixed + child
+    precision_term = 0.0
+    for i in range(fixed):
+        precision_term += math.log(model.ridge[i]) / 2
+    table = np.zeros((8, count))
+    family = Family(
+        len(parents), size, model.constant + precision_term,
+        np.empty(packed), np.zeros((packed, count)), np.empty((packed, count)),
+        table[:3], table[3:6], table[6], table[7], np.empty((packed + 5, 2 * count + 1)),
+    )  # fmt: skip
+
+    heard = np.ones((size, count))  # A blocked parent reads as zero.
+    blocked, forced = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    for i in range(len(parents)):
+        for c in range(count):
+            forced[c] |= model.activity[parents[i], c]
+            if model.activity[parents[i], c] == BLOCKED:
+                heard[fixed + i, c] = 0.0
+                blocked[c] += 1
+    wide, entry = model.weights[child, SHIFTED], 0
+    for i in range(size):
+        for j in range(i + 1):
+            row, column = columns[i], columns[j]
+            ridge = model.ridge[row] if i == j else 0.0
+            family.controls[entry] = model.controls[row, column] + ridge
+            scatter, outer, lane = family.scatter[entry], family.outer[entry], family.lanes[entry]
+            for c in range(model.scatter.shape[2]):
+                scatter[c] = model.scatter[row, column, c] * heard[i, c] * heard[j, c]
+            for c in range(count):
+                outer[c] = model.means[row, c] * model.means[column, c] * heard[i, c] * heard[j, c]
+            for c in range(count):
+                lane[c] = ridge + scatter[c] + wide[c] * outer[c]
+            entry += 1
+
+    log_det, residual = _eliminate(family.lanes, size, count)
+    counted, counts_term = (-1.0, -1), 0.0
+    for c in range(count):
+        rows, heard_parents = model.counts[c], len(parents) - blocked[c]
+        if (rows, heard_parents) != counted:
+            counted, counts_term = (
+                (rows, heard_parents),
+                size_term(model.prior, rows, heard_parents),
+            )
+        own_det = log_det[c] - blocked[c] * math.log(model.prior.t)
+        fit = fit_term(model.prior, rows, heard_parents, own_det, residual[c])
+        family.own[c] = counts_term + fit + precision_term + model.offset_terms[child, SHIFTED, c]
+        _weigh_states(model, family, child, c, forced[c] > 0)
+    return family
+
+
+@inner
+def _weigh_states(model: Mechanisms, family: Family, child: int, c: int, forced: bool) -> None:
+    soft = model.log_prior[child, SOFT, c]
+    for state in range(OWN):
+        log_prior = model.log_prior[child, state, c]
+        if forced:  # A parent's activity changed, so the child cannot share the mechanism.
+            soft, log_prior = np.logaddexp(soft, log_prior), -np.inf
+        family.weights[state, c] = model.weights[child, state, c]
+        family.terms[state, c] = log_prior + model.offset_terms[child, state, c]
+    soft += family.own[c]
+    perfect = model.log_prior[child, PERFECT, c] + model.perfect[child, c]
+    ratio = 0.0 if min(soft, perfect) == -np.inf else math.exp(-abs(soft - perfect))
+    family.terms[OWN, c] = max(soft, perfect) + math.log1p(ratio)
+    family.soft_share[c] = (1.0 if soft >= perfect else ratio) / (1 + ratio)
+
+
+@reordering_kernel
+def flip_gains(model: Mechanisms, family: Family, states: Ints, gains: Floats) -> float:
+    """Return the log weight of the states, and put in `gains` (3, C) what each flip would add.
+
+    Lanes c and C + c hold the shared mechanism with condition c in its two other states, and the
+    last lane holds it as it is. This costs O(C m^3) for m columns.
+    """
+    count, packed = len(states), len(family.controls)
+    lanes = family.lanes
+    joins, reweighs = lanes[packed + 3], lanes[packed + 4]
+    inside, weight = gains[0], gains[1]  # Scratch space until the gains are known.
+    rows, outside = model.control_rows, 0.0
+    for c in range(count):
+        inside[c], weight[c] = states[c] != OWN, family.weights[states[c], c]
+        rows += inside[c] * model.counts[c]
+        outside += family.terms[states[c], c]
+        for step in range(2):
+            other = (states[c] + 1 + step) % 3
+            joins[step * count + c] = (other != OWN) - inside[c]
+            reweighs[step * count + c] = family.weights[other, c] - weight[c]
+    for entry in range(packed):
+        scatter, outer, total = family.scatter[entry], family.outer[entry], family.controls[entry]
+        for c in range(count):
+            total += inside[c] * scatter[c] + weight[c] * outer[c]
+        lanes[entry, 2 * count] = total
+        for step in range(2):
+            lane, join = lanes[entry, step * count :], joins[step * count :]
+            reweigh = reweighs[step * count :]
+            for c in range(count):
+                lane[c] = total + join[c] * scatter[c] + reweigh[c] * outer[c]
+
+    log_det, residual = _eliminate(lanes, family.columns, 2 * count + 1)
+    prior, parents = model.prior, family.parents
+    counts_term = size_term(prior, rows, parents)
+    shared = counts_term + fit_term(prior, rows, parents, log_det[-1], residual[-1])
+    moved_rows, moved_term = rows, counts_term
+    for c in range(count):
+        gains[states[c], c] = 0.0
+        for step in range(2):
+            other, index = (states[c] + 1 + step) % 3, step * count + c
+            new_rows = rows + joins[index] * model.counts[c]
+            if new_rows != rows and new_rows != moved_rows:
+                moved_rows, moved_term = new_rows, size_term(prior, new_rows, parents)
+            flipped = counts_term if new_rows == rows else moved_term
+            flipped += fit_term(prior, new_rows, parents, log_det[index], residual[index])
+            gains[other, c] = flipped - shared + family.terms[other, c] - family.terms[states[c], c]
+    return float(family.constant + shared + outside)
+
+
+@reordering_kernel
+def _eliminate(lanes: Floats, size: int, width: int) -> tuple[Floats, Floats]:
+    """Factorise the first `width` lanes; return the regressors' log det, and the residual."""
+    packed = size * (size + 1) // 2
+    log_det, product, inverse = lanes[packed], lanes[packed + 1], lanes[packed + 2]
+    for lane in range(width):
+        log_det[lane], product[lane] = 0.0, 1.0
+    for k in range(size - 1):
+        pivot = lanes[k * (k + 3) // 2]
+        for lane in range(width):
+            product[lane] *= pivot[lane]
+            inverse[lane] = 1 / pivot[lane]
+        if (k + 1) % _PIVOTS_PER_LOG == 0 or k == size - 2:
+            for lane in range(width):
+                log_det[lane] += math.log(product[lane])
+                product[lane] = 1.0
+        for i in range(k + 1, size):
+            start = i * (i + 1) // 2
+            left = lanes[start + k]
+            for j in range(k + 1, i + 1):
+                target, right = lanes[start + j], lanes[j * (j + 1) // 2 + k]
+                for lane in range(width):
+                    target[lane] -= left[lane] * right[lane] * inverse[lane]
+    return log_det, lanes[packed - 1]

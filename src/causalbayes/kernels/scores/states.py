@@ -1,0 +1,177 @@
+"""The sum of a family's marginal likelihood over its states in all treated conditions.
+
+Conditions interact only through the shared mechanism. Near a mode they are almost independent, so
+the sum is close to the mode's weight times prod_c (1 + sum of exp(flip gains of c)). We split the
+states into disjoint regions until that holds in each: a region that is heavy enough gives up the
+other states of its most doubtful condition to a new region, which climbs to its own mode. Two
+climbs start it off, from "all pooled" and "none pooled", because replicate treatments leave the
+shared mechanism together or not at all. The result is a deterministic function of the family.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.scores.mechanisms import OWN, Family, Mechanisms, flip_gains, gather
+
+MAX_REGIONS = 64
+_TOLERANCE = 0.004  # The share of the sum that a split must be able to move.
+_COUPLING = 16.0  # A doubtful condition with a share s of the rows moves other gains by about 16 s.
+_NEGLIGIBLE = 12.0  # In nats.
+_ROUNDING = 1e-7
+_ALL_STATES = 0b111
+
+
+class Regions(NamedTuple):
+    """A mixture over regions, within each of which the conditions are independent.
+
+    Attributes
+    ----------
+    log_weights, probabilities, soft_share
+        (regions,), (regions, 3, C) for unchanged, shifted and own, and (C,) as in `Family`.
+    """
+
+    log_weights: Floats
+    probabilities: Floats
+    soft_share: Floats
+
+
+@kernel
+def summed_score(model: Mechanisms, child: int, parents: Ints) -> float:
+    """Score one family."""
+    total = -np.inf
+    for log_weight in split_states(model, child, parents).log_weights:
+        total = np.logaddexp(total, log_weight)
+    return total
+
+
+@kernel
+def split_states(model: Mechanisms, child: int, parents: Ints) -> Regions:
+    """Cover the states of one family with regions."""
+    family, count = gather(model, child, parents), len(model.counts)
+    states = np.empty((MAX_REGIONS, count), np.int64)
+    allowed = np.empty((MAX_REGIONS, count), np.int64)  # One bit for each state.
+    log_weights, gains = np.empty(MAX_REGIONS), np.empty((MAX_REGIONS, 3, count))
+    regions = _find_modes(model, family, states, allowed, log_weights, gains)
+
+    rows, heaviest, region = model.control_rows, -np.inf, 0
+    for c in range(count):
+        rows += model.counts[c] * (states[0, c] != OWN)
+    while region < regions:
+        mode, options, odds = states[region], allowed[region], gains[region]
+        log_weights[region] += _normalise(odds, options)
+        heaviest = max(heaviest, log_weights[region])
+        while regions < MAX_REGIONS:
+            doubtful, stake = 0, 0.0
+            for c in range(count):
+                coupling = min(1.0, _COUPLING * model.counts[c] / max(rows, 1.0))
+                if (1 - odds[mode[c], c]) * coupling > stake:
+                    doubtful, stake = c, (1 - odds[mode[c], c]) * coupling
+            if stake * math.exp(log_weights[region] - heaviest) < _TOLERANCE:
+                break
+            for c in range(count):
+                states[regions, c], allowed[regions, c] = mode[c], options[c]
+            log_weights[region] += math.log(odds[mode[doubtful], doubtful])
+            states[regions, doubtful] = _pin(odds, options, doubtful, mode[doubtful])
+            allowed[regions, doubtful] &= ~options[doubtful]
+            log_weights[regions] = _climb(
+                model, family, states[regions], allowed[regions], gains[regions]
+            )
+            regions += 1
+        region += 1
+    return Regions(log_weights[:regions], gains[:regions], family.soft_share)
+
+
+@inner
+def _find_modes(
+    model: Mechanisms,
+    family: Family,
+    states: Ints,
+    allowed: Ints,
+    log_weights: Floats,
+    gains: Floats,
+) -> int:
+    """Make one region, or two if the climbs from either end reach rival modes."""
+    count = states.shape[1]
+    for c in range(count):
+        allowed[0, c] = allowed[1, c] = _ALL_STATES
+        for state in range(3):
+            if family.terms[state, c] > -np.inf:
+                states[0, c] = state
+            if family.terms[2 - state, c] > -np.inf:
+                states[1, c] = 2 - state
+    log_weights[0] = _climb(model, family, states[0], allowed[0], gains[0])
+    apart = 0
+    for c in range(count):
+        apart += states[0, c] != states[1, c]
+    if apart < 2:  # The other start is among this mode's flips.
+        return 1
+    log_weights[1] = _climb(model, family, states[1], allowed[1], gains[1])
+
+    # Divide the states at the condition where the first mode is surest that the second is wrong.
+    divide, barrier = -1, np.inf
+    for c in range(count):
+        if states[0, c] != states[1, c] and gains[0, states[1, c], c] < barrier:
+            divide, barrier = c, gains[0, states[1, c], c]
+    if divide < 0 or log_weights[1] < log_weights[0] - _NEGLIGIBLE:
+        return 1
+    allowed[1, divide] = 1 << states[1, divide]
+    allowed[0, divide] &= ~allowed[1, divide]
+    return 2
+
+
+@inner
+def _climb(model: Mechanisms, family: Family, states: Ints, allowed: Ints, gains: Floats) -> float:
+    """Flip states in place until no flip helps; return the log weight, and leave the gains."""
+    previous = np.empty(len(states), np.int64)
+    log_weight = flip_gains(model, family, states, gains)
+    while True:
+        best, best_state, best_gain = -1, 0, _ROUNDING
+        for c in range(len(states)):
+            previous[c], gain = states[c], _ROUNDING
+            for state in range(3):
+                if allowed[c] >> state & 1 and gains[state, c] > gain:
+                    states[c], gain = state, gains[state, c]
+            if gain > best_gain:
+                best, best_state, best_gain = c, states[c], gain
+        if best < 0:
+            return log_weight
+        # All helpful flips at once usually work; if they fall short of the best, take it alone.
+        reached = flip_gains(model, family, states, gains)
+        if reached < log_weight + best_gain / 2:
+            for c in range(len(states)):
+                states[c] = best_state if c == best else previous[c]
+            reached = flip_gains(model, family, states, gains)
+        if not reached > log_weight:  # The gain was rounding error.
+            return reached
+        log_weight = reached
+
+
+@inner
+def _normalise(gains: Floats, allowed: Ints) -> float:
+    """Turn gains into each condition's probabilities; return the log of the product of sums."""
+    log_total = 0.0
+    for c in range(len(allowed)):
+        total = 0.0
+        for state in range(3):
+            gain = min(gains[state, c], 0.0)
+            gains[state, c] = (math.exp(gain) if gain < 0 else 1.0) * (allowed[c] >> state & 1)
+            total += gains[state, c]
+        for state in range(3):
+            gains[state, c] /= total
+        log_total += math.log(total)
+    return log_total
+
+
+@inner
+def _pin(probabilities: Floats, allowed: Ints, c: int, kept: int) -> int:
+    """Leave a condition only one state; return the likelier of those that it loses."""
+    first, second = (kept + 1) % 3, (kept + 2) % 3
+    likelier = first if probabilities[first, c] >= probabilities[second, c] else second
+    for state in range(3):
+        probabilities[state, c] = state == kept
+    allowed[c] = 1 << kept
+    return likelier
