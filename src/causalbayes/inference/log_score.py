@@ -3,7 +3,7 @@
 import numpy as np
 
 from causalbayes.graphs.graph import GraphLike, as_graph
-from causalbayes.scores.choice import Score, bind_score
+from causalbayes.scores.choice import Score, choose_score
 from causalbayes.scores.table import ScoreTable
 from causalbayes.study.study import Study, Table, as_study
 
@@ -38,6 +38,6 @@ def log_score(
     if isinstance(source, ScoreTable):
         source.refuse_score(score)
         return source.dag_log_score(dag.matrix)
-    bound = bind_score(source, score)
+    bound = choose_score(source, score).bind(source)
     scores = [bound.component(k).dag_log_score(dag.matrix) for k in range(len(bound.log_priors))]
     return float(np.logaddexp.reduce(bound.log_priors + scores))

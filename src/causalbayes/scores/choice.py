@@ -8,12 +8,12 @@ from causalbayes.study.study import Study
 
 type Score = BGe
 
-# The names under which saved files know each kind of bound score.
-STORED_SCORES: dict[str, type[BoundScore]] = {"gaussian": GaussianScore}
+# By the name under which saved files know it: each score's options, and its bound form.
+STORED_SCORES: dict[str, tuple[type[Score], type[BoundScore]]] = {"BGe": (BGe, GaussianScore)}
 
 
-def bind_score(study: Study, score: Score | None) -> BoundScore:
-    """Bind the user's `score` argument, or the default, to a study."""
+def choose_score(study: Study, score: Score | None) -> Score:
+    """Check the user's `score` argument, or pick the default for the study."""
     score = BGe() if score is None else score
     check_type(score, BGe, "score")
-    return score.bind(study)
+    return score

@@ -1,4 +1,4 @@
-"""The Gaussian score bound to one study: Gram matrices for the kernels, and states given parents."""
+"""The Gaussian score bound to one study: its Gram matrices, and the states given parents."""
 
 from __future__ import annotations
 

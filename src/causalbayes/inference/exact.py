@@ -1,0 +1,80 @@
+"""Running the exact engine on a score that averages over several components, or on a table."""
+
+import numpy as np
+
+from causalbayes.engines.exact import Solution, solve
+from causalbayes.engines.listing import fit_exact
+from causalbayes.errors import KnowledgeError
+from causalbayes.kernels.scores.sets import sets_to_masks
+from causalbayes.posterior.exact import ExactGraphs
+from causalbayes.scores.bound import BoundScore
+from causalbayes.scores.families import Families
+from causalbayes.scores.local import LocalScore
+from causalbayes.scores.prior import StructurePrior
+from causalbayes.scores.table import ScoreTable
+
+_BORROWED_MASS = 1e-5  # A minor component is summed over sets with this mass under a major one.
+_MAJOR = 0.05  # A component with this share of the posterior gets parent sets of its own.
+_NEGLIGIBLE = 25.0  # In nats, below the best component, before any change of graph.
+
+type Fit = tuple[Families, Solution]
+
+
+def exact_graphs(score: BoundScore, prior: StructurePrior, threads: int) -> ExactGraphs:
+    """Sum over all DAGs and over the score's components.
+
+    Neighbouring values of tau favour nearly the same parent sets, so each component first borrows
+    those of the leading one. Whichever then holds real mass is fitted in full, and lends in turn.
+    """
+    fits: dict[int, Fit] = {}
+    finished: set[int] = set()
+    totals = np.full(len(score.log_priors), -np.inf)
+    leader: int | None = 0
+    while leader is not None:
+        fits[leader] = lender = fit_exact(score.component(leader), prior, threads)
+        totals[leader] = score.log_priors[leader] + lender[1].log_total
+        finished.add(leader)
+        if totals[leader] >= totals.max():
+            for index in set(range(len(totals))) - finished:
+                floor = totals.max() - score.log_priors[index] - _NEGLIGIBLE
+                if fit := _borrow(lender, score.component(index), prior, floor, threads):
+                    fits[index], totals[index] = fit, score.log_priors[index] + fit[1].log_total
+        shares = np.exp(totals - np.logaddexp.reduce(totals))
+        waiting = [index for index in fits.keys() - finished if shares[index] > _MAJOR]
+        leader = max(waiting, key=totals.__getitem__, default=None)
+    return ExactGraphs.mix(fits, score.log_priors, prior.count_orders)
+
+
+def table_graphs(table: ScoreTable, prior: StructurePrior, threads: int) -> ExactGraphs:
+    """Sum over all DAGs that a table lists."""
+    masks, weights = [], []
+    for child, (sets, scores) in enumerate(zip(table.sets, table.log_scores, strict=True)):
+        weight = scores + prior.set_log_weights(child, sets)
+        kept = np.isfinite(weight)
+        if not kept.any():
+            raise KnowledgeError(
+                f"No parent set that the table lists for {table.variables[child]!r} obeys the "
+                "knowledge and max_parents. List more sets, or relax those."
+            )
+        masks.append(sets_to_masks(sets[kept]))
+        weights.append(weight[kept])
+    families = Families(tuple(masks), tuple(weights))
+    solution = solve(families, count_orders=prior.count_orders, threads=threads)
+    return ExactGraphs.mix({0: (families, solution)}, np.zeros(1), prior.count_orders)
+
+
+def _borrow(
+    lender: Fit, score: LocalScore, prior: StructurePrior, floor: float, threads: int
+) -> Fit | None:
+    """Solve a component on another's likely parent sets, unless its total must be below `floor`."""
+    families, solution = lender
+    masks, weights, ceiling = [], [], solution.log_total
+    for child, probability in enumerate(solution.family_probability):
+        kept = probability >= _BORROWED_MASS * probability.max()
+        masks.append(families.masks[child][kept])
+        weights.append(score.log_scores(child, masks[-1]) + prior.log_weights(child, masks[-1]))
+        ceiling += (weights[-1] - families.log_weights[child][kept]).max()
+    if ceiling < floor:
+        return None
+    borrowed = Families(tuple(masks), tuple(weights))
+    return borrowed, solve(borrowed, count_orders=prior.count_orders, threads=threads)

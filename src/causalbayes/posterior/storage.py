@@ -1,0 +1,142 @@
+"""Saving and loading a posterior. docs/file-formats.md describes the layout."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from causalbayes.common.files import FilePath, replacing
+from causalbayes.errors import FileFormatError
+from causalbayes.posterior.exact import ExactGraphs
+from causalbayes.posterior.graphs import GraphDistribution
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.scores.choice import STORED_SCORES
+from causalbayes.scores.prior import StructurePrior
+from causalbayes.study import interventions
+from causalbayes.study.design import Design
+
+FORMAT = "causalbayes posterior"
+FORMAT_VERSION = 1
+
+_ENGINES: dict[str, type[GraphDistribution]] = {"exact": ExactGraphs}
+_KINDS: dict[str, type] = {
+    name: getattr(interventions, name)
+    for name in ("Aimed", "Perfect", "Shift", "Soft", "Activity", "Unknown")
+}
+_PRIOR_MATRICES = ("required", "permitted", "log_odds")
+
+
+def save(posterior: GraphPosterior, path: FilePath) -> None:
+    """Write a posterior."""
+    prior, design = posterior.prior, posterior.design
+    header = {
+        "variables": design.variables,
+        "interventions": {
+            name: list(map(_tagged, declared)) for name, declared in design.interventions.items()
+        },
+        "masked": design.masked,
+        "method": posterior.method,
+        "score": posterior.score and _tagged(posterior.score),
+        "count_orders": prior.count_orders,
+        "transform": posterior.transform,
+        "covariates": posterior.covariates,
+        "cautions": posterior.cautions,
+    }
+    groups = {
+        "prior": xr.Dataset(
+            {name: (("cause", "effect"), getattr(prior, name)) for name in _PRIOR_MATRICES}
+            | {"size_log_weights": ("size", prior.size_log_weights)}
+        ),
+        "graphs": posterior.graphs.to_dataset(),
+    }
+    if posterior.bound is not None:
+        groups["score"] = posterior.bound.to_dataset()
+        groups["mechanisms"] = posterior.mechanism_states.drop_vars(
+            ["condition", "variable", "state"]
+        ).to_dataset()
+    # The header is an array of bytes so that a checksum covers it, as it does all the others.
+    text = json.dumps(header, default=lambda number: number.item()).encode()
+    groups["header"] = xr.Dataset({"json": ("byte", memoryview(text))})
+    root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
+    encoding = {
+        f"/{group}": {
+            name: {"zlib": True, "complevel": 1, "fletcher32": True}
+            for name, array in stored.items()
+            if array.ndim and array.size
+        }
+        for group, stored in groups.items()
+    }
+    with replacing(path) as scratch:
+        tree = xr.DataTree.from_dict({"/": root, **groups})
+        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+
+
+def load(path: FilePath) -> GraphPosterior:
+    """Read a posterior that `GraphPosterior.save` wrote. Nothing in the file is run as code.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import causalbayes as cb
+    >>> post = cb.discover(cb.datasets.simulate(3, random_seed=1).study())
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     post.save(f"{folder}/fit.nc")
+    ...     cb.load(f"{folder}/fit.nc").variables
+    ('x0', 'x1', 'x2')
+    """
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with xr.open_datatree(file, engine="h5netcdf") as tree:
+                _check_format(tree.attrs, path)
+                return _read({name: group.to_dataset().load() for name, group in tree.children.items()})
+        except (FileFormatError, MemoryError):
+            raise
+        except Exception as error:  # HDF5 reports damage under many exception types.
+            raise FileFormatError(
+                f"{path} is damaged, or is not a saved posterior ({error!r}). Restore it from a "
+                "copy, or fit and save again."
+            ) from error
+
+
+def _check_format(attrs: dict[Any, Any], path: FilePath) -> None:
+    if attrs.get("format") != FORMAT:
+        raise FileFormatError(f"{path} was not written by GraphPosterior.save. Check the path.")
+    if attrs["format_version"] > FORMAT_VERSION:
+        raise FileFormatError(
+            f"{path} has format version {attrs['format_version']}, newer than the "
+            f"{FORMAT_VERSION} that this release reads. Upgrade causalbayes."
+        )
+
+
+def _read(groups: dict[str, xr.Dataset]) -> GraphPosterior:
+    header = json.loads(groups["header"]["json"].to_numpy().tobytes())
+    declared = {
+        name: tuple(_KINDS[item["type"]](**item["fields"]) for item in items)
+        for name, items in header["interventions"].items()
+    }
+    design = Design(tuple(header["variables"]), declared, header["masked"])
+    arrays = {str(name): array.to_numpy() for name, array in groups["prior"].items()}
+    score = bound = None
+    if header["score"]:
+        options, bound_type = STORED_SCORES[header["score"]["type"]]
+        score = options(**header["score"]["fields"])
+        bound = bound_type.from_dataset(groups["score"], design)
+    posterior = GraphPosterior(
+        design,
+        StructurePrior(**arrays, count_orders=header["count_orders"]),
+        _ENGINES[header["method"]].from_dataset(groups["graphs"]),
+        score,
+        bound,
+        header["transform"],
+        tuple(header["covariates"]),
+        tuple(header["cautions"]),
+    )
+    if bound is not None:
+        vars(posterior)["_states"] = groups["mechanisms"]["mechanism_states"].to_numpy()
+    return posterior
+
+
+def _tagged(value: Any) -> dict[str, Any]:
+    return {"type": type(value).__name__, "fields": asdict(value)}
