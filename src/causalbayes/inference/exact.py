@@ -13,7 +13,7 @@ from causalbayes.scores.local import LocalScore
 from causalbayes.scores.prior import StructurePrior
 from causalbayes.scores.table import ScoreTable
 
-_BORROWED_MASS = 1e-5  # A minor component is summed over sets with this mass under a major one.
+_BORROWED, _LIKELY = 1e-5, 0.01  # A parent set's mass, relative to the child's likeliest set.
 _MAJOR = 0.05  # A component with this share of the posterior gets parent sets of its own.
 _NEGLIGIBLE = 25.0  # In nats, below the best component, before any change of graph.
 
@@ -70,10 +70,14 @@ def _borrow(
     families, solution = lender
     masks, weights, ceiling = [], [], solution.log_total
     for child, probability in enumerate(solution.family_probability):
-        kept = probability >= _BORROWED_MASS * probability.max()
-        masks.append(families.masks[child][kept])
+        listed, relative = families.masks[child], probability / probability.max()
+        # Wider offsets make some parents needless, so the likeliest sets also come one short.
+        shorter = listed[relative >= _LIKELY, None] & ~(1 << np.arange(prior.size))
+        kept = (relative >= _BORROWED) | np.isin(listed, shorter)
+        masks.append(listed[kept])
         weights.append(score.log_scores(child, masks[-1]) + prior.log_weights(child, masks[-1]))
-        ceiling += (weights[-1] - families.log_weights[child][kept]).max()
+        gains = weights[-1] - families.log_weights[child][kept]
+        ceiling += gains[relative[kept] >= _BORROWED].max()
     if ceiling < floor:
         return None
     borrowed = Families(tuple(masks), tuple(weights))
