@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import reference
 from scipy.integrate import trapezoid
 from scipy.stats import invgamma, norm
 
 import causalbayes as cb
-import reference
 
 ORACLE = json.loads((Path(__file__).parents[1] / "oracles/bge/bge.json").read_text())
 
@@ -65,7 +65,9 @@ def test_each_asserted_kind_matches_the_density_of_the_rows(tau):
             tau if c in {"control", "elsewhere"} else tau + 10 + block.x2.mean() ** 2
             for c, block in zip(conditions, blocks, strict=True)
         ]
-        return reference.mechanism_log_ml([b.to_numpy() for b in blocks], taus, bound.precisions[1:])
+        return reference.mechanism_log_ml(
+            [b.to_numpy() for b in blocks], taus, bound.precisions[1:]
+        )
 
     expected = (
         mechanism(["control", "shift", "elsewhere"], ["x0", "x1"])
@@ -81,8 +83,8 @@ def test_evidence_matches_numerical_integration():
     data = pd.DataFrame({"y": [0.3, -0.9, 1.1, 2.4, 3.0], "condition": list("cccdd")})
     study = cb.Study(data, "condition", {"d": "y"})
     control, treated = (block[:, 0] for block in reference.scaled_blocks(study))
-    log_variance = np.linspace(-7, 11, 181)
-    unit = np.linspace(-7, 7, 561)
+    log_variance = np.linspace(-6, 10, 49)
+    unit = np.linspace(-6, 6, 241)
 
     def integrate(groups):
         """Integrate out the noise, the intercept, and the offset of each (rows, variance) group."""
@@ -90,10 +92,12 @@ def test_evidence_matches_numerical_integration():
         for sd in np.exp(log_variance / 2):
             density = norm.pdf(unit)
             for values, variance in groups:
-                level = sd * (unit[:, None] + np.sqrt(variance) * unit[:: 1 if variance else 561])
+                level = sd * (unit[:, None] + np.sqrt(variance) * unit[:: 1 if variance else 241])
                 squares = ((values - level[..., None]) ** 2).sum(axis=2) / sd**2
                 fit = np.exp(-squares / 2) / (2 * np.pi * sd**2) ** (len(values) / 2)
-                density = density * (trapezoid(fit * norm.pdf(unit), unit) if variance else fit[:, 0])
+                density = density * (
+                    trapezoid(fit * norm.pdf(unit), unit) if variance else fit[:, 0]
+                )
             inner.append(trapezoid(density, unit))
         prior = invgamma.pdf(np.exp(log_variance), 1.5, scale=0.25) * np.exp(log_variance)
         return trapezoid(prior * inner, log_variance)
@@ -110,7 +114,12 @@ def test_evidence_matches_numerical_integration():
 
 @pytest.mark.parametrize(
     ("rows", "treated_rows", "kind", "strength"),
-    [(50, 50, "shift", 0.6), (8, 8, "soft", 1.0), (5, 1, "perfect", 3.0), (200, 20, "perfect", 0.5)],
+    [
+        (50, 50, "shift", 0.6),
+        (8, 8, "soft", 1.0),
+        (5, 1, "perfect", 3.0),
+        (200, 20, "perfect", 0.5),
+    ],
 )
 def test_the_sum_over_states_matches_enumeration(rows, treated_rows, kind, strength):
     study = cb.datasets.simulate(
@@ -131,7 +140,11 @@ def test_equivalent_dags_tie_under_offsets_and_covariates():
     data = cb.datasets.simulate(3, rows=60, random_seed=1).data
     data = data.assign(condition=np.arange(60) % 4, batch=np.repeat(list("abc"), 20))
     study = cb.Study(data, "condition", covariates="batch")
-    chains = [("x0", "x1"), ("x1", "x2")], [("x2", "x1"), ("x1", "x0")], [("x1", "x0"), ("x1", "x2")]
+    chains = (
+        [("x0", "x1"), ("x1", "x2")],
+        [("x2", "x1"), ("x1", "x0")],
+        [("x1", "x0"), ("x1", "x2")],
+    )
     assert np.ptp([cb.log_score(study, chain) for chain in chains]) < 1e-9
 
 

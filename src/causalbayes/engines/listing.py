@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import thread_map
 from causalbayes.engines.exact import Solution, require_feasible, solve
-from causalbayes.common.arrays import Floats, Ints
 from causalbayes.scores.families import Families
 from causalbayes.scores.local import LocalScore
 from causalbayes.scores.prior import StructurePrior

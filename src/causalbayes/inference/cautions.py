@@ -23,7 +23,9 @@ def _binding_cap(posterior: GraphPosterior) -> Iterator[str]:
         families = posterior.graphs.families
         full = (families.sets >= 0).sum(axis=1) == prior.max_parents
         at_cap = np.bincount(families.child, families.probability * full, prior.size)
-        if capped := [posterior.variables[j] for j in np.flatnonzero(could_grow & (at_cap > _AT_CAP))]:
+        if capped := [
+            posterior.variables[j] for j in np.flatnonzero(could_grow & (at_cap > _AT_CAP))
+        ]:
             yield (
                 f"The cap max_parents={prior.max_parents} binds for {listing(capped)}. A cap below "
                 "the true number of parents reverses arrows with certainty: raise or remove it."

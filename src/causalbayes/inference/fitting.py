@@ -19,7 +19,9 @@ def fit_study(
     """Fit a study."""
     bound = score.bind(study)
     graphs = exact_graphs(bound, prior, threads)
-    return GraphPosterior(study.design, prior, graphs, score, bound, study.transform, study.covariates)
+    return GraphPosterior(
+        study.design, prior, graphs, score, bound, study.transform, study.covariates
+    )
 
 
 def fit_table(
@@ -35,5 +37,9 @@ def refit(
 ) -> GraphPosterior:
     """Fit other rows of the same variables with a posterior's score, prior and engine."""
     if posterior.score is None or study.variables != posterior.variables:
-        raise InputError("The posterior was not fitted to a study of these variables, in this order.")
-    return fit_study(study, posterior.score, posterior.prior, posterior.method, random_seed, threads)
+        raise InputError(
+            "The posterior was not fitted to a study of these variables, in this order."
+        )
+    return fit_study(
+        study, posterior.score, posterior.prior, posterior.method, random_seed, threads
+    )

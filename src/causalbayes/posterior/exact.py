@@ -68,7 +68,9 @@ class ExactGraphs:
     @cached_property
     def families(self) -> FamilyPosterior:
         """The posterior of each variable's parent set."""
-        return FamilyPosterior(self.child, self.component, masks_to_sets(self.mask), self.probability)
+        return FamilyPosterior(
+            self.child, self.component, masks_to_sets(self.mask), self.probability
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
         """Draw independent DAGs, as (count, p) rows of `families`."""
@@ -79,7 +81,11 @@ class ExactGraphs:
             families, starts = self._part(index)
             draws = np.flatnonzero(chosen == index)
             masks = draw_dags(
-                families, len(draws), rng, count_orders=self.count_orders, threads=thread_count(None)
+                families,
+                len(draws),
+                rng,
+                count_orders=self.count_orders,
+                threads=thread_count(None),
             )
             for child, listed in enumerate(families.masks):
                 rows[draws, child] = starts[child] + np.searchsorted(listed, masks[:, child])
@@ -113,6 +119,8 @@ class ExactGraphs:
     def _part(self, index: int) -> tuple[Families, Ints]:
         """Return one component's families, and the row at which each child's begin."""
         size = len(self.edge_probability)
-        starts = np.searchsorted(self.component * size + self.child, index * size + np.arange(size + 1))
+        starts = np.searchsorted(
+            self.component * size + self.child, index * size + np.arange(size + 1)
+        )
         masks, weights = (np.split(column, starts)[1:-1] for column in (self.mask, self.log_weight))
         return Families(tuple(masks), tuple(weights)), starts

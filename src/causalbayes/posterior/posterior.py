@@ -90,7 +90,7 @@ class GraphPosterior(Displayed):
 
     @cached_property
     def log_evidence(self) -> float:
-        """The log marginal likelihood, averaged over the prior; for a table, its log total weight."""
+        """The log marginal likelihood over all DAGs; for a table, its log total weight."""
         if self.graphs.log_total is None:
             raise UnavailableError(
                 'log_evidence needs the exact engine. Fit with method="exact", on fewer variables '
@@ -100,7 +100,7 @@ class GraphPosterior(Displayed):
 
     @property
     def mechanism_states(self) -> xr.DataArray:
-        """The probability of unchanged, shifted, soft and perfect, by (condition, variable, state)."""
+        """P(unchanged, shifted, soft or perfect), by (condition, variable, state)."""
         labels = {"condition": self.design.conditions, "variable": self.variables, "state": STATES}
         coords = {dim: list(names) for dim, names in labels.items()}
         return xr.DataArray(self._states.copy(), coords, name="mechanism_states")
@@ -211,7 +211,7 @@ class GraphPosterior(Displayed):
 
     @cached_property
     def _fixed(self) -> Bools:
-        """The arrows that the knowledge or a probable change of mechanism tells from their reverse."""
+        """The arrows that knowledge or a probable change of mechanism tells from their reverse."""
         changed = None if self.design.is_control.all() else self._states[:, :, 0] < 0.5
         return fixed_directions(len(self.variables), changed, self.prior.constraints)
 

@@ -90,7 +90,9 @@ def load(path: FilePath) -> GraphPosterior:
         try:
             with xr.open_datatree(file, engine="h5netcdf") as tree:
                 _check_format(tree.attrs, path)
-                return _read({name: group.to_dataset().load() for name, group in tree.children.items()})
+                return _read(
+                    {name: group.to_dataset().load() for name, group in tree.children.items()}
+                )
         except (FileFormatError, MemoryError):
             raise
         except Exception as error:  # HDF5 reports damage under many exception types.
