@@ -1,19 +1,33 @@
 """The ways in which a fit may mislead, each as one sentence with a remedy."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from causalbayes.common.arguments import listing
+from causalbayes.inference.assertions import Verdict, judge_assertions
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.advice import helpful_transform
 from causalbayes.study.study import Study
 
 _AT_CAP = 0.25  # The probability of a full parent set at which a cap counts as binding.
+_STRONG = 20.0  # A Bayes factor, after Kass and Raftery (1995); raised when many are tested.
+_SHOWN = 5
+_FINDINGS = {
+    "unchanged": "no effect on it",
+    "shifted": "a shift",
+    "soft": "a soft change",
+    "perfect": "a perfect intervention",
+}
 
 
 def find_cautions(posterior: GraphPosterior, study: Study | None) -> Iterator[str]:
     """Check a fit against its assumptions; `study` is None for a score table."""
     yield from _binding_cap(posterior)
+    yield from _contradictions(posterior)
+    if study is not None and study.rows.levels is None:
+        yield from _misshapen_noise(study)
 
 
 def _binding_cap(posterior: GraphPosterior) -> Iterator[str]:
@@ -30,3 +44,46 @@ def _binding_cap(posterior: GraphPosterior) -> Iterator[str]:
                 f"The cap max_parents={prior.max_parents} binds for {listing(capped)}. A cap below "
                 "the true number of parents reverses arrows with certainty: raise or remove it."
             )
+
+
+def _contradictions(posterior: GraphPosterior) -> Iterator[str]:
+    verdicts = sorted(judge_assertions(posterior), key=lambda verdict: -verdict.log_bayes_factor)
+    limit = math.log(max(_STRONG, 5 * len(verdicts)))
+    refuted = [_refutation(verdict) for verdict in verdicts if verdict.log_bayes_factor > limit]
+    if refuted:
+        more = f"; and {len(refuted) - _SHOWN} more" if len(refuted) > _SHOWN else ""
+        subject, remedy = (
+            ("the mask", "Label the conditions in a Study and name the targets")
+            if posterior.design.masked
+            else ("what was declared", "Give the bare target name")
+        )
+        yield (
+            f"The data contradict {subject}: {'; '.join(refuted[:_SHOWN])}{more}. A wrong kind "
+            f"reverses arrows with certainty. {remedy}, so that the data decide."
+        )
+
+
+def _refutation(verdict: Verdict) -> str:
+    digits = verdict.log_bayes_factor / math.log(10)
+    factor = f"{10**digits:,.0f}" if digits < 4 else f"10^{digits:.0f}"
+    where = "" if verdict.condition is None else f" in {verdict.condition!r}"
+    return (
+        f"{verdict.assertion}{where}, by a Bayes factor of {factor} "
+        f"(they suggest {_FINDINGS[verdict.state]})"
+    )
+
+
+def _misshapen_noise(study: Study) -> Iterator[str]:
+    shape = study.shape
+    if not shape.misfit.any():
+        return
+    names = [study.variables[node] for node in np.flatnonzero(shape.misfit)]
+    if better := helpful_transform(study):
+        remedy = f'transform="{better}" brings it closer; compare the two fits'
+    else:
+        remedy = "Neither transform helps; keep the arrows that survive causalbayes.bag"
+    yield (
+        f"The noise of {listing(names)} is far from Gaussian (skewness up to "
+        f"{abs(shape.skewness).max():.1f}, excess kurtosis up to {shape.kurtosis.max():.1f}), so "
+        f"arrows may be wrong and their probabilities too sure. {remedy}."
+    )

@@ -31,6 +31,9 @@ class BoundScore(Protocol):
     def with_design(self, design: Design) -> Self:
         """Score the same statistics, on the same scale, under another description."""
 
+    def pooled(self, design: Design, groups: Ints) -> Self:
+        """Merge the conditions into those of `design`, with no offsets or side effects."""
+
     def to_dataset(self) -> xr.Dataset:
         """Lay out for storage all but the design."""
 

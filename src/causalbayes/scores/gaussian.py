@@ -106,7 +106,20 @@ class GaussianScore:
 
     def with_design(self, design: Design) -> GaussianScore:
         """Score the same statistics, on the same scale, under another description."""
-        return replace(self, design=design)
+        other = replace(self, design=design)
+        if len(self.treated) and np.array_equal(other.treated, self.treated):
+            vars(other)["_treated_scatter"] = self._treated_scatter
+        return other
+
+    def pooled(self, design: Design, groups: Ints) -> GaussianScore:
+        """Merge the conditions into those of `design`, with no offsets or side effects."""
+        return replace(
+            self,
+            design=design,
+            statistics=self.statistics.merged(groups),
+            side_effects=0.0,
+            outlier_penalty=np.zeros((len(design.conditions), self.size)),
+        )
 
     def state_probabilities(self, index: int, child: int, parents: Ints) -> Floats:
         """Return the probability of each state in each condition, given the parents."""

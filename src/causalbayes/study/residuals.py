@@ -19,6 +19,8 @@ from causalbayes.study.statistics import Statistics, condition_rows
 _BLOCK = 4096  # Rows at a time, to stay in the cache.
 _RIDGE = 1e-6  # Of each column's sum of squares; it only keeps the inverse defined.
 _CLIP = 1.5  # In standard deviations.
+_SKEWED, _HEAVY = 1.0, 2.0  # Half an exponential's skewness; the excess kurtosis of a t with 7 df.
+_CHANCE = 4.0  # In standard errors.
 _FEWEST_ROWS = 4  # Kurtosis needs four.
 _FEWEST_CONTROLS = 30
 _FALSE_CONFIRMATIONS = 0.002  # For each variable in each condition.
@@ -31,6 +33,17 @@ class Shape(NamedTuple):
     kurtosis: Floats
     skewness_error: float
     kurtosis_error: float
+
+    @property
+    def misfit(self) -> Bools:
+        """Which variables are far from Gaussian, and more so than chance allows."""
+        skewed = abs(self.skewness) > max(_SKEWED, _CHANCE * self.skewness_error)
+        return skewed | (self.kurtosis > max(_HEAVY, 2 * _CHANCE * self.kurtosis_error))
+
+    @property
+    def distance(self) -> float:
+        """The mean over variables of the Jarque-Bera measure of non-normality, for one row."""
+        return float(np.mean(self.skewness**2 / 6 + self.kurtosis**2 / 24))
 
 
 def residual_shape(rows: Rows, statistics: Statistics) -> Shape:

@@ -40,6 +40,17 @@ class Statistics:
         means = self.means * ratio + (self.center - center) / scale
         return Statistics(self.counts, means, self.scatter * np.outer(ratio, ratio), center, scale)
 
+    def merged(self, groups: Ints) -> "Statistics":
+        """Pool the conditions that have the same group number; every group has a member."""
+        members = groups == np.arange(groups.max() + 1)[:, None]
+        weights = members * self.counts
+        counts = weights.sum(axis=1)
+        means = weights @ self.means / counts[:, None]
+        scatter = np.tensordot(members[:, self.counts > 1].astype(float), self.scatter, 1)
+        for group, gaps in enumerate(self.means - mean for mean in means):
+            scatter[group] += (gaps.T * weights[group]) @ gaps
+        return Statistics(counts, means, scatter[counts > 1], self.center, self.scale)
+
 
 def standardise(values: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the columns with mean 0 and variance 1, their means and their standard deviations.

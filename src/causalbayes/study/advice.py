@@ -1,0 +1,29 @@
+"""Which transform would bring a study closer to the model."""
+
+import numpy as np
+
+from causalbayes.study.study import Study
+from causalbayes.study.transforms import Transform
+
+_TRIAL_ROWS = 1000
+_ROWS_A_CONDITION = 20
+_HELPS = 0.5  # The share of the distance from Gaussian that may remain.
+
+
+def helpful_transform(study: Study) -> Transform:
+    """Try the transforms on evenly spaced rows, and return the one that helps, if any.
+
+    The log keeps effects interpretable, so it wins wherever it is enough.
+    """
+    if study.transform == "normal_scores":
+        return None
+    rows, wanted = len(study.rows.codes), max(_TRIAL_ROWS, _ROWS_A_CONDITION * len(study.conditions))
+    sample = study.take(np.linspace(0, rows - 1, min(rows, wanted)).astype(np.int64))
+    distances: dict[Transform, float] = {None: _HELPS * sample.shape.distance}
+    if study.transform is None and study.rows.values.min() > 0:
+        logged = sample.transformed("log").shape
+        if logged.distance < distances[None] and not logged.misfit.any():
+            return "log"
+        distances["log"] = logged.distance
+    distances["normal_scores"] = sample.transformed("normal_scores").shape.distance
+    return min(distances, key=distances.__getitem__)
