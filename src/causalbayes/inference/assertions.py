@@ -94,7 +94,7 @@ def _judge_mask(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdic
     if not len(targets):
         return
     context = _Context(posterior)
-    for target in targets:
+    for target in targets.tolist():
         name = variables[target]
         design = Design(variables, {OBSERVED: (), "set": (Aimed(name),)})
         free = bound.pooled(design, masked[:, target].astype(np.int64))
@@ -154,7 +154,9 @@ class _Context:
         inside = np.where(every[:, None] >> np.arange(len(members)) & 1, members, -1)
         block = _Block(members, [], [], [], [], self._prior.count_orders)
         for member in members:
-            outside = [node for node in self._likeliest[member] if node >= 0 and node not in members]
+            outside = [
+                node for node in self._likeliest[member] if node >= 0 and node not in members
+            ]
             sets = np.c_[inside, np.tile(np.array(outside, dtype=np.int64), (len(every), 1))]
             sets = -np.sort(-sets, axis=1)  # The padding goes last.
             weights = self._prior.set_log_weights(member, sets)

@@ -122,5 +122,5 @@ class ExactGraphs:
         starts = np.searchsorted(
             self.component * size + self.child, index * size + np.arange(size + 1)
         )
-        masks, weights = (np.split(column, starts)[1:-1] for column in (self.mask, self.log_weight))
+        masks, weights = np.split(self.mask, starts)[1:-1], np.split(self.log_weight, starts)[1:-1]
         return Families(tuple(masks), tuple(weights)), starts

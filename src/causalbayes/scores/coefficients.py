@@ -24,7 +24,12 @@ class Equation(NamedTuple):
 
 
 def draw_equation(
-    score: GaussianScore, index: int, child: int, parents: Ints, count: int, rng: np.random.Generator
+    score: GaussianScore,
+    index: int,
+    child: int,
+    parents: Ints,
+    count: int,
+    rng: np.random.Generator,
 ) -> Equation:
     """Draw which conditions share the mechanism, then its coefficients, under one component."""
     fixed, statistics = len(score.precisions), score.statistics
@@ -34,7 +39,9 @@ def draw_equation(
     )
     weights = score.offsets(float(score.offset_variances[index]))[0][child]
     shared = states < OWN
-    grams = score.grams(shared, np.where(states == SHIFTED, weights[SHIFTED], weights[UNCHANGED]), columns)
+    grams = score.grams(
+        shared, np.where(states == SHIFTED, weights[SHIFTED], weights[UNCHANGED]), columns
+    )
     factor = np.linalg.cholesky(grams + np.diag(score.ridge[columns]))
 
     # With G = L L', the last row of L holds the projection and the root of the residual.
@@ -55,7 +62,12 @@ def draw_equation(
 
 
 def _draw_states(
-    score: GaussianScore, index: int, child: int, parents: Ints, count: int, rng: np.random.Generator
+    score: GaussianScore,
+    index: int,
+    child: int,
+    parents: Ints,
+    count: int,
+    rng: np.random.Generator,
 ) -> Ints:
     """Draw each condition's state, with soft and perfect as one: (count, conditions)."""
     if not len(score.treated):

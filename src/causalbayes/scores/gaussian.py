@@ -88,13 +88,13 @@ class GaussianScore:
     def means(self) -> Floats:
         """Each condition's means, in the columns of a Gram matrix."""
         means = self.statistics.means
-        return np.c_[np.ones(len(means)), means[:, self.size :], means[:, : self.size]]
+        return np.hstack([np.ones((len(means), 1)), means[:, self.size :], means[:, : self.size]])
 
     @cached_property
     def treated(self) -> Ints:
         """The conditions whose states the kernel sums over, those with several rows first."""
         treated = np.flatnonzero(~self.design.is_control & (not self.design.masked))
-        return treated[np.argsort(self.statistics.counts[treated] == 1, kind="stable")]
+        return treated.take(np.argsort(self.statistics.counts[treated] == 1, kind="stable"))
 
     def component(self, index: int) -> LocalScore:
         """Return the decomposable score for one value of tau."""
@@ -163,7 +163,7 @@ class GaussianScore:
             gram += (means.T * weight) @ means
         return grams
 
-    def regressions(self, grams: Floats, rows: Ints, group: Ints, constant: Floats) -> Regressions:
+    def regressions(self, grams: Floats, rows: Floats, group: Ints, constant: Floats) -> Regressions:
         """Add the prior to Gram matrices, and integrate out the intercept and the covariates."""
         fixed, width = len(self.precisions), grams.shape[1]
         grams[:, np.arange(width), np.arange(width)] += self.ridge[:width]
@@ -171,9 +171,9 @@ class GaussianScore:
         reduced = cross.transpose(0, 2, 1) @ -np.linalg.solve(nuisance, cross)
         reduced += grams[:, fixed:, fixed:]
         occam = (np.log(self.precisions).sum() - np.linalg.slogdet(nuisance)[1]) / 2
-        terms = size_terms(self.conjugate, rows.astype(float), width - fixed)
+        terms = size_terms(self.conjugate, rows, width - fixed)
         return Regressions(
-            reduced, rows.astype(float), terms, group, constant + occam[group], self.conjugate
+            reduced, rows, terms, group, constant + occam[group], self.conjugate
         )
 
     @cached_property
@@ -192,19 +192,19 @@ class GaussianScore:
         weights, offset_term = counts / (1 + counts * tau), -np.log1p(counts * tau).sum() / 2
         grams = self.grams(members, weights, np.arange(len(self.ridge)))
         constant = offset_term + self._masked_cell_scores(masked)
-        return self.regressions(grams, members @ counts, group, constant)
+        return self.regressions(grams, members @ counts.astype(float), group, constant)
 
     def _masked_cell_scores(self, masked: Bools) -> Floats:
         """Score each variable's set cells with no parents, so that every model covers all rows."""
         scores, targets = np.zeros(self.size), np.flatnonzero(masked.any(axis=1))
         if len(targets):
-            counts, fixed = self.statistics.counts, len(self.precisions)
+            counts, fixed = self.statistics.counts.astype(float), len(self.precisions)
             grams = [
                 self.grams(masked[[node]], counts, np.append(np.arange(fixed), fixed + node))[0]
                 for node in targets
             ]
             group = np.arange(len(targets))
-            cells = self.regressions(np.array(grams), masked[targets] @ counts, group, 0.0 * group)
+            cells = self.regressions(np.array(grams), masked[targets] @ counts, group, np.zeros(len(group)))
             for number, node in enumerate(targets):
                 alone = cells._replace(group=group[number:], constant=cells.constant[number:])
                 scores[node] = regression_score(alone, 0, _NO_PARENTS)

@@ -122,7 +122,7 @@ def structure_prior(
         needed = constraints.required.sum(axis=0)
         if needed.max() > max_parents:
             raise KnowledgeError(
-                f"{variables[needed.argmax()]!r} has {needed.max()} required parents, but "
+                f"{variables[int(needed.argmax())]!r} has {needed.max()} required parents, but "
                 f"max_parents={max_parents}. Raise the cap, or require fewer edges."
             )
     return StructurePrior(weights, *constraints, count_orders=prior == "order")

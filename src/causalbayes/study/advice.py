@@ -17,7 +17,10 @@ def helpful_transform(study: Study) -> Transform:
     """
     if study.transform == "normal_scores":
         return None
-    rows, wanted = len(study.rows.codes), max(_TRIAL_ROWS, _ROWS_A_CONDITION * len(study.conditions))
+    rows, wanted = (
+        len(study.rows.codes),
+        max(_TRIAL_ROWS, _ROWS_A_CONDITION * len(study.conditions)),
+    )
     sample = study.take(np.linspace(0, rows - 1, min(rows, wanted)).astype(np.int64))
     distances: dict[Transform, float] = {None: _HELPS * sample.shape.distance}
     if study.transform is None and study.rows.values.min() > 0:

@@ -101,7 +101,7 @@ def confirmed_changes(rows: Rows, statistics: Statistics, is_control: Bools) -> 
     variance = squares / n.sum() - (sums.sum(axis=0) / n.sum()) ** 2
     expected = sums[slots[reference & (n > 0)]].sum(axis=0) / n[reference].sum()
     limit = NormalDist().inv_cdf(1 - _FALSE_CONFIRMATIONS / (2 * (size + 1)))
-    for condition in np.flatnonzero(n):
+    for condition in np.flatnonzero(n).tolist():
         gap = sums[slots[condition]] / n[condition] - expected
         noise = np.maximum(variance, 1e-12) * (1 / n[condition] + 1 / n[reference].sum())
         confirmed[condition] = (gap**2 > limit**2 * noise).any(axis=1)
