@@ -163,7 +163,9 @@ class GaussianScore:
             gram += (means.T * weight) @ means
         return grams
 
-    def regressions(self, grams: Floats, rows: Floats, group: Ints, constant: Floats) -> Regressions:
+    def regressions(
+        self, grams: Floats, rows: Floats, group: Ints, constant: Floats
+    ) -> Regressions:
         """Add the prior to Gram matrices, and integrate out the intercept and the covariates."""
         fixed, width = len(self.precisions), grams.shape[1]
         grams[:, np.arange(width), np.arange(width)] += self.ridge[:width]
@@ -172,9 +174,7 @@ class GaussianScore:
         reduced += grams[:, fixed:, fixed:]
         occam = (np.log(self.precisions).sum() - np.linalg.slogdet(nuisance)[1]) / 2
         terms = size_terms(self.conjugate, rows, width - fixed)
-        return Regressions(
-            reduced, rows, terms, group, constant + occam[group], self.conjugate
-        )
+        return Regressions(reduced, rows, terms, group, constant + occam[group], self.conjugate)
 
     @cached_property
     def _log_prior(self) -> Floats:
@@ -204,7 +204,9 @@ class GaussianScore:
                 for node in targets
             ]
             group = np.arange(len(targets))
-            cells = self.regressions(np.array(grams), masked[targets] @ counts, group, np.zeros(len(group)))
+            cells = self.regressions(
+                np.array(grams), masked[targets] @ counts, group, np.zeros(len(group))
+            )
             for number, node in enumerate(targets):
                 alone = cells._replace(group=group[number:], constant=cells.constant[number:])
                 scores[node] = regression_score(alone, 0, _NO_PARENTS)
