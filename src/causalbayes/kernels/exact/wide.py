@@ -1,0 +1,80 @@
+"""Wide numbers: a float mantissa times two to the power of a 32-bit integer.
+
+Scores span far more than a float can hold. Unlike logarithms, wide numbers add without a
+transcendental function, so loops over them vectorise, and they rescale without rounding, which
+the alternating sums of the modular prior depend on. Sums are left unnormalised.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.kernels.jit import inner, kernel
+
+# The exponent of zero, and a floor for all others. Three of them add up without overflow.
+FLOOR = -(2**29)
+LOG_TWO = math.log(2.0)
+BYTES = 12
+_BIAS = 1023
+_FRACTION_BITS = 52
+
+type Exponents = NDArray[np.int32]
+
+
+class Wide(NamedTuple):
+    """A vector of wide numbers."""
+
+    mantissa: Floats
+    exponent: Exponents
+
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        """Allocate a vector without filling it."""
+        return cls(np.empty(size), np.empty(size, np.int32))
+
+    @classmethod
+    def from_logs(cls, logs: Floats) -> Self:
+        """Convert natural logarithms that are at most zero."""
+        bits = np.maximum(logs, FLOOR * LOG_TWO) / LOG_TWO
+        exponent = np.floor(bits)
+        return cls(np.exp2(bits - exponent), exponent.astype(np.int32))
+
+    def logs(self, index: Ints | int) -> Floats:
+        """Return the natural logarithms of some entries."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.mantissa[index]) + LOG_TWO * self.exponent[index])
+
+
+@inner
+def power_of_two(exponent: int) -> float:
+    """Return 2 ** exponent for an exponent below 1024; what would underflow gives zero."""
+    biased = max(np.int32(exponent + _BIAS), np.int32(0))
+    return np.int64(np.int64(biased) << _FRACTION_BITS).view(np.float64)
+
+
+@inner
+def normalised(mantissa: float, exponent: int) -> tuple[float, int]:
+    """Return the same number with a mantissa of magnitude in [1, 2), or as (0, FLOOR)."""
+    biased = int(np.float64(abs(mantissa)).view(np.int64)) >> _FRACTION_BITS
+    if biased == 0:
+        return 0.0, FLOOR
+    return mantissa * power_of_two(_BIAS - biased), max(exponent + biased - _BIAS, FLOOR)
+
+
+@inner
+def added(left: float, left_power: int, right: float, right_power: int) -> tuple[float, int]:
+    """Return the sum of two wide numbers."""
+    top = max(left_power, right_power)
+    return left * power_of_two(left_power - top) + right * power_of_two(right_power - top), top
+
+
+@kernel
+def clear(values: Wide, start: int, stop: int) -> None:
+    """Set a run of entries to zero."""
+    mantissa, exponent = values
+    for entry in range(np.uint64(start), np.uint64(stop)):
+        mantissa[entry] = 0.0
+        exponent[entry] = FLOOR
