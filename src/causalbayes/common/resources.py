@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 
 import psutil
 
-from causalbayes.common.arguments import check_count
+from causalbayes.common.arguments import check_count, check_type
 from causalbayes.errors import TooLargeError
 
 _QUIET_SECONDS = 1.0
@@ -27,6 +27,36 @@ def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], threads: in
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+def run_tasks[T, R](
+    function: Callable[[T], R],
+    items: Sequence[T],
+    label: str,
+    *,
+    executor: Executor | None = None,
+    threads: int | None = None,
+    show: bool = True,
+) -> list[R]:
+    """Apply a function to every item, in order, on the user's executor or else on threads.
+
+    The function and the items must pickle, and each item must carry its own seed. On an error or
+    Ctrl-C, the tasks that have not started are cancelled.
+    """
+    with ExitStack() as stack:
+        if executor is None:
+            executor = stack.enter_context(ThreadPoolExecutor(thread_count(threads)))
+        check_type(executor, Executor, "executor")
+        advance = stack.enter_context(progress(label, len(items), show=show))
+        futures = [executor.submit(function, item) for item in items]
+        try:
+            for future in as_completed(futures):
+                future.result()
+                advance(1)
+            return [future.result() for future in futures]
+        finally:
+            for future in futures:
+                future.cancel()
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:

@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 _IMPORT = re.compile(r"^from causalbayes\.kernels\.([\w.]+) import", re.MULTILINE)
+
+# Numba compiles a callee once more for each literal that reaches it, unless it is wrapped in this.
+plain_int = cast(Callable[[int], int], np.int64)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

@@ -83,7 +83,7 @@ class StructurePrior:
 
     def log_weights(self, child: int, masks: Ints) -> Floats:
         """Weigh parent sets given as bit masks; -inf marks those that are ruled out."""
-        weights = self.size_log_weights[np.bitwise_count(masks)]
+        weights = self.size_log_weights.take(np.bitwise_count(masks), mode="clip")
         for parent in np.flatnonzero(self.log_odds[:, child]):
             weights += (masks >> parent & 1) * self.log_odds[parent, child]
         bits = 1 << np.arange(self.size)

@@ -25,7 +25,7 @@ from causalbayes.kernels.exact.terms import (
     multiply_out,
 )
 from causalbayes.kernels.exact.wide import FLOOR, Exponents, Wide, power_of_two
-from causalbayes.kernels.jit import inner, kernel, reordering_kernel
+from causalbayes.kernels.jit import inner, kernel, plain_int, reordering_kernel
 
 
 class Sheet(NamedTuple):
@@ -76,7 +76,7 @@ def push_inside(
         inside[base] += mantissa[row_start[low]]
         load_factors(alpha, size, base, factors)
         multiply_out(factors, lanes, width)
-        for term in range(find_terms(bounds, base, factors, np.int64(0), low_bits, found)):
+        for term in range(find_terms(bounds, base, factors, plain_int(0), low_bits, found)):
             start = np.uint64(row_start[low | found.members[term]])
             factor = inside[base] * found.mantissa[term]
             power = bounds.head[base] + found.exponent[term]
@@ -129,7 +129,7 @@ def pull_outside(
             multiply_out(factors, lanes, width)
             for lane in range(np.uint64(width)):
                 by_lane[lane] = 0.0
-            count = find_terms(bounds, base, factors, np.int64(0), low_bits, found)
+            count = find_terms(bounds, base, factors, plain_int(0), low_bits, found)
             for term in range(count):
                 start = np.uint64(row_start[low | found.members[term]])
                 factor, power = found.mantissa[term], found.exponent[term] - bounds.tail[base]

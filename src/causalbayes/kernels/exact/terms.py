@@ -16,7 +16,7 @@ import numpy as np
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.exact.subset_sums import position
 from causalbayes.kernels.exact.wide import FLOOR, Exponents, Wide, normalised, power_of_two
-from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.jit import inner, kernel, plain_int
 
 
 class Bounds(NamedTuple):
@@ -122,6 +122,6 @@ def plan_sheet(
                 lanes.members[count], lanes.last[count] = found.members[term], found.last[term]
                 lanes.stem[count] = lane_of[found.members[found.stem[term]] >> low_bits]
                 count += 1
-        for term in range(find_terms(bounds, base, factors, np.int64(0), low_bits, found)):
+        for term in range(find_terms(bounds, base, factors, plain_int(0), low_bits, found)):
             row_used[low | found.members[term]] = 1
     return count
