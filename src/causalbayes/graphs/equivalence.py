@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from causalbayes.common.arrays import Bools
+from causalbayes.common.arrays import Bools, Ints
 from causalbayes.graphs.edges import find_cycle
 from causalbayes.graphs.knowledge import Constraints
 
@@ -51,39 +51,38 @@ def fixed_directions(
     """Mark the arrows i -> j that the design tells from j -> i, or whose reverse is ruled out."""
     fixed = np.zeros((size, size), dtype=bool)
     if targets is not None:
-        # Some set holds exactly one of two variables just when their columns differ.
-        seen: dict[bytes, int] = {}
-        columns = np.packbits(np.asarray(targets, dtype=bool), axis=0).T
-        group = np.array([seen.setdefault(column.tobytes(), len(seen)) for column in columns])
+        group = target_groups(targets)
         fixed |= group[:, None] != group
     if constraints is not None:
         fixed |= ~constraints.permitted.T
     return fixed
 
 
-def consistent_extension(graph: Bools) -> Bools | None:
-    """Direct the undirected edges with no cycle and no new v-structure; None if impossible.
+def target_groups(targets: Bools) -> Ints:
+    """Give one number to variables that are always intervened on together, and 0 if never."""
+    columns = np.packbits(np.asarray(targets, dtype=bool), axis=0).T
+    seen = {bytes(columns.shape[1]): 0}
+    numbers = [seen.setdefault(column.tobytes(), len(seen)) for column in columns]
+    return np.array(numbers, dtype=np.int64)
 
-    Dor and Tarsi (1992): take away a sink whose undirected neighbours are adjacent to all else
-    that it touches, point its edges at it, and repeat. Later nodes are tried first.
-    """
-    dag = graph & ~graph.T
-    if find_cycle(dag):
-        return None
-    lines, skeleton = graph & graph.T, graph | graph.T
-    children, left = dag.sum(axis=1), np.ones(len(graph), dtype=bool)
-    candidates = list(range(len(graph)))
-    while candidates:
-        node = candidates.pop()
-        if not left[node] or children[node]:
-            continue
-        touched = np.flatnonzero(skeleton[node] & left)
-        loose = touched[lines[node, touched]]
-        if skeleton[np.ix_(loose, touched)].sum() == len(loose) * (len(touched) - 1):
-            children[touched] -= dag[touched, node]
-            dag[loose, node], left[node] = True, False
-            candidates += touched.tolist()
-    return None if left.any() else dag
+
+def adjacency_lists(graph: Bools) -> tuple[Ints, Ints]:
+    """List each node's adjacent nodes at the start of its row, and count them."""
+    nodes, others = np.nonzero(graph | graph.T)
+    degree = np.bincount(nodes, minlength=len(graph))
+    adjacent = np.empty(graph.shape, dtype=np.int64)
+    adjacent[nodes, np.arange(len(nodes)) - (np.cumsum(degree) - degree)[nodes]] = others
+    return adjacent, degree
+
+
+def consistent_extension(graph: Bools) -> Bools | None:
+    """Direct the undirected edges with no cycle and no new v-structure; None if impossible."""
+    dag = np.array(graph, order="C")
+    if not (dag & dag.T).any():  # Spares DAGs the kernel's compilation.
+        return None if find_cycle(dag) else dag
+    from causalbayes.kernels.extension import extend
+
+    return dag if extend(dag, *adjacency_lists(dag), np.empty(len(dag), np.int64)) else None
 
 
 def class_members(graph: Bools) -> Iterator[Bools]:

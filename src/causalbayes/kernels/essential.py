@@ -49,7 +49,7 @@ def fill_essential_graph(
             if dag[parent, child]:
                 graph[parent, child] = True
                 graph[child, parent] = not (
-                    fixed[parent, child] or _in_v_structure(dag, adjacent, degree, parent, child)
+                    fixed[parent, child] or in_v_structure(dag, adjacent, degree, parent, child)
                 )
     while top != _END:
         parent = top
@@ -67,7 +67,8 @@ def fill_essential_graph(
 
 
 @inner
-def _in_v_structure(dag: Bools, adjacent: Ints, degree: Ints, parent: int, child: int) -> bool:
+def in_v_structure(dag: Bools, adjacent: Ints, degree: Ints, parent: int, child: int) -> bool:
+    """Whether the child has another parent that is not adjacent to this one."""
     for slot in range(degree[child]):
         other = adjacent[child, slot]
         if other != parent and dag[other, child] and not (dag[other, parent] | dag[parent, other]):

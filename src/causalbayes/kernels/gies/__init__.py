@@ -1,0 +1,1 @@
+"""Greedy interventional equivalence search (Hauser and Buehlmann 2012)."""
