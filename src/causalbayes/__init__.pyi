@@ -1,10 +1,13 @@
 from . import datasets as datasets
 from . import errors as errors
+from . import metrics as metrics
 from .graphs.enumeration import all_dags as all_dags
 from .graphs.graph import Graph as Graph
 from .graphs.knowledge import Knowledge as Knowledge
 from .graphs.knowledge import Tier as Tier
 from .inference.discover import discover as discover
+from .inference.gies import GIESResult as GIESResult
+from .inference.gies import gies as gies
 from .inference.log_score import log_score as log_score
 from .posterior.posterior import GraphPosterior as GraphPosterior
 from .posterior.storage import load as load

@@ -19,6 +19,7 @@ from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.edges import Edge, as_edges, edge_matrix, find_cycle, topological_order
 from causalbayes.graphs.equivalence import class_members, consistent_extension, essential_matrix
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
+from causalbayes.graphs.tables import read_edge_table, read_matrix
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -164,7 +165,7 @@ class Graph(Displayed):
         >>> print(chain.essential_graph(["c"]))
         b -> c, a - b
         """
-        marks = _target_matrix(targets, self.variables)
+        marks = target_matrix(targets, self.variables)
         essential = essential_matrix(self.consistent_dag().matrix, marks)
         if knowledge is None:
             return Graph(self.variables, essential)
@@ -209,7 +210,7 @@ class Graph(Displayed):
         >>> pair.is_equivalent([("b", "a")]), pair.is_equivalent([("b", "a")], targets=["a"])
         (True, False)
         """
-        marks = _target_matrix(targets, self.variables)
+        marks = target_matrix(targets, self.variables)
         dags = [graph.consistent_dag().matrix for graph in (self, as_graph(other, self.variables))]
         return np.array_equal(*essential_matrix(np.stack(dags), marks))
 
@@ -225,7 +226,7 @@ class Graph(Displayed):
         >>> len(cb.Graph.from_edges([("a", "b"), ("b", "c")]).equivalent_dags())
         3
         """
-        limit, marks = check_count(limit, "limit"), _target_matrix(targets, self.variables)
+        limit, marks = check_count(limit, "limit"), target_matrix(targets, self.variables)
         dag = self.consistent_dag().matrix
         if self.undirected_edges and marks.any():
             raise InputError(
@@ -306,7 +307,8 @@ def as_graph(graph: GraphLike, variables: Sequence[str] | None = None) -> Graph:
     return Graph(tuple(variables), matrix)
 
 
-def _target_matrix(targets: Targets, variables: Sequence[str]) -> Bools:
+def target_matrix(targets: Targets, variables: Sequence[str]) -> Bools:
+    """Mark the targets by (condition, variable)."""
     sets = [targets] if isinstance(targets, str) else targets
     sets = list(sets.values() if isinstance(sets, Mapping) else sets)
     marks = np.zeros((len(sets), len(variables)), dtype=bool)
@@ -319,32 +321,16 @@ def _target_matrix(targets: Targets, variables: Sequence[str]) -> Bools:
 def _read(graph: Any, variables: Sequence[str] | None) -> Graph:
     if isinstance(graph, Graph):
         return graph
-    if isinstance(graph, xr.DataArray):
-        if set(graph.dims) != {"cause", "effect"}:
-            raise InputError(f"graph: the dimensions must be cause and effect, not {graph.dims}.")
-        graph = graph.transpose("cause", "effect").to_pandas()
+    if (read := read_matrix(graph)) is not None:
+        names, matrix = read
+        return Graph(tuple(names or variables or default_names(len(matrix))), matrix)
     if isinstance(graph, pd.DataFrame):
-        return _from_frame(graph)
-    if isinstance(graph, np.ndarray) and graph.dtype.kind in "biuf":
-        return Graph(tuple(variables or default_names(len(graph))), graph)
+        arrows, lines = read_edge_table(graph)
+        return Graph.from_edges(arrows, undirected=lines)
     if hasattr(graph, "is_directed"):
         return Graph.from_edges(graph.to_directed().edges(), graph.nodes)
     if isinstance(graph, Iterable) and not isinstance(graph, str):
         return Graph.from_edges(graph)
     raise TypeError(
         f"graph must be a Graph, (cause, effect) pairs or a matrix, not {type(graph).__name__}."
-    )
-
-
-def _from_frame(frame: pd.DataFrame) -> Graph:
-    if set(frame.index) == set(frame.columns):
-        return Graph(tuple(frame.index), frame[frame.index].to_numpy())
-    if {"cause", "effect", "directed"} == set(frame.columns):
-        pairs, directed = frame[["cause", "effect"]].to_numpy(), frame["directed"].to_numpy(bool)
-        return Graph.from_edges(pairs[directed], undirected=pairs[~directed])
-    if {"cause", "effect"} == set(frame.columns):
-        return Graph.from_edges(frame[["cause", "effect"]].to_numpy())
-    raise InputError(
-        "graph: a table must have the same labels on its rows and columns, or just the columns "
-        "cause and effect."
     )

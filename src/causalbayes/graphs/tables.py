@@ -1,0 +1,40 @@
+"""Reading edges from arrays and data frames."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from causalbayes.common.arguments import as_names
+from causalbayes.errors import InputError
+
+
+def read_matrix(table: object) -> tuple[tuple[str, ...] | None, np.ndarray] | None:
+    """Return a matrix's labels, if any, and its entries by (cause, effect); None if it is none."""
+    if isinstance(table, xr.DataArray):
+        if set(table.dims) != {"cause", "effect"}:
+            raise InputError(f"graph: the dimensions must be cause and effect, not {table.dims}.")
+        ordered = table.transpose("cause", "effect")
+        table = ordered.to_pandas() if ordered.indexes else ordered.to_numpy()
+    if isinstance(table, np.ndarray) and table.dtype.kind in "biuf" and table.ndim:
+        return None, table
+    if not isinstance(table, pd.DataFrame):
+        return None
+    causes, effects = (list(map(str, labels)) for labels in table.axes)
+    if sorted(causes) != sorted(effects):
+        return None
+    names = as_names(causes, "graph")
+    return names, table.set_axis(effects, axis="columns")[causes].to_numpy()
+
+
+def read_edge_table(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Return the directed and the undirected pairs of a table like that of `Graph.edges`."""
+    if set(table.columns) - {"directed"} != {"cause", "effect"}:
+        raise InputError(
+            "graph: a table must have the same labels on its rows and columns, or just the columns "
+            "cause and effect."
+        )
+    directed = table["directed"] if "directed" in table else pd.Series(True, table.index)
+    if not directed.isin([True, False]).all():
+        raise InputError("graph: the column directed may hold only True and False.")
+    pairs, arrows = table[["cause", "effect"]].to_numpy(), directed.to_numpy(bool)
+    return pairs[arrows], pairs[~arrows]
