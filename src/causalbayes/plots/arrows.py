@@ -1,0 +1,121 @@
+"""The course and the outline of arrows.
+
+An arrow is one filled shape in data coordinates. It therefore scales with its drawing, always ends
+at its node's border, and is no darker where a translucent head meets the shaft.
+"""
+
+from typing import Literal
+
+import numpy as np
+from matplotlib.path import Path
+from scipy.optimize import isotonic_regression
+
+from causalbayes.common.arrays import Floats
+from causalbayes.plots.layout import Layout
+
+type Head = Literal["solid", "hollow", "none"]
+
+ROUNDING = 7.0  # The radius of a node's corners.
+_CLEARANCE = 1.5  # Between an arrow and a node.
+_DASH, _PERIOD = 4.0, 7.0
+_SAMPLING = 0.5
+_SWERVE = 4.5
+_HEAD_ROOM, _TAIL_ROOM = 9.5, 4.5  # Along a node's border.
+_EASING = 70.0  # The length over which an end that was moved rejoins its route.
+
+
+def trace(layout: Layout, heads: dict[tuple[int, int], Head]) -> dict[tuple[int, int], Floats]:
+    """Run each (cause, effect) from border to border, with the ends at a node kept apart."""
+    curves = {}
+    for cause, effect in heads:
+        route = layout.route(cause, effect)
+        curve = _resampled(route, 0, _lengths(route)[-1], _SAMPLING)
+        if (effect, cause) in heads:  # Opposite arrows each keep to their left.
+            share = np.linspace(0, 1, len(curve))[:, None]
+            curve += _SWERVE * np.sin(np.pi * share) ** 0.4 * _left(curve)
+        curves[cause, effect] = _trimmed(curve, layout, (cause, effect))
+    for node in sorted({node for pair in heads for node in pair}):
+        ends = [(pair, -pair.index(node)) for pair in heads if node in pair]
+        room = [_HEAD_ROOM if end and heads[pair] != "none" else _TAIL_ROOM for pair, end in ends]
+        tips = np.array([curves[pair][end] for pair, end in ends]) - layout.centres[node]
+        moves = _fanned(tips, np.array(room), layout.halves[node]) - tips
+        for (pair, end), move in zip(ends, moves, strict=True):
+            lengths = _lengths(curves[pair])
+            away = np.abs(lengths - lengths[end]) / min(lengths[-1], _EASING)
+            curves[pair] += np.maximum(1 - away, 0)[:, None] ** 1.5 * move
+    return {pair: _trimmed(curve, layout, pair) for pair, curve in curves.items()}
+
+
+def outline(curve: Floats, width: float, head: Head, *, dashed: bool = False) -> Path:
+    """Return the shape of an arrow with a shaft of this width."""
+    length = _lengths(curve)[-1]
+    head_length = 0.0 if head == "none" else min(6.5 + 1.5 * width, 0.6 * length)
+    neck = length - head_length
+    if dashed:
+        spans = [(start, min(start + _DASH, neck)) for start in np.arange(0, neck - 0.1, _PERIOD)]
+    else:
+        spans = [(0.0, neck + (0.3 if head_length else 0.0))]
+    rings = [_band(_resampled(curve, start, end, 3.0), width) for start, end in spans]
+    if head_length:
+        base, tip = _resampled(curve, neck, length, head_length)[[0, -1]]
+        wing = 0.42 * np.array([base[1] - tip[1], tip[0] - base[0]])
+        triangle = np.array([base + wing, tip, base - wing])
+        rings.append(triangle)
+        if head == "hollow":  # A ring that winds the other way is a hole.
+            centre = base + 0.28 * (tip - base)
+            rings.append((centre + 0.62 * (triangle - centre))[::-1])
+    return Path.make_compound_path(*(Path([*ring, ring[0]], closed=True) for ring in rings))
+
+
+def _fanned(tips: Floats, room: Floats, half: Floats) -> Floats:
+    """Slide points along the border of a box, as little as gives each its room."""
+    radius = min(ROUNDING, *half)
+    angles = np.linspace(0, 2 * np.pi, 200)
+    turn = np.column_stack([np.cos(angles), np.sin(angles)])
+    corners = np.where(turn < 0, -1, 1) * (half - radius) + (radius + _CLEARANCE + 0.2) * turn
+    perimeter = _lengths(np.vstack([corners, corners[:1]]))[-1]
+    border = _resampled(np.vstack([corners, corners[:1]]), 0, perimeter, _SAMPLING)[:-1]
+    step = perimeter / len(border)
+    at = step * np.linalg.norm(tips[:, None] - border, axis=2).argmin(axis=1)
+    # The border is cut open at its widest free stretch, which leaves a problem on a line.
+    order = np.argsort(at, kind="stable")
+    order = np.roll(order, -1 - np.diff(at[order], append=at.min() + perimeter).argmax())
+    line = at[order[0]] + (at[order] - at[order[0]]) % perimeter
+    packed = (room[order].cumsum() - room[order] / 2) * min(0.9 * perimeter / room.sum(), 1.0)
+    slide = isotonic_regression(line - packed).x + packed - line
+    at[order] += slide.clip(-0.16 * perimeter, 0.16 * perimeter)
+    return np.asarray(border[np.rint(at / step).astype(int) % len(border)])
+
+
+def _trimmed(curve: Floats, layout: Layout, pair: tuple[int, int]) -> Floats:
+    """Cut off what lies inside the boxes at the two ends."""
+    clear = [_distance(curve - layout.centres[node], layout.halves[node]) for node in pair]
+    first, last = np.flatnonzero(np.minimum(*clear) > _CLEARANCE)[[0, -1]]
+    return curve[first : last + 1]
+
+
+def _band(points: Floats, width: float) -> Floats:
+    side = width / 2 * _left(points)
+    return np.concatenate([points + side, (points - side)[::-1]])
+
+
+def _left(points: Floats) -> Floats:
+    tangent = np.gradient(points, axis=0)
+    return np.asarray(tangent[:, ::-1] * (-1, 1) / np.hypot(*tangent.T)[:, None])
+
+
+def _distance(offsets: Floats, half: Floats) -> Floats:
+    """Measure how far points lie outside a rounded box at the origin."""
+    radius = min(ROUNDING, *half)
+    return np.asarray(np.hypot(*np.maximum(np.abs(offsets) - half + radius, 0).T) - radius)
+
+
+def _lengths(points: Floats) -> Floats:
+    return np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
+
+
+def _resampled(points: Floats, start: float, end: float, step: float) -> Floats:
+    """Take evenly spaced points between two distances along a curve."""
+    at = np.linspace(start, end, min(int((end - start) / step) + 2, 4000))
+    lengths = _lengths(points)
+    return np.column_stack([np.interp(at, lengths, axis) for axis in points.T])

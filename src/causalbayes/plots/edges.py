@@ -1,0 +1,133 @@
+"""The edges of any result, in the one form that the figures draw."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from causalbayes.common.arguments import as_names, default_names, locate
+from causalbayes.common.arrays import Bools, Floats
+from causalbayes.errors import InputError
+from causalbayes.graphs.graph import Graph, GraphLike, as_graph
+from causalbayes.posterior.posterior import GraphPosterior
+
+_ROUNDING = 1e-6
+
+
+class _HasGraph(Protocol):
+    @property
+    def graph(self) -> Graph: ...
+
+
+class _HasProbability(Protocol):
+    @property
+    def edge_probability(self) -> xr.DataArray: ...
+
+
+type Drawable = GraphLike | _HasGraph | _HasProbability
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Matrices by (cause, effect).
+
+    Attributes
+    ----------
+    weight
+        The probability of each arrow. Both entries of an undirected edge are 1.
+    undirected
+        The edges of a `Graph` that have no direction.
+    unidentified
+        The arrows of a posterior whose direction the design cannot settle.
+    """
+
+    variables: tuple[str, ...]
+    weight: Floats
+    undirected: Bools
+    unidentified: Bools
+
+    def on(self, variables: Sequence[str]) -> "Edges":
+        """Lay the edges out on other variables; those that are new get none."""
+        source = pd.Index(self.variables).get_indexer(variables)  # -1 reads the padding.
+        matrices: list[Any] = [self.weight, self.undirected, self.unidentified]
+        cells = np.ix_(source, source)
+        return Edges(tuple(variables), *(np.pad(matrix, (0, 1))[cells] for matrix in matrices))
+
+
+def read_edges(source: Any) -> Edges:
+    """Read a posterior, a graph, a result that holds either, or a matrix of probabilities."""
+    if isinstance(source, GraphPosterior):
+        return _from_posterior(source)
+    if not isinstance(source, xr.DataArray | pd.DataFrame):
+        if hasattr(source, "edge_probability"):
+            return read_edges(source.edge_probability)
+        if isinstance(held := getattr(source, "graph", None), Graph):
+            return read_edges(held)
+    matrix = _as_frame(source)
+    if matrix is not None and any(dtype.kind == "f" for dtype in matrix.dtypes):
+        return _from_probabilities(matrix)
+    graph = as_graph(source)
+    both = graph.matrix & graph.matrix.T
+    return Edges(graph.variables, graph.matrix.astype(float), both, np.zeros_like(both))
+
+
+def read_reference(reference: GraphLike, known: Sequence[str], shown: Sequence[str]) -> Bools:
+    """Lay a reference out on the variables shown.
+
+    A `Graph` may hold more variables than the result, as when only some were fitted. Among bare
+    pairs of names an unknown one is likelier a slip, so it is an error.
+    """
+    if not (isinstance(reference, Graph) and set(known) <= set(reference.variables)):
+        reference = as_graph(reference, known)
+    return reference.subgraph(shown).matrix
+
+
+def choose(
+    chosen: Iterable[str] | None, known: Sequence[str], kind: str = "variable"
+) -> tuple[str, ...]:
+    """Check a selection of names; None selects all."""
+    names = tuple(known) if chosen is None else as_names(chosen, f"{kind}s")
+    for name in () if chosen is None else names:
+        locate(name, known, f"{kind}s", kind)
+    if not names:
+        raise InputError(f"There is nothing to draw. Give at least one {kind}.")
+    return names
+
+
+def _as_frame(source: object) -> pd.DataFrame | None:
+    """Return a square matrix with its labels, or None for anything else."""
+    if isinstance(source, xr.DataArray):
+        if set(source.dims) != {"cause", "effect"}:
+            raise InputError(
+                f"A matrix needs the dimensions cause and effect, not {source.dims}. Use "
+                "plots.graphs for one panel along a third."
+            )
+        source = source.transpose("cause", "effect").to_pandas()
+    if isinstance(source, np.ndarray) and source.ndim == 2 and len(source) == len(source.T):
+        return pd.DataFrame(source, default_names(len(source)), default_names(len(source)))
+    if isinstance(source, pd.DataFrame) and set(source.index) == set(source.columns):
+        return source[source.index]
+    return None
+
+
+def _from_probabilities(matrix: pd.DataFrame) -> Edges:
+    variables, weight = as_names(matrix.index, "variables"), matrix.to_numpy(float, copy=True)
+    np.fill_diagonal(weight, 0)
+    for cause, effect in np.argwhere(~(np.abs(weight - 0.5) <= 0.5 + _ROUNDING))[:1]:
+        raise InputError(
+            f"{variables[cause]!r} -> {variables[effect]!r} has the value "
+            f"{weight[cause, effect]:g}. Give probabilities, from 0 to 1, and not weights."
+        )
+    none = np.zeros(weight.shape, dtype=bool)
+    return Edges(variables, weight.clip(0, 1), none, none)
+
+
+def _from_posterior(post: GraphPosterior) -> Edges:
+    weight = post.edge_probability.to_numpy()
+    table, names = post.edges(0.01).query("not identifiable"), pd.Index(post.variables)
+    unidentified = np.zeros(weight.shape, dtype=bool)
+    unidentified[names.get_indexer(table["cause"]), names.get_indexer(table["effect"])] = True
+    return Edges(post.variables, weight, np.zeros_like(unidentified), unidentified | unidentified.T)

@@ -1,0 +1,187 @@
+"""Where nodes stand and edges run. All lengths are in points, at the nominal font size."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from causalbayes.common.arguments import check_choice, listing
+from causalbayes.common.arrays import Bools, Floats
+from causalbayes.errors import InputError
+from causalbayes.plots.style import POINTS, text_size, wrapped
+
+type LayoutChoice = Literal["circular", "layered"] | Mapping[str, Sequence[float]]
+
+_PADDING = np.array([7.0, 5.0])  # Between a name and its box.
+_GAP = 34.0  # Between boxes: room for an arrowhead and some shaft.
+_MARGIN = 8.0
+_LINE_LENGTH, _SPOKE_LENGTH = 16, 30  # Characters of a name in a box, and outside a ring.
+_SMALLEST_RADIUS, _LARGEST_RADIUS = 42.0, 220.0  # Of a circle of boxes.
+_DOT, _DOT_SPACING, _LABEL_OFFSET = 7.0, 30.0, 12.0
+_BENDS = (0.0, 0.12, -0.12, 0.24, -0.24, 0.4, -0.4, 0.6, -0.6)
+_STEPS = np.linspace(0, 1, 48)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The nodes of a drawing, and a route from centre to centre for each joined pair.
+
+    Attributes
+    ----------
+    centres, halves
+        The centre of each node, and half its width and height.
+    ring
+        Whether the nodes are dots on a circle about the origin, with their names outside.
+    """
+
+    labels: tuple[str, ...]
+    centres: Floats
+    halves: Floats
+    ring: bool = False
+    routes: dict[tuple[int, int], Floats] = field(default_factory=dict)
+
+    def route(self, cause: int, effect: int) -> Floats:
+        """Return the points from one node to another."""
+        if (cause, effect) in self.routes:
+            return self.routes[cause, effect]
+        return self.routes[effect, cause][::-1]
+
+    def anchors(self) -> Floats:
+        """Return where each name is written."""
+        return self.centres + _LABEL_OFFSET * _unit(self.centres) if self.ring else self.centres
+
+    def bounds(self) -> Floats:
+        """Return the lower left and upper right corners of all that is drawn."""
+        points = [self.centres - self.halves, self.centres + self.halves, *self.routes.values()]
+        if self.ring:
+            sizes = np.array([text_size(label) for label in self.labels])
+            tips = self.anchors() + sizes[:, :1] * _unit(self.centres)
+            points += [tips - sizes[:, 1:] / 2, tips + sizes[:, 1:] / 2]
+        stacked = np.concatenate(points)
+        return np.array([stacked.min(axis=0) - _MARGIN, stacked.max(axis=0) + _MARGIN])
+
+    def spread(self, factor: float) -> "Layout":
+        """Move the nodes apart, and keep their size."""
+        routes = {pair: factor * route for pair, route in self.routes.items()}
+        return Layout(self.labels, factor * self.centres, self.halves, self.ring, routes)
+
+
+def lay_out(names: Sequence[str], weight: Floats, layout: LayoutChoice) -> Layout:
+    """Place the nodes, and route an edge between each pair that has weight either way."""
+    labels = tuple(wrapped(name, _LINE_LENGTH) for name in names)
+    halves = np.array([text_size(label) for label in labels]) / 2 + _PADDING
+    halves[:, 0] = np.maximum(halves[:, 0], 14.0)
+    joined = np.triu(weight + weight.T > 0)
+    if isinstance(layout, Mapping):
+        return _boxes(labels, _separated(_given(layout, names), halves), halves, joined)
+    check_choice(layout, ("circular", "layered"), "layout")
+    if layout == "layered":
+        return _layered(labels, halves, weight)
+    start = np.pi if len(names) == 2 else np.pi / 2
+    angles = start - 2 * np.pi * np.arange(len(names)) / len(names)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    radius = max(float(np.hypot(*_separated(circle, halves)[0])), _SMALLEST_RADIUS)
+    if radius <= _LARGEST_RADIUS:
+        return _boxes(labels, radius * circle, halves, joined)
+    return _ring(names, circle, joined)
+
+
+def _given(positions: Mapping[str, Sequence[float]], names: Sequence[str]) -> Floats:
+    named = {str(name): position for name, position in positions.items()}
+    if absent := [name for name in names if name not in named]:
+        raise InputError(
+            f"layout: {listing(absent)} has no position. Give each variable an (x, y)."
+        )
+    owners: dict[tuple[float, ...], str] = {}
+    for name in names:
+        point = np.asarray(named[name])
+        if point.shape != (2,) or point.dtype.kind not in "iuf" or not np.isfinite(point).all():
+            raise InputError(f"layout: give {name!r} two finite numbers, not {named[name]!r}.")
+        if (owner := owners.setdefault(tuple(point), name)) != name:
+            raise InputError(f"layout: {owner!r} and {name!r} share a position. Move one of them.")
+    return np.array(list(owners), dtype=float)
+
+
+def _separated(points: Floats, halves: Floats) -> Floats:
+    """Scale the points just enough to leave a gap between every two boxes."""
+    first, second = np.triu_indices(len(points), 1)
+    offset = np.abs(points[first] - points[second])
+    with np.errstate(divide="ignore"):
+        touching = ((halves[first] + halves[second]) / offset).min(axis=1)
+    return np.asarray(points * (touching + _GAP / np.hypot(*offset.T)).max(initial=0))
+
+
+def _boxes(labels: tuple[str, ...], centres: Floats, halves: Floats, joined: Bools) -> Layout:
+    """Join the boxes by straight lines, or by the slightest arc that passes no other box."""
+    routes = {}
+    for first, second in np.argwhere(joined).tolist():
+        others = np.delete(np.arange(len(centres)), [first, second])
+        start, end = centres[first], centres[second]
+        fewest = np.inf
+        for bend in _BENDS:
+            control = (start + end) / 2 + bend * np.array([[0, -1], [1, 0]]) @ (end - start)
+            arc = _bezier(start, control, end)
+            near = np.abs(arc[:, None] - centres[others]) < halves[others] + 8
+            hidden = int(near.all(axis=2).sum())
+            if hidden < fewest:
+                routes[first, second], fewest = arc, hidden
+            if not hidden:
+                break
+    return Layout(labels, centres, halves, routes=routes)
+
+
+def _ring(names: Sequence[str], circle: Floats, joined: Bools) -> Layout:
+    """Put dots on a circle. Chords dip inwards, so that those between neighbours show."""
+    labels = tuple(wrapped(name, _SPOKE_LENGTH) for name in names)
+    spacing = max(_DOT_SPACING, *(text_size(label)[1] for label in labels))
+    radius = max(len(names) * spacing / (2 * np.pi), 130.0)
+    centres, routes = radius * circle, {}
+    for first, second in np.argwhere(joined).tolist():
+        start, end = centres[first], centres[second]
+        middle = (start + end) / 2
+        dip = min(40 + 0.15 * np.hypot(*(end - start)), 0.5 * np.hypot(*middle))
+        routes[first, second] = _bezier(start, middle - dip * _unit(middle), end)
+    return Layout(labels, centres, np.full((len(names), 2), _DOT), ring=True, routes=routes)
+
+
+def _layered(labels: tuple[str, ...], halves: Floats, weight: Floats) -> Layout:
+    """Let Graphviz put causes above their effects, and route the edges between the boxes."""
+    try:
+        import pygraphviz
+    except ImportError as error:
+        raise ImportError(
+            'layout="layered" needs pygraphviz. Install causalbayes[layout], or use '
+            'layout="circular".'
+        ) from error
+    rank_gap = max(_GAP, 13 * np.sqrt(len(labels)))  # Wide ranks need room for slanting edges.
+    dot = pygraphviz.AGraph(directed=True, ranksep=rank_gap / POINTS, nodesep=0.28)
+    for node, (width, height) in enumerate(2 * halves / POINTS):
+        dot.add_node(node, label="", shape="box", fixedsize=True, width=width, height=height)
+    likelier = (weight > weight.T) | np.triu((weight == weight.T) & (weight > 0))
+    pairs = np.argwhere(likelier).tolist()
+    dot.add_edges_from(pairs, dir="none")
+    dot.graph_attr.update(pack=14, packmode="node")  # Or separate components form one long row.
+    dot.layout("dot")
+    centres = np.concatenate([_points(node.attr["pos"]) for node in dot.nodes()])
+    routes = {}
+    for cause, effect in pairs:
+        knots = _points(dot.get_edge(cause, effect).attr["pos"])
+        pieces = [_bezier(*knots[knot : knot + 4]) for knot in range(0, len(knots) - 1, 3)]
+        routes[cause, effect] = np.concatenate([centres[[cause]], *pieces, centres[[effect]]])
+    return Layout(labels, centres, halves, routes=routes)
+
+
+def _points(position: str) -> Floats:
+    return np.array([pair.split(",") for pair in position.split()], dtype=float)
+
+
+def _bezier(*controls: Floats) -> Floats:
+    """Trace a Bezier curve by de Casteljau's recurrence."""
+    if len(controls) == 1:
+        return controls[0]
+    return (1 - _STEPS) * _bezier(*controls[:-1]) + _STEPS * _bezier(*controls[1:])
+
+
+def _unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9))

@@ -1,0 +1,197 @@
+"""Graphs, alone or in panels that share a layout and a legend."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from causalbayes.common.arguments import check_number
+from causalbayes.common.arrays import Bools
+from causalbayes.errors import InputError
+from causalbayes.graphs.graph import GraphLike
+from causalbayes.plots import style
+from causalbayes.plots.drawing import draw, legend_entries
+from causalbayes.plots.edges import Drawable, Edges, choose, read_edges, read_reference
+from causalbayes.plots.layout import Layout, LayoutChoice, lay_out
+
+_MOST_NODES, _MOST_EDGES = 300, 3000
+_TITLE, _LEGEND = 0.3, 0.65  # Heights in inches.
+_NARROWEST = 5.6  # Inches, for a figure with a legend.
+
+
+def graph(
+    source: Drawable,
+    *,
+    reference: GraphLike | None = None,
+    layout: LayoutChoice = "circular",
+    threshold: float = 0.1,
+    variables: Iterable[str] | None = None,
+    title: str | None = None,
+    legend: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a graph, with arrows as wide and as dark as they are probable.
+
+    An edge of a `Graph` that has no direction is a line. An arrow of a posterior has a hollow
+    head if the design cannot identify its direction.
+
+    Parameters
+    ----------
+    source
+        A `GraphPosterior`, a `Graph`, the result of `gies`, or probabilities labelled
+        (cause, effect).
+    reference
+        Colours each edge as right, reversed or extra, and adds the missed ones as dashes.
+    layout
+        "circular"; "layered", with causes above effects, which needs the `layout` extra; or the
+        (x, y) of each variable, in any units.
+    threshold
+        Arrows less probable than this are left out.
+    variables
+        The variables to show, in their order round the circle. The default is all.
+    ax
+        Where to draw. The default is a new figure, sized so that the names are legible.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> found = cb.Graph.from_edges([("a", "b")], undirected=[("b", "c")])
+    >>> ax = cb.plots.graph(found, reference=[("a", "b"), ("c", "a")])
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['as in the reference', 'not in the reference', 'missed']
+    """
+    scene = _compose([read_edges(source)], reference, layout, threshold, variables)
+    width, height = scene.size
+    if legend and scene.needs_legend:
+        width, height = max(width, _NARROWEST), height + _LEGEND
+    ax = style.one_axes(ax, width, height + _TITLE * bool(title))
+    scene.draw([ax], [title], legend)
+    return ax
+
+
+def graphs(
+    sources: Mapping[str, Drawable] | Sequence[Drawable] | xr.DataArray,
+    *,
+    reference: GraphLike | None = None,
+    layout: LayoutChoice = "circular",
+    threshold: float = 0.1,
+    variables: Iterable[str] | None = None,
+    columns: int | None = None,
+    legend: bool = True,
+    axes: Iterable[Axes] | None = None,
+) -> style.AxesArray:
+    """Draw several graphs with one layout and one legend; return their axes in a flat array.
+
+    Parameters
+    ----------
+    sources
+        What `graph` takes, by title or in a list; or an array with one dimension beside cause and
+        effect.
+    reference, layout, threshold, variables
+        As in `graph`.
+    columns
+        The panels in a row of a new figure.
+    axes
+        Where to draw, one for each panel.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> chain = cb.Graph.from_edges([("a", "b"), ("b", "c")])
+    >>> axes = cb.plots.graphs({"DAG": chain, "its class": chain.essential_graph()})
+    >>> [ax.get_title() for ax in axes]
+    ['DAG', 'its class']
+    """
+    titled = _titled(sources)
+    panels = [read_edges(source) for _, source in titled]
+    scene = _compose(panels, reference, layout, threshold, variables)
+    width, height = scene.size
+    margin = (0.0, _LEGEND * (legend and scene.needs_legend))
+    size = (max(width, _NARROWEST / min(len(panels), 3) * bool(margin[1])), height + _TITLE)
+    grid = style.panel_axes(axes, len(panels), columns, size, margin)
+    scene.draw(list(grid), [title for title, _ in titled], legend)
+    return grid
+
+
+@dataclass(frozen=True, eq=False)
+class _Scene:
+    """Panels on the same variables, with the edges that each shows."""
+
+    panels: list[tuple[Edges, Bools]]
+    reference: Bools | None
+    layout: Layout
+
+    @property
+    def size(self) -> tuple[float, float]:
+        width, height = np.ptp(self.layout.bounds(), axis=0) / style.POINTS + 0.1
+        return width, height
+
+    @property
+    def needs_legend(self) -> bool:
+        graded = any((edges.weight[shown] < 1).any() for edges, shown in self.panels)
+        return graded or self.reference is not None
+
+    def draw(self, axes: list[Axes], titles: list[str | None], legend: bool) -> None:
+        # In roomy axes the nodes move apart, since the names would otherwise grow huge.
+        room = np.min([np.divide(ax.bbox.size, ax.figure.dpi) for ax in axes], axis=0)
+        layout = self.layout.spread(max((room / self.size).min(), 1.0))
+        drawn: set[str] = set()
+        for ax, title, (edges, shown) in zip(axes, titles, self.panels, strict=True):
+            drawn |= draw(ax, layout, edges, shown, self.reference)
+            if title:
+                text = style.wrapped(title, max(int(14 * room[0]), 12))
+                ax.set_title(text, fontsize=style.FONT_SIZE + 1, **style.LITERAL)
+        if legend and (entries := legend_entries(drawn)):
+            style.legend_below(axes, entries)
+
+
+def _compose(
+    panels: list[Edges],
+    reference: GraphLike | None,
+    layout: LayoutChoice,
+    threshold: float,
+    variables: Iterable[str] | None,
+) -> _Scene:
+    threshold = check_number(threshold, "threshold", 0, 1, closed=True)
+    known = tuple(dict.fromkeys(name for edges in panels for name in edges.variables))
+    names = choose(variables, known)
+    style.require_legible(len(names), _MOST_NODES, "nodes", "Choose some with variables=.")
+    panels = [edges.on(names) for edges in panels]
+    shown = [(edges.weight >= threshold) & (edges.weight > 0) for edges in panels]
+    most = max(int(matrix.sum()) for matrix in shown)
+    style.require_legible(most, _MOST_EDGES, "arrows", "Raise threshold=, or choose variables=.")
+    weight = np.mean([edges.weight * on for edges, on in zip(panels, shown, strict=True)], axis=0)
+    truth = None if reference is None else read_reference(reference, known, names)
+    # The reference decides which end of an edge is higher, so reversed arrows point upwards.
+    placed = lay_out(names, weight if truth is None else weight + 2.0 * truth, layout)
+    return _Scene(list(zip(panels, shown, strict=True)), truth, placed)
+
+
+def _titled(
+    sources: Mapping[str, Drawable] | Sequence[Drawable] | xr.DataArray,
+) -> list[tuple[str | None, Drawable]]:
+    titled: list[tuple[str | None, Drawable]]
+    if isinstance(sources, Mapping):
+        titled = [(str(title), source) for title, source in sources.items()]
+    elif isinstance(sources, xr.DataArray):
+        others = [dim for dim in sources.dims if dim not in ("cause", "effect")]
+        if len(others) != 1:
+            raise InputError(
+                f"sources needs one dimension beside cause and effect, but has {sources.dims}. "
+                "Use plots.graph for one matrix."
+            )
+        labels = sources[others[0]].to_numpy()
+        prefix = f"{others[0]} " if labels.dtype.kind in "iuf" else ""
+        titled = [(f"{prefix}{name}", sources[{others[0]: i}]) for i, name in enumerate(labels)]
+    elif isinstance(sources, Iterable):
+        titled = [(None, source) for source in sources]
+    else:
+        raise TypeError(
+            f"sources must be a mapping or a list, not {type(sources).__name__}. Use plots.graph "
+            "for one graph."
+        )
+    if not titled:
+        raise InputError("sources is empty. Give at least one graph.")
+    return titled
