@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import errors as errors
 from . import metrics as metrics
+from . import models as models
 from . import plots as plots
 from .graphs.enumeration import all_dags as all_dags
 from .graphs.graph import Graph as Graph

@@ -1,0 +1,157 @@
+"""Edges and graphs, read from the draws of the slopes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from causalbayes.common.arguments import check_number, listing
+from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.errors import InputError
+from causalbayes.graphs.graph import Graph
+from causalbayes.inference.log_score import log_score
+from causalbayes.models.convergence import MAX_R_HAT, disagreement, require_agreement
+from causalbayes.models.results import group
+from causalbayes.models.variances import varsortability
+from causalbayes.scores.choice import Score
+from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft
+from causalbayes.study.study import Study, Table, as_study
+
+
+def edge_probability(
+    idata: xr.DataTree, *, min_effect: float = 0.1, by_chain: bool = False
+) -> xr.DataArray:
+    """Return, by (cause, effect), the probability that a slope is large enough to matter.
+
+    It reads "W_standard", so it does not depend on the units of the data.
+
+    Parameters
+    ----------
+    min_effect
+        The least slope that counts, in standard deviations of the effect for one of the cause.
+    by_chain
+        True keeps the chains apart. `notears` chains that disagree cannot be read otherwise.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> cells = cb.datasets.sachs().data.iloc[:853, :11]
+    >>> idata = cb.models.fit(cb.models.pair(cells, "raf", "mek"), random_seed=1)
+    >>> cb.models.edge_probability(idata).to_numpy().tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    posterior = group(idata, "posterior", "W_standard")
+    matters = abs(posterior["W_standard"]) > check_number(min_effect, "min_effect", 0)
+    if not by_chain:
+        require_agreement(posterior)
+    return matters.mean("draw" if by_chain else ("chain", "draw")).rename("edge_probability")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChainGraphs(Displayed):
+    """What each chain of a fit found.
+
+    Attributes
+    ----------
+    edge_probability
+        By (chain, cause, effect).
+    graphs
+        Each chain's likely edges. A two-cycle shows as an undirected edge.
+    table
+        By chain: its number of `edges` and `two_cycles`; its mean `h`; the share of its arrows that
+        point to the larger variance (`rising`); and, if the graph is a DAG, its `log_score` and a
+        `class` number that equivalent DAGs share.
+    r_hat
+        The largest R-hat of the slopes and scales.
+    """
+
+    edge_probability: xr.DataArray
+    graphs: tuple[Graph, ...]
+    table: pd.DataFrame
+    r_hat: float
+
+    @property
+    def agree(self) -> bool:
+        """Whether the chains describe one distribution, so that they may be pooled."""
+        return self.r_hat <= MAX_R_HAT
+
+    def _summary(self) -> Summary:
+        title = (
+            f"{counted(len(self.graphs), 'chain')} found "
+            f"{counted(len(set(self.graphs)), 'graph')}; R-hat {self.r_hat:.2f}"
+        )
+        lines = [
+            f"Chain {chain}: {_written(graph)}"
+            for chain, graph in zip(self.table.index, self.graphs, strict=True)
+        ]
+        cautions = []
+        if not self.agree:
+            cautions.append("The chains disagree, and their shares are not probabilities.")
+        if not all(graph.is_dag for graph in self.graphs):
+            cautions.append("A graph with a cycle has no score. A larger penalty removes cycles.")
+        return Summary(title, lines, cautions, self.table.reset_index())
+
+
+def chain_graphs(
+    idata: xr.DataTree,
+    study: Study | Table,
+    *,
+    threshold: float = 0.5,
+    min_effect: float = 0.1,
+    score: Score | None = None,
+) -> ChainGraphs:
+    """Summarise each chain on its own, as a fit of `notears` calls for.
+
+    Parameters
+    ----------
+    study
+        The data on which to score each chain's graph.
+    threshold
+        A chain's graph holds the edges whose probability in that chain is above this.
+    min_effect
+        As for `edge_probability`.
+    score
+        As for `cb.log_score`; the default is BGe.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> cells = cb.datasets.sachs().data.iloc[:853][["raf", "mek"]]
+    >>> model = cb.models.notears(cells, start=["raf", "mek"])
+    >>> print(cb.models.chain_graphs(cb.models.fit(model, random_seed=1), cells).graphs[0])
+    raf -> mek
+    """
+    study, posterior = as_study(study), group(idata, "posterior")
+    probability = edge_probability(idata, min_effect=min_effect, by_chain=True)
+    names = tuple(probability["effect"].to_numpy().tolist())
+    if set(names) != set(study.variables):
+        raise InputError(
+            f"study has the variables {listing(study.variables)}, but the fit has "
+            f"{listing(names)}. Pass the study that the model was built from."
+        )
+    likely = probability.to_numpy() > check_number(threshold, "threshold", 0, 1)
+    graphs = tuple(Graph(names, matrix) for matrix in likely)
+    marks = study.design.targets((Aimed, Perfect, Shift, Soft))
+    targets = [np.array(study.variables)[row].tolist() for row in marks]
+    dags = [graph for graph in dict.fromkeys(graphs) if graph.is_dag]
+    scores = {graph: log_score(study, graph, score=score) for graph in dags}
+    essentials = [graph.essential_graph(targets) for graph in dags]
+    classes = dict(zip(dags, map(list(dict.fromkeys(essentials)).index, essentials), strict=True))
+    rising = [varsortability(study, g, paths=False) if g.directed_edges else None for g in graphs]
+    table = {
+        "edges": likely.sum(axis=(1, 2)),
+        "two_cycles": [len(graph.undirected_edges) for graph in graphs],
+        "h": posterior["h"].mean("draw").to_numpy() if "h" in posterior else 0.0,
+        "rising": pd.array(rising, dtype="Float64"),
+        "log_score": pd.array([scores.get(graph) for graph in graphs], dtype="Float64"),
+        "class": pd.array([classes.get(graph) for graph in graphs], dtype="Int64"),
+    }
+    frame = pd.DataFrame(table, posterior.indexes["chain"])
+    return ChainGraphs(probability, graphs, frame, disagreement(posterior))
+
+
+def _written(graph: Graph) -> str:
+    edges = [f"{cause} -> {effect}" for cause, effect in graph.directed_edges]
+    edges += [f"{first} <-> {second}" for first, second in graph.undirected_edges]
+    return ", ".join(edges) or "(no edges)"

@@ -1,0 +1,148 @@
+"""Which equation, slopes and intercept each variable has in each condition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from causalbayes.common.arguments import check_choice, listing
+from causalbayes.common.arrays import Bools, Ints
+from causalbayes.errors import ModelWarning
+from causalbayes.models.results import warn
+from causalbayes.study.design import Design
+from causalbayes.study.interventions import Activity, Aimed, Perfect, Shift, Soft, Unknown
+
+type Intercepts = Literal["per_condition", "shared"]
+
+_SHARED, _SET = -1, -2
+
+
+class Changes(NamedTuple):
+    """What the design does to the modelled variables, each by (condition, variable).
+
+    Attributes
+    ----------
+    perfect, soft
+        The variable has an equation of its own, without parents or with them.
+    moved
+        It has an intercept of its own.
+    altered, blocked
+        Its children have equations of their own, or no slope on it.
+    """
+
+    perfect: Bools
+    soft: Bools
+    moved: Bools
+    altered: Bools
+    blocked: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """The regressions of a model. Equation j < p is the usual one of variable j, which W reports.
+
+    Attributes
+    ----------
+    equation_of, intercept_of
+        By (condition, variable): its equation, and its intercept. An intercept serves one equation.
+    equation, cause, effect
+        By term, that is by slope: its equation (ascending), its column, and the variable that it
+        acts on. Columns from p on are covariates.
+    active
+        By (condition, term): whether the term applies.
+    equation_labels, term_labels
+        Such as "erk | u0126" and "pka -> erk | u0126".
+    """
+
+    equation_of: Ints
+    intercept_of: Ints
+    equation: Ints
+    cause: Ints
+    effect: Ints
+    active: Bools
+    equation_labels: list[str]
+    term_labels: list[str]
+
+    @property
+    def edge_terms(self) -> Ints:
+        """The terms whose cause is a variable."""
+        return np.flatnonzero(self.cause < self.equation_of.shape[1])
+
+
+def read_changes(
+    design: Design, nodes: Sequence[int], intercepts: Intercepts, *, open_as_soft: bool = True
+) -> Changes:
+    """Read the declared kinds. A bare target or `Unknown()` counts as `Soft`, with a warning."""
+    check_choice(intercepts, ("per_condition", "shared"), "intercepts")
+    unknown = [Unknown() in declared for declared in design.interventions.values()]
+    asserted = design.targets((Perfect, Shift, Soft))
+    undecided = design.targets(Aimed) | np.array(unknown)[:, None] & ~asserted
+    undecided = undecided[:, nodes] & open_as_soft
+    if undecided.any():
+        names = listing(np.array(design.conditions)[undecided.any(axis=1)].tolist())
+        warn(
+            f"The study does not say what {names} did, so each possible target gets its own "
+            "intercept, slopes and noise there, as under Soft. That assumes the least. To assert "
+            "more, or to silence this, declare Perfect, Shift, Soft or Activity.",
+            ModelWarning,
+        )
+    blocked = np.array(
+        [
+            [Activity(design.variables[node], blocked=True) in declared for node in nodes]
+            for declared in design.interventions.values()
+        ]
+    )
+    # A treatment aimed at a variable outside the model may still move those inside it.
+    outside = np.delete(design.targets(), nodes, axis=1).any(axis=1)
+    everywhere = intercepts == "per_condition" and not design.masked
+    return Changes(
+        perfect=design.targets(Perfect)[:, nodes],
+        soft=design.targets(Soft)[:, nodes] | undecided,
+        moved=design.targets(Shift)[:, nodes] | outside[:, None] | everywhere,
+        altered=design.targets(Activity)[:, nodes] & ~blocked,
+        blocked=blocked,
+    )
+
+
+def lay_out(design: Design, changes: Changes, parents: Bools, columns: Sequence[str]) -> Equations:
+    """List the equations, given the (cause, effect) pairs that may have a slope."""
+    count, p = changes.perfect.shape
+    own = changes.soft | changes.altered @ parents
+    condition = np.arange(count)[:, None]
+    # A mask says only that a value was set, so all the set values of a variable share one law.
+    owner = np.where(own | changes.perfect, condition, _SHARED)
+    owner[changes.perfect & design.masked] = _SET
+    # With no untouched condition, the usual equation is the first that keeps its parents.
+    usual = ((owner != _SHARED).astype(int) + changes.perfect).argmin(axis=0)
+    number = {(j, owner[usual[j], j]): j for j in range(p)}
+    equation_of = np.array(
+        [[number.setdefault((j, row[j]), len(number)) for j in range(p)] for row in owner]
+    )
+
+    covariates = np.ones((count, len(columns) - p), dtype=bool)
+    causes, actives, labels, terms = [], [], [], []
+    for (j, source), equation in number.items():
+        listens = parents[:, j] & ~changes.blocked & ~changes.perfect[:, [j]]
+        applies = np.hstack([listens, covariates]) & (equation_of[:, [j]] == equation)
+        causes.append(np.flatnonzero(applies.any(axis=0)))
+        actives.append(applies[:, causes[-1]])
+        where = "set" if source == _SET else design.conditions[source]
+        labels.append(columns[j] if equation < p else f"{columns[j]} | {where}")
+        terms += [f"{columns[cause]} -> {labels[-1]}" for cause in causes[-1].tolist()]
+
+    sizes = [len(cause) for cause in causes]
+    # Switching a slope off moves the child by an amount that depends on the parent's origin.
+    moved = changes.moved | (changes.blocked @ parents)
+    keys = (equation_of * (count + 1) + moved * (condition + 1)).ravel()
+    return Equations(
+        equation_of=equation_of,
+        intercept_of=pd.factorize(keys)[0].reshape(count, p),
+        equation=np.repeat(np.arange(len(sizes)), sizes),
+        cause=np.concatenate(causes),
+        effect=np.repeat([j for j, _ in number], sizes),
+        active=np.hstack(actives),
+        equation_labels=labels,
+        term_labels=terms,
+    )

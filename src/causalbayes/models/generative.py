@@ -1,0 +1,215 @@
+"""The structural equation model of a given graph, with one observed node for each variable."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from causalbayes.common.arguments import as_names, check_choice, check_type, locate
+from causalbayes.common.arrays import Bools
+from causalbayes.errors import InputError
+from causalbayes.graphs.edges import topological_order
+from causalbayes.graphs.graph import GraphLike, as_graph
+from causalbayes.models import parts
+from causalbayes.models.blueprint import Blueprint, build
+from causalbayes.models.equations import Intercepts, read_changes
+from causalbayes.models.names import node_names
+from causalbayes.models.ops import Tensor
+from causalbayes.models.parts import Data
+from causalbayes.models.shifts import require_contrast, shifted_levels, with_shifts
+from causalbayes.models.system import System, make_system
+from causalbayes.study.study import Study, Table, as_study
+
+type Noise = Literal["normal", "student"]
+
+
+def dag(
+    study: Study | Table,
+    graph: GraphLike,
+    *,
+    noise: Noise = "normal",
+    intercepts: Intercepts = "per_condition",
+    shifts: bool = False,
+) -> pm.Model:
+    """Build the generative model of a DAG, on which `pm.do` and posterior prediction work.
+
+    Each variable is an observed node under its column's name (see `node_names`), with one value
+    for each row. Nodes, do-values and "W" are in the units of the data, after any transform.
+
+    Parameters
+    ----------
+    graph
+        A DAG over some or all of the study's variables. Those it leaves out have no edges.
+    noise
+        "student" learns each variable's degrees of freedom, "tail_df", and resists outliers.
+    intercepts
+        "shared" asserts that conditions differ only where an intervention is declared.
+    shifts
+        True gives every variable its own noise in every condition, and in every treated one a
+        horseshoe-shrunk "condition_shift" from the controls' equation. These then show what each
+        treatment changed, so a bare target or `Unknown()` asserts nothing.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> cells = cb.datasets.sachs().data[["pka", "akt", "erk"]]
+    >>> cb.models.dag(cells, [("pka", "akt"), ("akt", "erk")]).observed_RVs
+    [pka, akt, erk]
+    """
+    study = as_study(study)
+    read = as_graph(graph, study.variables)
+    read.require_dag("A generative model")
+    return _generative(study, range(len(study.variables)), read.matrix, noise, intercepts, shifts)
+
+
+def pair(
+    study: Study | Table,
+    cause: str,
+    effect: str,
+    *,
+    conditions: Iterable[str] | str | None = None,
+    noise: Noise = "normal",
+    intercepts: Intercepts = "per_condition",
+) -> pm.Model:
+    """Build the generative model cause -> effect of two variables. It is `dag` on those two.
+
+    Parameters
+    ----------
+    conditions
+        The conditions whose rows to use; by default all. A treatment aimed at a third variable
+        gets its own intercepts, and shares the slope and the noise.
+    noise, intercepts
+        As for `dag`. A `Shift` tells the two directions apart only if intercepts are "shared".
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> study = cb.Study(cb.datasets.sachs().data, "condition", {"b2camp": cb.Perfect("pka")})
+    >>> cb.models.pair(study, "pka", "erk", conditions=["cd3_cd28", "b2camp"]).observed_RVs
+    [pka, erk]
+    """
+    study = as_study(study)
+    nodes = [locate(cause, study.variables, "cause"), locate(effect, study.variables, "effect")]
+    if nodes[0] == nodes[1]:
+        raise InputError(f"cause and effect are both {cause!r}. Name two different variables.")
+    if conditions is not None:
+        names = as_names(conditions, "conditions")
+        chosen = [locate(name, study.conditions, "conditions", "condition") for name in names]
+        rows = np.flatnonzero(np.isin(study.rows.codes, chosen))
+        if len(rows) < 2:
+            raise InputError("conditions selects fewer than two rows. Name more conditions.")
+        study = study.take(rows)
+    return _generative(study, nodes, np.eye(2, k=1, dtype=bool), noise, intercepts, False)
+
+
+def do(model: pm.Model, values: Mapping[str, Any]) -> pm.Model:
+    """Set variables of a `dag` or `pair` model from outside, and return the new model.
+
+    This is `pm.do` for any column name, with a number or one value for each row, in the units of
+    the data after any transform.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> model = cb.models.pair(cb.datasets.sachs().data[["pka", "erk"]], "pka", "erk")
+    >>> cb.models.do(model, {"pka": 7.0}).observed_RVs
+    [erk]
+    """
+    check_type(model, pm.model.core.BaseModel, "model")
+    check_type(values, Mapping, "values")
+    nodes = node_names(model.coords.get("effect", ()))
+    if not (nodes and set(nodes.values()) <= set(model.named_vars)):
+        raise InputError("model has no node for each variable. Build it with dag or pair.")
+    columns, rows, settings = list(nodes), len(model.coords["obs_id"]), {}
+    for column, value in values.items():
+        array = np.asarray(value, dtype=float)
+        if array.shape not in ((), (rows,)) or not np.isfinite(array).all():
+            raise InputError(f"values[{column!r}] must be one finite number, or {rows:,} of them.")
+        settings[nodes[columns[locate(column, columns, "values")]]] = np.full(rows, array)
+    return pm.do(model, settings)
+
+
+@dataclass(frozen=True)
+class _Generative:
+    """The posterior of a generative model, in the form that samples fastest."""
+
+    student: bool
+    shifts: bool
+
+    @property
+    def collapses(self) -> bool:
+        return not (self.student or self.shifts)
+
+    def __call__(self, data: Data) -> None:
+        if not self.collapses:
+            parts.structural_likelihood(data, *self.parameters(data))
+            return
+        sigma = parts.noise_scales(data)
+        slopes, levels = parts.collapsed_likelihood(data, data["slope_scale"], sigma)
+        pm.Deterministic("slope_standard", slopes, dims="term")
+        pm.Deterministic("level_standard", levels, dims="level_id")
+        parts.report(data, slopes, levels[data["intercept_of"]], sigma)
+
+    def parameters(self, data: Data) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+        """Add and report the slopes, levels, noise scales and tails as explicit variables."""
+        sigma = parts.noise_scales(data)
+        slopes = pm.Normal("slope_standard", 0.0, data["slope_scale"], dims="term")
+        free = parts.free_levels(data)
+        levels = shifted_levels(data, free, sigma) if self.shifts else free[data["intercept_of"]]
+        parts.report(data, slopes, levels, sigma)
+        tails = pm.Gamma("tail_df", 2.0, 0.1, dims="effect") if self.student else None
+        return slopes, levels, sigma, tails
+
+
+def _generative(
+    study: Study,
+    nodes: Sequence[int],
+    parents: Bools,
+    noise: Noise,
+    intercepts: Intercepts,
+    shifts: bool,
+) -> pm.Model:
+    study.require_measurements("A structural equation model")
+    check_choice(noise, ("normal", "student"), "noise")
+    check_type(shifts, bool, "shifts")
+    changes = read_changes(study.design, nodes, intercepts, open_as_soft=not shifts)
+    if shifts:
+        require_contrast(study, intercepts)
+        changes = changes._replace(moved=np.ones_like(changes.moved))
+    system = make_system(study, nodes, parents, changes)
+    if shifts:
+        system, arrays, coords = with_shifts(system)
+    else:
+        arrays, coords = system.arrays(), system.coords()
+
+    define = _Generative(noise == "student", shifts)
+    if define.collapses:
+        arrays |= parts.collapsed_arrays(system)
+    else:
+        arrays |= parts.structural_arrays(system, student=define.student)
+    blueprint = Blueprint(define, arrays, coords, target_accept=0.95 if shifts else 0.8)
+    return build(
+        system, blueprint, lambda data: _observe(system, parents, define.parameters(data)[3])
+    )
+
+
+def _observe(system: System, parents: Bools, tails: Tensor | None) -> None:
+    """Add each variable as an observed node that depends on its parents' nodes."""
+    model, terms, codes = pm.modelcontext(None), system.equations, system.study.rows.codes
+    names = list(node_names(system.variables).values())
+    columns: list[Tensor] = list(system.values.T)
+    for j in topological_order(parents):
+        mean = model["condition_intercept"][:, j][codes]
+        for term in np.flatnonzero(terms.effect == j):
+            # The do-operator as a mask: a term is silent in the rows where it does not apply.
+            applies = terms.active[codes, term].astype(float)
+            mean += model["term_slope"][term] * (pt.constant(applies) * columns[terms.cause[term]])
+        sigma = model["condition_sigma"][:, j][codes]
+        given = {"mu": mean, "sigma": sigma, "observed": columns[j], "dims": "obs_id"}
+        if tails is None:
+            columns[j] = pm.Normal(names[j], **given)
+        else:
+            columns[j] = pm.StudentT(names[j], nu=tails[j], **given)
