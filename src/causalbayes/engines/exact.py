@@ -8,16 +8,16 @@ import numpy as np
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import require_memory, thread_map
 from causalbayes.engines.dag_sums import MAX_WORKERS, DagSums
+from causalbayes.engines.maxima import Maxima
 from causalbayes.engines.order_sums import (
     NO_DAG,
-    SLICE,
     Weights,
     probabilities,
     sum_orders,
     sum_subsets,
 )
 from causalbayes.errors import KnowledgeError, TooLargeError
-from causalbayes.kernels.exact import best, draws, wide
+from causalbayes.kernels.exact import draws, wide
 from causalbayes.kernels.exact.subset_sums import Lists
 from causalbayes.kernels.exact.wide import Wide
 from causalbayes.scores.families import Families
@@ -27,6 +27,8 @@ MAX_VARIABLES = 26
 _THREADED_FROM = 15
 _DRAWS_IN_SLICE = 500
 _BYTES_PER_FAMILY = 64
+# Asking the system for its free memory takes longer than solving a tiny problem.
+_ALWAYS_FREE = 1e7
 _SMALLER = 'Use method="mcmc", or fewer variables.'
 
 
@@ -107,27 +109,8 @@ def draw_dags(
 
 def best_dag(families: Families, *, threads: int = 1) -> Ints:
     """Return the parent masks of a DAG with the largest product of weights."""
-    size, threads = _admit(families, True, threads)
-    masks, log_weights = families.masks, families.log_weights
-    top = np.empty(size << (size - 1))
-    thread_map(
-        lambda child: best.subset_maxima(masks[child], log_weights[child], size, child, top),
-        range(size),
-        threads,
-    )
-    count = 1 << size
-    totals, sink = np.zeros(count), np.empty(count, np.int64)
-    for start in range(1, count, SLICE):
-        best.best_sinks(top, size, totals, sink, start, min(start + SLICE, count))
-    if totals[-1] == -np.inf:
-        raise KnowledgeError(NO_DAG)
-    parents, left = np.empty(size, np.int64), count - 1
-    while left:
-        child = int(sink[left])
-        left ^= 1 << child
-        allowed = np.where(masks[child] & ~left, -np.inf, log_weights[child])
-        parents[child] = masks[child][allowed.argmax()]
-    return parents
+    _, threads = _admit(families, True, threads)
+    return Maxima(families, threads).best_dag
 
 
 def required_bytes(
@@ -150,7 +133,24 @@ def require_feasible(
             f"{variables:,}. {_SMALLER}"
         )
     needed = required_bytes(variables, families, count_orders=count_orders, threads=threads)
-    require_memory(needed, f"The exact posterior over {variables} variables", _SMALLER)
+    if needed > _ALWAYS_FREE:
+        require_memory(needed, f"The exact posterior over {variables} variables", _SMALLER)
+
+
+def is_feasible(
+    variables: int, families: float = 0, *, count_orders: bool, threads: int = 1
+) -> bool:
+    """Tell whether `require_feasible` accepts a problem."""
+    try:
+        require_feasible(variables, families, count_orders=count_orders, threads=threads)
+    except TooLargeError:
+        return False
+    return True
+
+
+def useful_threads(variables: int, threads: int) -> int:
+    """Return how many threads pay for their start."""
+    return threads if variables >= _THREADED_FROM else 1
 
 
 def estimated_seconds(
@@ -171,7 +171,7 @@ def estimated_seconds(
 def _admit(families: Families, count_orders: bool, threads: int) -> tuple[int, int]:
     """Check that a problem can be solved; return its size and the threads worth using."""
     size, lengths = len(families.masks), [len(masks) for masks in families.masks]
-    threads = threads if size >= _THREADED_FROM else 1
+    threads = useful_threads(size, threads)
     require_feasible(size, sum(lengths), count_orders=count_orders, threads=threads)
     if not all(lengths):
         raise KnowledgeError(NO_DAG)

@@ -1,24 +1,95 @@
 """Choosing the parent sets that the exact engine sums over."""
 
+import math
+
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import thread_map
-from causalbayes.engines.exact import Solution, require_feasible, solve
+from causalbayes.engines.exact import (
+    MAX_VARIABLES,
+    Solution,
+    estimated_seconds,
+    is_feasible,
+    require_feasible,
+    solve,
+)
+from causalbayes.engines.growth import grow
 from causalbayes.scores.families import Families
 from causalbayes.scores.local import LocalScore
 from causalbayes.scores.prior import StructurePrior
 
+# All sets are listed if scoring them should take less than this, or less than growing the lists.
+_SCORING_SECONDS = 0.5
+_MOST_FAMILIES = 5e7
+# `all_log_scores` is about this much faster a set than `log_scores`, if the score is cheap.
+_WALK_GAIN = 8
+_THREADED_SECONDS = 0.01
+_SLICE = 1 << 14
+
 
 def fit_exact(score: LocalScore, prior: StructurePrior, threads: int) -> tuple[Families, Solution]:
-    """List every parent set that the prior allows, and sum over all DAGs."""
+    """Sum over all DAGs: on all parent sets that the prior allows, or else on those that matter."""
     require_feasible(prior.size, count_orders=prior.count_orders, threads=threads)
-    every = np.arange(1 << prior.size)
+    count, seconds, is_complete = _plan(score, prior)
+    require_feasible(prior.size, count, count_orders=prior.count_orders, threads=threads)
+    if not is_complete:
+        return grow(score, prior, threads)
+    families = list_families(score, prior, threads if seconds > _THREADED_SECONDS else 1)
+    return families, solve(families, count_orders=prior.count_orders, threads=threads)
+
+
+def exact_seconds(score: LocalScore, prior: StructurePrior, threads: int) -> float:
+    """Return a rough time for `fit_exact`, without running it; infinite if it would be refused."""
+    if prior.size > MAX_VARIABLES:
+        return math.inf
+    count, seconds, _ = _plan(score, prior)
+    if not is_feasible(prior.size, count, count_orders=prior.count_orders, threads=threads):
+        return math.inf
+    solving = estimated_seconds(prior.size, count, count_orders=prior.count_orders, threads=threads)
+    return seconds / min(threads, prior.size) + solving
+
+
+def list_families(score: LocalScore | None, prior: StructurePrior, threads: int) -> Families:
+    """Weigh every parent set that the prior allows; with no score, by the prior alone."""
+    counts = prior.count_sets()
 
     def weigh(child: int) -> tuple[Ints, Floats]:
-        weights = prior.log_weights(child, every)
-        masks = np.flatnonzero(np.isfinite(weights))
-        return masks, weights[masks] + score.log_scores(child, masks)
+        required, bits = prior.choices(child)
+        candidates = np.flatnonzero(prior.permitted[:, child])
+        if score and score.is_cheap and 1 << len(candidates) <= _WALK_GAIN * counts[child]:
+            masks = _subsets(1 << candidates, len(candidates))
+            weights = prior.log_weights(child, masks) + score.all_log_scores(child, candidates)
+            kept = slice(None) if len(masks) == counts[child] else np.isfinite(weights)
+            return masks[kept], weights[kept]
+        masks = required | _subsets(bits, prior.max_parents - required.bit_count())
+        weights = prior.log_weights(child, masks)
+        if score:
+            for start in range(0, len(masks), _SLICE):
+                weights[start : start + _SLICE] += score.log_scores(child, masks[start:][:_SLICE])
+        return masks, weights
 
-    families = Families(*zip(*thread_map(weigh, range(prior.size), threads), strict=True))
-    return families, solve(families, count_orders=prior.count_orders, threads=threads)
+    return Families(*zip(*thread_map(weigh, range(prior.size), threads), strict=True))
+
+
+def _subsets(bits: Ints, largest: int) -> Ints:
+    """Return the unions of at most `largest` of some rising bits, in ascending order."""
+    masks = np.zeros(1, np.int64)
+    for taken, bit in enumerate(bits):
+        stems = masks if taken < largest else masks[np.bitwise_count(masks) < largest]
+        masks = np.concatenate((masks, stems | bit))
+    return masks
+
+
+def _plan(score: LocalScore, prior: StructurePrior) -> tuple[float, float, bool]:
+    """Return the number of sets to list, the time for it, and whether those are all.
+
+    Only the problem's shape decides, so that all machines give the same answer.
+    """
+    size, count = prior.size, sum(prior.count_sets())
+    seconds = count * score.seconds_per_family
+    grown = min(count, 12.0 * size**3)
+    growing = grown * score.seconds_per_family + 3e-7 * size * 2.0**size
+    if count <= _MOST_FAMILIES and seconds <= max(_SCORING_SECONDS, growing):
+        return count, seconds, True
+    return grown, growing, False

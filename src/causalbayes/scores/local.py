@@ -7,6 +7,7 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.kernels.scores.local import Model, local_score, score_sets
+from causalbayes.kernels.scores.mechanisms import Mechanisms
 from causalbayes.kernels.scores.regressions import Regressions, all_regression_scores
 from causalbayes.kernels.scores.sets import masks_to_sets
 
@@ -30,6 +31,14 @@ class LocalScore:
     def is_cheap(self) -> bool:
         """Whether a family takes well under a microsecond, and `all_log_scores` far less."""
         return isinstance(self.model, Regressions)
+
+    @property
+    def seconds_per_family(self) -> float:
+        """A rough cost of scoring one of many families, from the model's shape alone."""
+        if isinstance(self.model, Mechanisms):
+            columns = len(self.model.ridge) - self.size / 2
+            return 4e-6 + len(self.model.counts) * (1e-6 + 1e-9 * columns**3)
+        return 1e-7 if self.is_cheap else 2e-5
 
     def log_score(self, child: int, parents: Sequence[int] | Ints) -> float:
         """Score one family."""

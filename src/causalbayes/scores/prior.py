@@ -81,6 +81,20 @@ class StructurePrior:
         """The knowledge."""
         return Constraints(self.required, self.permitted, self.log_odds)
 
+    def choices(self, child: int) -> tuple[int, Ints]:
+        """Return the mask of a child's required parents, and the bit of each optional one."""
+        bits, required = 1 << np.arange(self.size), self.required[:, child]
+        return int(bits @ required), bits[self.permitted[:, child] & ~required]
+
+    def count_sets(self) -> list[int]:
+        """Return the number of parent sets that each variable may have."""
+        needed = self.required.sum(axis=0)
+        optional, room = self.permitted.sum(axis=0) - needed, self.max_parents - needed
+        return [
+            sum(math.comb(among, size) for size in range(most + 1))
+            for among, most in zip(optional.tolist(), room.tolist(), strict=True)
+        ]
+
     def log_weights(self, child: int, masks: Ints) -> Floats:
         """Weigh parent sets given as bit masks; -inf marks those that are ruled out."""
         weights = self.size_log_weights.take(np.bitwise_count(masks), mode="clip")
