@@ -9,7 +9,7 @@ from causalbayes.common.arrays import Bools, Floats
 from causalbayes.errors import DataError
 from causalbayes.kernels.scores.conjugate import Conjugate
 from causalbayes.scores.gaussian import WIDE, GaussianScore
-from causalbayes.scores.state_prior import outlier_penalty
+from causalbayes.study.residuals import change_p_values
 from causalbayes.study.statistics import Statistics
 from causalbayes.study.study import Study
 
@@ -77,9 +77,10 @@ class BGe:
             offsets = {self.offset_variance: 1.0}
         else:
             offsets = {0.0: 1.0} if design.is_plain else OFFSET_VARIANCES
-        penalty = np.zeros((len(design.conditions), size))
-        if self.robust and not design.masked and not design.is_control.all():
-            penalty = outlier_penalty(study)
+        p_values = np.zeros((2, len(design.conditions), size))
+        treated = not design.masked and not design.is_control.all()
+        if self.robust and treated and study.shape.heavy_tails:
+            p_values = change_p_values(study.rows, study.statistics, design.is_control)
         return GaussianScore(
             design,
             statistics,
@@ -89,7 +90,7 @@ class BGe:
             log_priors=np.log(list(offsets.values())),
             target_change=float(self.target_change),
             side_effects=float(self.side_effects),
-            outlier_penalty=penalty,
+            p_values=p_values,
         )
 
     def _conjugate(self, size: int) -> Conjugate:

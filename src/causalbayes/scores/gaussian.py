@@ -23,7 +23,7 @@ from causalbayes.kernels.scores.mechanisms import (
 from causalbayes.kernels.scores.regressions import Regressions, regression_score, size_terms
 from causalbayes.kernels.scores.states import split_states
 from causalbayes.scores.local import LocalScore
-from causalbayes.scores.state_prior import activities, log_state_prior
+from causalbayes.scores.state_prior import activities, change_chances, confirmed, log_state_prior
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Perfect
 from causalbayes.study.statistics import Statistics
@@ -36,7 +36,7 @@ _ARRAYS = {
     "precisions": ("regressor",),
     "offset_variances": ("component",),
     "log_priors": ("component",),
-    "outlier_penalty": ("condition", "variable"),
+    "p_values": ("view", "condition", "variable"),
 }
 _STATISTICS = {
     "counts": ("condition",),
@@ -61,6 +61,10 @@ class GaussianScore:
         The prior precisions of the intercept and of the covariates' slopes.
     offset_variances, log_priors
         The values of tau, one for each component, and their prior.
+    p_values
+        From `study.residuals.change_p_values` under heavy tails, and otherwise all 0.
+    strict
+        Whether each side effect on slope or noise needs a small p-value of its own.
     """
 
     design: Design
@@ -71,7 +75,8 @@ class GaussianScore:
     log_priors: Floats
     target_change: float
     side_effects: float
-    outlier_penalty: Floats
+    p_values: Floats
+    strict: bool = False
     _components: dict[int, LocalScore] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -106,10 +111,7 @@ class GaussianScore:
 
     def with_design(self, design: Design) -> GaussianScore:
         """Score the same statistics, on the same scale, under another description."""
-        other = replace(self, design=design)
-        if len(self.treated) and np.array_equal(other.treated, self.treated):
-            vars(other)["_treated_scatter"] = self._treated_scatter
-        return other
+        return self._sharing(replace(self, design=design))
 
     def pooled(self, design: Design, groups: Ints) -> GaussianScore:
         """Merge the conditions into those of `design`, with no offsets or side effects."""
@@ -118,12 +120,12 @@ class GaussianScore:
             design=design,
             statistics=self.statistics.merged(groups),
             side_effects=0.0,
-            outlier_penalty=np.zeros((len(design.conditions), self.size)),
+            p_values=np.zeros((2, len(design.conditions), self.size)),
         )
 
     def state_probabilities(self, index: int, child: int, parents: Ints) -> Floats:
         """Return the probability of each state in each condition, given the parents."""
-        weights, regions = self.state_regions(index, child, parents)
+        weights, regions = self._reporter.state_regions(index, child, parents)
         return np.tensordot(weights, regions, 1)
 
     def state_regions(self, index: int, child: int, parents: Ints) -> tuple[Floats, Floats]:
@@ -178,9 +180,19 @@ class GaussianScore:
 
     @cached_property
     def _log_prior(self) -> Floats:
-        return log_state_prior(
-            self.design, self.target_change, self.side_effects, self.outlier_penalty
-        )
+        change = change_chances(self.design, self.target_change, self.side_effects)
+        may_differ = confirmed(self.design, self.p_values, each_variable=self.strict)
+        return log_state_prior(self.design, change, may_differ)
+
+    @cached_property
+    def _reporter(self) -> GaussianScore:
+        """The score from which states are reported: outliers may not pass for side effects."""
+        return self._sharing(replace(self, strict=True)) if self.p_values.any() else self
+
+    def _sharing(self, other: GaussianScore) -> GaussianScore:
+        if len(self.treated) and np.array_equal(other.treated, self.treated):
+            vars(other)["_treated_scatter"] = self._treated_scatter
+        return other
 
     def _known_mechanisms(self, tau: float) -> Regressions:
         """Score a study with no doubt about states: controls only, or a mask."""
@@ -268,5 +280,6 @@ class GaussianScore:
             Conjugate(float(stored.attrs["a"]), float(stored.attrs["t"])),
             target_change=float(stored.attrs["target_change"]),
             side_effects=float(stored.attrs["side_effects"]),
+            strict=False,
             **{name: stored[name].to_numpy() for name in _ARRAYS},
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.kernels.scores.mechanisms import (
     BLOCKED,
     CHANGES_CHILDREN,
@@ -13,36 +13,52 @@ from causalbayes.kernels.scores.mechanisms import (
 )
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Activity, Aimed, Perfect, Shift, Soft, Unknown
-from causalbayes.study.residuals import confirmed_changes
-from causalbayes.study.study import Study
 
 ASSERTED_STATES = {Shift: SHIFTED, Soft: SOFT, Perfect: PERFECT}
 
-# Kurtosis has a long right tail, so Gaussian samples often pass three standard errors.
-_CHANCE_KURTOSIS = 4.0
+# The clipped test's level, for each declared target and for all other variables together.
+_LEVEL = 0.005
 
 
-def log_state_prior(
-    design: Design, target_change: float, side_effects: float, outlier_penalty: Floats
-) -> Floats:
-    """Return the log prior by (condition, variable, state). Controls are always unchanged."""
-    change = np.full(outlier_penalty.shape, 0.0 if design.masked else side_effects)
+def change_chances(design: Design, target_change: float, side_effects: float) -> Floats:
+    """Return the prior chance of any change, by (condition, variable). Controls never change."""
+    size = len(design.variables)
+    change = np.zeros((len(design.conditions), size))
     for row, declared in enumerate(design.interventions.values()):
-        if not declared:
-            change[row] = 0.0
-        elif Unknown() in declared:
-            change[row] = max(side_effects, 1 / max(len(design.variables), 2))
+        if declared and not design.masked:
+            unknown = Unknown() in declared
+            change[row] = max(side_effects, unknown / max(size, 2))
     change[design.targets(Aimed)] = target_change
+    return change
 
+
+def log_state_prior(design: Design, change: Floats, may_differ: Bools) -> Floats:
+    """Return the log prior by (condition, variable, state).
+
+    A change is a shift, soft or perfect with equal chances. Where `may_differ` is False, we
+    condition on its not being soft or perfect. An asserted kind is certain.
+    """
     prior = np.repeat(change[:, :, None] / 3, 4, axis=2)
     prior[:, :, UNCHANGED] = 1 - change
-    with np.errstate(divide="ignore"):
-        log_prior = np.log(prior)
-    log_prior[:, :, [SOFT, PERFECT]] -= outlier_penalty[:, :, None]
-    log_prior -= np.logaddexp.reduce(log_prior, axis=2, keepdims=True)
+    prior[~may_differ, SOFT:] = 0.0
     for kind, state in ASSERTED_STATES.items():
-        log_prior[design.targets(kind)] = np.where(np.arange(4) == state, 0.0, -np.inf)
-    return log_prior
+        prior[design.targets(kind)] = np.arange(4) == state
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(prior / prior.sum(axis=2, keepdims=True)))
+
+
+def confirmed(design: Design, p_values: Floats, *, each_variable: bool) -> Bools:
+    """Mark, by (condition, variable), where the clipped test allows a change of slope or noise.
+
+    Under heavy tails a Gaussian likelihood takes each outlier for a change of mechanism. Graphs are
+    therefore scored with such changes only in conditions where the test finds some. The test opens
+    a condition for all variables at once: opening single ones would reward the graphs that route
+    the outliers into them. With `each_variable`, side effects also need a test of their own.
+    """
+    targets = design.targets()
+    passed = p_values < np.where(targets, _LEVEL, _LEVEL / len(design.variables))
+    opened = passed.any(axis=(0, 2))[:, None]
+    return np.asarray(opened & (targets | passed[1] | (not each_variable)))
 
 
 def activities(design: Design) -> Ints:
@@ -54,17 +70,3 @@ def activities(design: Design) -> Ints:
                 node = design.variables.index(item.target)
                 marks[row, node] = BLOCKED if item.blocked else CHANGES_CHILDREN
     return marks
-
-
-def outlier_penalty(study: Study) -> Floats:
-    """Return the nats that a soft or perfect change must pay, by (condition, variable).
-
-    Under heavy tails a Gaussian likelihood takes each outlier for a change of mechanism. A change
-    that a clipped test does not confirm therefore pays about the log Bayes factor against Gaussian
-    tails, which is zero for data that fit the model. The penalty does not depend on the graph.
-    """
-    evidence = study.shape.kurtosis.max() / study.shape.kurtosis_error - _CHANCE_KURTOSIS
-    if evidence <= 0:
-        return np.zeros((len(study.conditions), len(study.variables)))
-    confirmed = confirmed_changes(study.rows, study.statistics, study.design.is_control)
-    return np.where(confirmed, 0.0, evidence**2 / 2)

@@ -7,12 +7,11 @@ model both are Gaussian within every condition, whatever the treatments did.
 
 import math
 from collections.abc import Iterator
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.study.rows import Rows
 from causalbayes.study.statistics import Statistics, condition_rows
 
@@ -23,16 +22,22 @@ _SKEWED, _HEAVY = 1.0, 2.0  # Half an exponential's skewness; the excess kurtosi
 _CHANCE = 4.0  # In standard errors.
 _FEWEST_ROWS = 4  # Kurtosis needs four.
 _FEWEST_CONTROLS = 30
-_FALSE_CONFIRMATIONS = 0.002  # For each variable in each condition.
+# In standard errors of kurtosis, which has a long right tail. Under 1% of Gaussian samples pass.
+_HEAVY_ONE, _HEAVY_ALL = 4.0, 3.5
 
 
 class Shape(NamedTuple):
-    """Each variable's skewness and excess kurtosis, with their standard errors under the model."""
+    """Each variable's skewness and excess kurtosis, with their standard errors under the model.
+
+    `heavy_tails` says whether the tails, of one variable or on average, are heavier than chance
+    allows.
+    """
 
     skewness: Floats
     kurtosis: Floats
     skewness_error: float
     kurtosis_error: float
+    heavy_tails: bool
 
     @property
     def misfit(self) -> Bools:
@@ -51,13 +56,15 @@ def residual_shape(rows: Rows, statistics: Statistics) -> Shape:
     size, counts = rows.values.shape[1], statistics.counts
     usable = counts >= _FEWEST_ROWS
     if not usable.any():
-        return Shape(np.zeros(size), np.zeros(size), math.inf, math.inf)
-    sums = np.zeros((3, len(counts), 2 * size))
-    for condition, views in _views(rows, statistics):
-        squares = views * views
-        sums[0, condition] += squares.sum(axis=1)
-        sums[1, condition] += np.einsum("ij,ij->i", squares, views)
-        sums[2, condition] += np.einsum("ij,ij->i", squares, squares)
+        return Shape(np.zeros(size), np.zeros(size), math.inf, math.inf, False)
+    sums, projection = np.zeros((3, len(counts), 2 * size)), _projection(statistics, size)
+    members = condition_rows(rows.codes)
+    for condition in np.flatnonzero(usable):
+        for views in _views(rows, members[condition], statistics.means[condition], projection):
+            squares = views * views
+            sums[0, condition] += squares.sum(axis=1)
+            sums[1, condition] += np.einsum("ij,ij->i", squares, views)
+            sums[2, condition] += np.einsum("ij,ij->i", squares, squares)
 
     n = counts[usable].astype(float)
     second, third, fourth = sums[:, usable] / n[:, None]
@@ -69,57 +76,78 @@ def residual_shape(rows: Rows, statistics: Statistics) -> Shape:
     skewness_variance = 6 * (n - 2) / ((n + 1) * (n + 3))
     kurtosis_variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     own, residual = skewness.reshape(2, size)
+    # The kurtoses of two Gaussian views are correlated as the fourth power of the views are.
+    correlation = projection @ _within(statistics) @ projection.T
+    overall = kurtosis.sum() / math.sqrt(max(np.square(correlation**2).sum(), 1.0))
+    error = math.sqrt(share**2 @ kurtosis_variance)
     return Shape(
         np.where(abs(own) > abs(residual), own, residual),
         kurtosis.reshape(2, size).max(axis=0),
         math.sqrt(share**2 @ skewness_variance),
-        math.sqrt(share**2 @ kurtosis_variance),
+        error,
+        bool(max(kurtosis.max() / (_HEAVY_ONE + math.log(size)), overall / _HEAVY_ALL) > error),
     )
 
 
-def confirmed_changes(rows: Rows, statistics: Statistics, is_control: Bools) -> Bools:
-    """Mark, by (condition, variable), the changes of slope or noise that outliers cannot explain.
+def change_p_values(rows: Rows, statistics: Statistics, is_control: Bools) -> Floats:
+    """Test for changes of slope or noise that outliers cannot explain.
 
-    When a variable's mechanism changes, the covariance of its residual with some variable, or with
-    itself, changes too; and that happens only to the variable and its parents. We compare these
-    covariances with the controls' after clipping, so that no row has much weight.
+    We compare the covariances of the views with the controls', after clipping the views so that no
+    row has much weight. When a mechanism changes, the residual's covariances change only for that
+    variable and its parents; the variable's own change for its descendants too.
+
+    Returns
+    -------
+    By (own or residual view, condition, variable), the p-value of the largest change among the
+    view's covariances, with Bonferroni's correction.
     """
     size, counts = rows.values.shape[1], statistics.counts
-    reference = is_control if counts[is_control].sum() >= _FEWEST_CONTROLS else counts > 0
-    sums, squares = np.zeros((len(statistics.scatter), size, size + 1)), np.zeros((size, size + 1))
-    slots = statistics.slots
-    for condition, views in _views(rows, statistics):
-        unbiased = math.sqrt(counts[condition] / (counts[condition] - 1))
-        own, residual = np.clip(views * unbiased, -_CLIP, _CLIP).reshape(2, size, -1)
-        sums[slots[condition]] += np.c_[residual @ own.T, (residual**2).sum(axis=1)]
-        squares += np.c_[residual**2 @ (own**2).T, (residual**4).sum(axis=1)]
+    projection, members = _projection(statistics, size), condition_rows(rows.codes)
 
-    n = np.where(counts >= _FEWEST_ROWS, counts, 0)
-    confirmed = np.zeros((len(counts), size), dtype=bool)
-    if not n[reference].any():
-        return confirmed
-    variance = squares / n.sum() - (sums.sum(axis=0) / n.sum()) ** 2
-    expected = sums[slots[reference & (n > 0)]].sum(axis=0) / n[reference].sum()
-    limit = NormalDist().inv_cdf(1 - _FALSE_CONFIRMATIONS / (2 * (size + 1)))
-    for condition in np.flatnonzero(n).tolist():
-        gap = sums[slots[condition]] / n[condition] - expected
-        noise = np.maximum(variance, 1e-12) * (1 / n[condition] + 1 / n[reference].sum())
-        confirmed[condition] = (gap**2 > limit**2 * noise).any(axis=1)
-    return confirmed
+    def moments(condition: int) -> Floats:
+        """Sum the products of each view with each variable and with itself, and their squares."""
+        sums = np.zeros((2, 2 * size, size + 1))
+        unbiased = projection * math.sqrt(counts[condition] / (counts[condition] - 1))
+        for views in _views(rows, members[condition], statistics.means[condition], unbiased):
+            np.clip(views, -_CLIP, _CLIP, out=views)
+            for total, power in zip(sums, (views, views * views), strict=True):
+                total[:, :size] += power @ power[:size].T
+                total[:, size] += np.einsum("ij,ij->i", power, power)
+        return sums
+
+    usable, largest = counts >= _FEWEST_ROWS, np.zeros((len(counts), 2 * size))
+    enough = counts[usable & is_control].sum() >= _FEWEST_CONTROLS
+    reference = usable & (is_control | (not enough))
+    base, m = sum(map(moments, np.flatnonzero(reference).tolist())), counts[reference].sum()
+    for condition in np.flatnonzero(usable & ~is_control).tolist():
+        own, n = moments(condition), counts[condition]
+        rest, k = (base, m) if enough else (base - own, m - n)
+        if k:
+            mean, square = (own + rest) / (n + k)
+            noise = np.maximum(square - mean**2, 1e-12) * (1 / n + 1 / k)
+            largest[condition] = (((own / n - rest / k)[0]) ** 2 / noise).max(axis=1)
+    tails = np.vectorize(math.erfc)(np.sqrt(largest / 2)).reshape(-1, 2, size)
+    return np.asarray(np.minimum((size + 1) * tails.transpose(1, 0, 2), 1.0))
 
 
-def _views(rows: Rows, statistics: Statistics) -> Iterator[tuple[int, Floats]]:
-    """Yield each condition's rows in blocks of shape (2 p, rows), scaled to unit variance."""
-    size, standard = rows.values.shape[1], rows.standardised[0].T
-    within = statistics.scatter.sum(axis=0)
+def _within(statistics: Statistics) -> Floats:
+    return np.asarray(statistics.scatter.sum(axis=0) / (statistics.counts - 1).sum())
+
+
+def _projection(statistics: Statistics, size: int) -> Floats:
+    """Return the matrix that turns a centred row into its 2 p views, each of unit variance."""
+    within = _within(statistics)
     ridged = within + np.diag(_RIDGE * within.diagonal() + 1e-20)
     adjusting = np.linalg.solve(ridged[size:, size:], within[size:, :size])
     projection = np.vstack([np.c_[np.eye(size), -adjusting.T], np.linalg.inv(ridged)[:size]])
-    variance = ((projection @ within) * projection).sum(axis=1) / (statistics.counts - 1).sum()
-    projection *= np.where(variance > 1e-20, np.maximum(variance, 1e-20) ** -0.5, 0.0)[:, None]
-    for condition, members in enumerate(condition_rows(rows.codes)):
-        if len(members) >= _FEWEST_ROWS:
-            for start in range(0, len(members), _BLOCK):
-                block = standard.take(members[start : start + _BLOCK], axis=1)
-                block -= statistics.means[condition, :, None]
-                yield condition, projection @ block
+    variance = ((projection @ within) * projection).sum(axis=1, keepdims=True)
+    return projection * np.where(variance > 1e-20, np.maximum(variance, 1e-20) ** -0.5, 0.0)
+
+
+def _views(rows: Rows, members: Ints, mean: Floats, projection: Floats) -> Iterator[Floats]:
+    """Yield one condition's views in blocks of shape (2 p, rows)."""
+    standard = rows.standardised[0].T
+    for start in range(0, len(members), _BLOCK):
+        block = standard.take(members[start : start + _BLOCK], axis=1)
+        block -= mean[:, None]
+        yield projection @ block
