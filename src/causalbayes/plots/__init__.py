@@ -1,5 +1,7 @@
 """Figures. Each function takes and returns Matplotlib axes, and changes no global style."""
 
-from causalbayes.plots.network import graph, graphs
+from causalbayes.plots.heatmaps import edge_matrix, mechanism_change, treatments
+from causalbayes.plots.measurements import scatter
+from causalbayes.plots.network import chains, graph, graphs
 
-__all__ = ["graph", "graphs"]
+__all__ = ["chains", "edge_matrix", "graph", "graphs", "mechanism_change", "scatter", "treatments"]

@@ -65,7 +65,7 @@ def draw(ax: Axes, layout: Layout, edges: Edges, shown: Bools, reference: Bools 
     return graded | {mark for marks in arrows.values() for mark in marks}
 
 
-def legend_entries(drawn: set[str]) -> dict[str, Artist]:
+def legend_entries(drawn: set[str]) -> style.Entries:
     """Explain the colours, heads and widths that were drawn."""
     entries: dict[str, Artist] = {}
     for kind, (colour, label) in _KINDS.items():
@@ -81,7 +81,7 @@ def legend_entries(drawn: set[str]) -> dict[str, Artist]:
         entries[f"probability {weight:g}"] = Line2D(
             [], [], color=neutral, linewidth=_width(weight), alpha=_opacity(weight)
         )
-    return entries
+    return list(entries.items())
 
 
 def _arrows(

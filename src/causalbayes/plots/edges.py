@@ -22,12 +22,15 @@ class _HasGraph(Protocol):
     def graph(self) -> Graph: ...
 
 
-class _HasProbability(Protocol):
+class HasProbability(Protocol):
+    """A result that holds probabilities of edges."""
+
     @property
-    def edge_probability(self) -> xr.DataArray: ...
+    def edge_probability(self) -> xr.DataArray:
+        """By (cause, effect), and perhaps by chain."""
 
 
-type Drawable = GraphLike | _HasGraph | _HasProbability
+type Drawable = GraphLike | _HasGraph | HasProbability
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,22 @@ def read_edges(source: Any) -> Edges:
     graph = as_graph(source)
     both = graph.matrix & graph.matrix.T
     return Edges(graph.variables, graph.matrix.astype(float), both, np.zeros_like(both))
+
+
+def by_chain(fit: xr.DataTree | HasProbability) -> xr.DataArray:
+    """Return the probability of each edge in each chain."""
+    if isinstance(fit, xr.DataTree):
+        if "posterior" in fit.children and "edge" in fit["posterior"]:
+            return fit["posterior"].to_dataset()["edge"].mean("draw")
+        from causalbayes.models import edge_probability  # It loads PyMC.
+
+        return edge_probability(fit, by_chain=True)
+    if "chain" not in getattr(getattr(fit, "edge_probability", None), "dims", ()):
+        raise TypeError(
+            f"fit must hold chains, and a {type(fit).__name__} does not. Give the result of "
+            "models.fit, or post.to_datatree() for a posterior."
+        )
+    return fit.edge_probability
 
 
 def read_reference(reference: GraphLike, known: Sequence[str], shown: Sequence[str]) -> Bools:

@@ -13,7 +13,15 @@ from causalbayes.errors import InputError
 from causalbayes.graphs.graph import GraphLike
 from causalbayes.plots import style
 from causalbayes.plots.drawing import draw, legend_entries
-from causalbayes.plots.edges import Drawable, Edges, choose, read_edges, read_reference
+from causalbayes.plots.edges import (
+    Drawable,
+    Edges,
+    HasProbability,
+    by_chain,
+    choose,
+    read_edges,
+    read_reference,
+)
 from causalbayes.plots.layout import Layout, LayoutChoice, lay_out
 
 _MOST_NODES, _MOST_EDGES = 300, 3000
@@ -115,6 +123,46 @@ def graphs(
     return grid
 
 
+def chains(
+    fit: xr.DataTree | HasProbability,
+    *,
+    reference: GraphLike | None = None,
+    layout: LayoutChoice = "circular",
+    threshold: float = 0.1,
+    variables: Iterable[str] | None = None,
+    columns: int | None = None,
+    legend: bool = True,
+    axes: Iterable[Axes] | None = None,
+) -> style.AxesArray:
+    """Draw one panel for each chain, to show whether the chains found the same graph.
+
+    Parameters
+    ----------
+    fit
+        The result of `models.fit` or `models.chain_graphs`, or draws of graphs from
+        `GraphPosterior.to_datatree`.
+    reference, layout, threshold, variables, columns, legend, axes
+        As in `graphs`.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> post = cb.discover(cb.datasets.simulate(4, random_seed=1).study())
+    >>> [ax.get_title() for ax in cb.plots.chains(post.to_datatree(random_seed=1))]
+    ['chain 0']
+    """
+    return graphs(
+        by_chain(fit),
+        reference=reference,
+        layout=layout,
+        threshold=threshold,
+        variables=variables,
+        columns=columns,
+        legend=legend,
+        axes=axes,
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class _Scene:
     """Panels on the same variables, with the edges that each shows."""
@@ -135,14 +183,13 @@ class _Scene:
 
     def draw(self, axes: list[Axes], titles: list[str | None], legend: bool) -> None:
         # In roomy axes the nodes move apart, since the names would otherwise grow huge.
-        room = np.min([np.divide(ax.bbox.size, ax.figure.dpi) for ax in axes], axis=0)
+        room = np.min([style.inches(ax) for ax in axes], axis=0)
+        room[1] -= _LEGEND * (legend and self.needs_legend and len(axes) == 1)
         layout = self.layout.spread(max((room / self.size).min(), 1.0))
         drawn: set[str] = set()
         for ax, title, (edges, shown) in zip(axes, titles, self.panels, strict=True):
             drawn |= draw(ax, layout, edges, shown, self.reference)
-            if title:
-                text = style.wrapped(title, max(int(14 * room[0]), 12))
-                ax.set_title(text, fontsize=style.FONT_SIZE + 1, **style.LITERAL)
+            style.heading(ax, title)
         if legend and (entries := legend_entries(drawn)):
             style.legend_below(axes, entries)
 

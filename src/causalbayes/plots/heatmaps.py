@@ -1,0 +1,181 @@
+"""Matrices of probabilities: of edges, and of what each treatment did."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch, Rectangle
+
+from causalbayes.common.arguments import check_type
+from causalbayes.common.arrays import Bools
+from causalbayes.errors import InputError
+from causalbayes.graphs.graph import GraphLike
+from causalbayes.plots import style
+from causalbayes.plots.edges import Drawable, choose, read_edges, read_reference
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.interventions import Targeted
+
+_MOST_LINES = 300  # Rows or columns.
+_MOST_ANNOTATED = 16  # Columns.
+_WIDE_CELL, _CELL, _SMALL_CELL = 0.42, 0.28, 0.17  # Inches.
+_LEAST_WRITTEN = 0.05
+_OUTLINE: dict[str, Any] = {"fill": False, "edgecolor": style.ORANGE, "linewidth": 1.6}
+_STATES = ["no_effect", "shift", "soft", "perfect"]
+
+
+def edge_matrix(
+    source: Drawable,
+    *,
+    reference: GraphLike | None = None,
+    variables: Iterable[str] | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade the probability of each arrow, with causes in rows and effects in columns.
+
+    Parameters
+    ----------
+    source
+        As in `graph`. An undirected edge counts half each way.
+    reference
+        Its arrows are outlined.
+    variables
+        The variables to show, in order. The default is all.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> ax = cb.plots.edge_matrix(cb.Graph.from_edges([("a", "b")], undirected=[("b", "c")]))
+    >>> ax.get_ylabel(), ax.get_xlabel()
+    ('cause', 'effect')
+    """
+    read = read_edges(source)
+    edges = read.on(choose(variables, read.variables))
+    weight = np.where(edges.undirected, 0.5, edges.weight)
+    np.fill_diagonal(weight, np.nan)
+    names = pd.Index(edges.variables)
+    table = pd.DataFrame(weight, names.rename("cause"), names.rename("effect"))
+    marks = None if reference is None else read_reference(reference, read.variables, list(names))
+    return _heat_map(ax, table, "probability", marks, "in the reference", title)
+
+
+def mechanism_change(
+    post: GraphPosterior,
+    *,
+    conditions: Iterable[str] | None = None,
+    variables: Iterable[str] | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade the probability that each treatment changed each variable's equation.
+
+    Declared targets are outlined, so a dark cell with no outline is a side effect, and a pale one
+    with an outline is a treatment that missed.
+
+    Parameters
+    ----------
+    conditions, variables
+        The rows and columns to show, in order. The default is every treatment and variable.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> sim = cb.datasets.simulate(4, interventions={"drug": cb.Shift("x2")}, random_seed=1)
+    >>> ax = cb.plots.mechanism_change(cb.discover(sim.study()))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['drug']
+    """
+    rows, columns = _treated(post, conditions), list(choose(variables, post.variables))
+    table = post.mechanism_change.to_pandas()
+    aimed = pd.DataFrame(post.design.targets(Targeted), table.index, table.columns)
+    marks = aimed.loc[rows, columns].to_numpy()
+    label = "probability of a change"
+    return _heat_map(ax, table.loc[rows, columns], label, marks, "declared target", title)
+
+
+def treatments(
+    post: GraphPosterior,
+    *,
+    conditions: Iterable[str] | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade what each treatment did to its target: the table of `GraphPosterior.treatments`.
+
+    Parameters
+    ----------
+    conditions
+        The treatments to show, in order. The default is all.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> sim = cb.datasets.simulate(4, interventions={"drug": cb.Shift("x2")}, random_seed=1)
+    >>> ax = cb.plots.treatments(cb.discover(sim.study()))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['drug: x2']
+    """
+    chosen = _treated(post, conditions)
+    rows = post.treatments().set_index("condition").loc[chosen]
+    labels = pd.Index(rows.index + ": " + rows["target"], name="treatment: target")
+    states = pd.Index([state.replace("_", " ") for state in _STATES], name="effect on the target")
+    table = pd.DataFrame(rows[_STATES].to_numpy(), labels, states)
+    return _heat_map(ax, table, "probability", None, "", title, cell_width=0.72)
+
+
+def _treated(post: GraphPosterior, conditions: Iterable[str] | None) -> list[str]:
+    check_type(post, GraphPosterior, "post")
+    treated = [name for name, declared in post.design.interventions.items() if declared]
+    if not treated:
+        raise InputError(
+            "This fit has no treatments to draw. Give the Study a condition and interventions."
+        )
+    return list(choose(conditions, treated, "condition"))
+
+
+def _heat_map(
+    ax: Axes | None,
+    table: pd.DataFrame,
+    quantity: str,
+    marks: Bools | None,
+    marked: str,
+    title: str | None,
+    cell_width: float | None = None,
+) -> Axes:
+    """Shade a table of probabilities, and outline the cells in `marks`."""
+    height, width = table.shape
+    style.require_legible(
+        max(table.shape), _MOST_LINES, "rows or columns", "Choose some variables or conditions."
+    )
+    annotated = width <= _MOST_ANNOTATED
+    cell = (cell_width or _WIDE_CELL, _CELL) if annotated else (_SMALL_CELL, _SMALL_CELL)
+    (rows, left), (columns, widest) = map(style.tick_labels, table.axes)
+    upright = widest > 0.95 * cell[0]
+    ax = style.one_axes(
+        ax,
+        max(width * cell[0], 1.6) + left + 1.35,
+        max(height * cell[1], 1.5) + (widest if upright else 0.15) + 0.8 + 0.25 * bool(title),
+    )
+    values = table.to_numpy()
+    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    ax.set_facecolor(style.PALE)  # It shows where there is no value.
+    ax.grid(visible=False)
+    rules: dict[str, Any] = {"color": style.PALE, "linewidth": 0.4, "zorder": 0.5}
+    ax.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, **rules)
+    ax.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, **rules)
+    ax.set_xticks(range(width), columns, rotation=90 * upright, **style.TICKS)
+    ax.set_yticks(range(height), rows, **style.TICKS)
+    ax.tick_params(length=0)
+    ax.set(xlabel=table.columns.name, ylabel=table.index.name)
+    for row, column in np.argwhere((values >= _LEAST_WRITTEN) & annotated):
+        value = values[row, column]
+        colour = "white" if value > 0.6 else style.INK
+        ax.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=8)
+    outlined = [] if marks is None else np.argwhere(marks).tolist()
+    for row, column in outlined:
+        ax.add_artist(Rectangle((column - 0.45, row - 0.45), 0.9, 0.9, **_OUTLINE))
+    style.heading(ax, title, [(marked, Patch(**_OUTLINE))] if outlined else ())
+    ax.figure.colorbar(image, ax=ax, label=quantity, aspect=max(5.5 * height * cell[1], 10))
+    return ax
