@@ -3,6 +3,9 @@ from . import errors as errors
 from . import metrics as metrics
 from . import models as models
 from . import plots as plots
+from .analysis.effects import causal_effect as causal_effect
+from .analysis.prediction import predict as predict
+from .analysis.summary import summarize as summarize
 from .graphs.enumeration import all_dags as all_dags
 from .graphs.graph import Graph as Graph
 from .graphs.knowledge import Knowledge as Knowledge

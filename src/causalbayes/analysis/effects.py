@@ -1,0 +1,111 @@
+"""Causal effects, averaged over graphs, mechanism states and coefficients."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+
+from causalbayes.analysis.linear import (
+    Names,
+    arrows,
+    draw_models,
+    linear_score,
+    propagate,
+    reached,
+    scale_label,
+    scale_name,
+    select,
+)
+from causalbayes.common.arguments import check_choice, check_count
+from causalbayes.common.arrays import Seed
+from causalbayes.common.resources import require_memory
+from causalbayes.errors import InputError
+from causalbayes.posterior.posterior import GraphPosterior
+
+_BLOCK_CELLS = 2_000_000  # Propagated at once.
+
+
+def causal_effect(
+    posterior: GraphPosterior,
+    cause: Names = None,
+    effect: Names = None,
+    *,
+    kind: Literal["total", "direct"] = "total",
+    draws: int = 4000,
+    random_seed: Seed = None,
+) -> xr.DataArray:
+    """Draw how far `effect` moves when `cause` is raised by one unit from outside.
+
+    Each draw takes a DAG, then which conditions share the controls' mechanisms, then those
+    mechanisms' slopes. A DAG with no path from cause to effect gives exactly zero, so an open
+    direction shows as a mixture. `summarize` tabulates the draws.
+
+    Parameters
+    ----------
+    posterior
+        A fit to measurements, by any engine; a loaded one will do.
+    cause, effect
+        One name, a list of names, or None for all variables.
+    kind
+        "total" sums over all paths. "direct" holds every other variable fixed.
+
+    Returns
+    -------
+    xarray.DataArray
+        By (draw, cause, effect), without the dimensions that were given as one name. The coordinate
+        `probability_zero` is the mass at zero. The attribute `scale` is "data", or else the study's
+        transform, on whose scale the effects then are.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> sim = cb.datasets.simulate(cb.Graph.from_edges([("x", "y")]), random_seed=1)
+    >>> draws = cb.causal_effect(cb.discover(sim.study()), "x", "y", random_seed=1)
+    >>> round(float(draws.probability_zero), 1)  # Observation cannot tell x -> y from y -> x.
+    0.5
+    """
+    score = linear_score(posterior, "causal_effect")
+    check_choice(kind, ("total", "direct"), "kind")
+    count, size = check_count(draws, "draws"), score.size
+    causes, effects = select(posterior, cause, "cause"), select(posterior, effect, "effect")
+    single = [dim for dim, names in [("cause", cause), ("effect", effect)] if _is_one(names)]
+    if len(single) == 2 and causes[0] == effects[0]:
+        raise InputError(f"cause and effect are both {cause!r}. Name two different variables.")
+    require_memory(
+        count * (9 * len(causes) * len(effects) + 200 * size),
+        f"Making {count:,} draws of {len(causes) * len(effects):,} effects",
+        "Name the causes or the effects that you need, or lower draws.",
+    )
+
+    rng, families = np.random.default_rng(random_seed), posterior.graphs.families
+    dags = posterior.graphs.draw(count, rng)
+    links = arrows(families, dags)
+    on_path = reached(links, dags.shape, causes) & reached(links.T, dags.shape, effects)
+    slopes = draw_models(score, families, dags, on_path, rng).slopes
+
+    values = np.empty((count, len(causes), len(effects)))
+    step = max(_BLOCK_CELLS // (size * len(causes)), 1)
+    for start in range(0, count, step):
+        cells = slice(start * size, min(start + step, count) * size)
+        block = slopes[cells, cells]
+        nudges = np.tile(np.eye(size)[:, causes], (block.shape[0] // size, 1))
+        moves = propagate(block, nudges) if kind == "total" else block @ nudges
+        values[start : start + step] = moves.reshape(-1, size, len(causes))[:, effects].mT
+
+    names, scale = np.array(posterior.variables), scale_name(posterior)
+    return xr.DataArray(
+        values,
+        dims=("draw", "cause", "effect"),
+        coords={
+            "cause": names[causes],
+            "effect": names[effects],
+            "probability_zero": (("cause", "effect"), (values == 0).mean(axis=0)),
+        },
+        name="causal_effect",
+        attrs={"kind": kind, "scale": scale, "long_name": f"{kind} effect ({scale_label(scale)})"},
+    ).squeeze(single)
+
+
+def _is_one(names: Names) -> bool:
+    return isinstance(names, str) or not (names is None or isinstance(names, Iterable))

@@ -1,0 +1,51 @@
+"""Tables of effects and predictions."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from causalbayes.common.arguments import check_number, check_type
+from causalbayes.errors import InputError
+
+
+def summarize(draws: xr.DataArray, *, interval: float = 0.9) -> pd.DataFrame:
+    """Tabulate the result of `causal_effect` or `predict`, one row for each effect or variable.
+
+    `lower` and `upper` bound the equal-tailed interval. Effects are listed from the least likely to
+    be zero, with `mean_if_nonzero`: the mean over the graphs that have a path, or 0 if none has.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> pair = cb.Graph.from_edges([("x", "y")])
+    >>> sim = cb.datasets.simulate(pair, interventions=2, random_seed=1)
+    >>> table = cb.summarize(cb.causal_effect(cb.discover(sim.study()), random_seed=1))
+    >>> table[["cause", "effect", "probability_zero"]]
+      cause effect  probability_zero
+    0     x      y               0.0
+    1     y      x               1.0
+    """
+    check_type(draws, xr.DataArray, "draws")
+    tail = (1 - check_number(interval, "interval", 0, 1)) / 2
+    if "draw" not in draws.dims:
+        raise InputError("draws has no 'draw' dimension. Pass what causal_effect or predict gave.")
+    labels = [name for name in ("cause", "effect", "variable") if name in draws.coords]
+    if not labels:
+        raise InputError("draws has lost its labels. Pass what causal_effect or predict gave.")
+    draws = draws.expand_dims([name for name in labels if name not in draws.dims])
+    draws = draws.transpose("draw", *labels)
+    table = draws.isel(draw=0, drop=True).to_dataframe("mean").reset_index()
+    values = draws.to_numpy().reshape(len(draws), -1)
+    reach = np.maximum(abs(values).max(axis=0), np.finfo(float).tiny)  # Keeps squares finite.
+    table["mean"], table["sd"] = values.mean(axis=0), (values / reach).std(axis=0) * reach
+    table["lower"], table["upper"] = np.quantile(values, [tail, 1 - tail], axis=0)
+    first = [*labels, "mean", "sd", "lower", "upper"]
+    table = table[[*first, *(column for column in table if column not in first)]]
+    if labels == ["cause", "effect"]:
+        nonzero = np.count_nonzero(values, axis=0)
+        table["probability_zero"] = 1 - nonzero / len(values)
+        table["mean_if_nonzero"] = values.sum(axis=0) / np.maximum(nonzero, 1)
+        table = table[table["cause"] != table["effect"]]
+        table = table.sort_values("probability_zero", kind="stable", ignore_index=True)
+    table.attrs = dict(draws.attrs)
+    return table
