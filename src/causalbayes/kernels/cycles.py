@@ -48,7 +48,7 @@ def acyclicity(slopes: Floats, cause: Ints, effect: Ints, size: Ints) -> tuple[F
         trace += walks[j, j]
     for t in range(len(slopes)):
         if cause[t] < p:
-            gradient[t] = 2 * slopes[t] * walks[effect[t], cause[t]]
+            gradient[t] = 2 * slopes[t] * (walks[effect[t], cause[t]] + (cause[t] == effect[t]))
     return np.array(trace), gradient
 
 

@@ -1,7 +1,7 @@
 """Structural equation models in PyMC: builders, a sampler, and summaries of the draws."""
 
 from causalbayes.models.comparison import Comparison, compare, compare_pair
-from causalbayes.models.continuous import notears
+from causalbayes.models.continuous import acyclicity, notears
 from causalbayes.models.convergence import Diagnostics, diagnostics
 from causalbayes.models.edges import ChainGraphs, chain_graphs, edge_probability
 from causalbayes.models.fitting import fit
@@ -16,6 +16,7 @@ __all__ = [
     "ChainGraphs",
     "Comparison",
     "Diagnostics",
+    "acyclicity",
     "chain_graphs",
     "changes",
     "compare",

@@ -5,26 +5,24 @@ That compiled form is private, and stands in only for a model that is still exac
 it was built. Anything that a user has extended or changed is compiled from the model itself.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 
 from causalbayes.common.arrays import Floats
 from causalbayes.models.parts import Data
 from causalbayes.models.system import Arrays, System
 
+# Adds variables to the open model, reading every constant from its argument. It is the key of a
+# compilation, so it must be hashable, and equal definitions must add the same variables.
+type Definition = Callable[[Data], None]
+
 _ATTRIBUTE = "_causalbayes_origin"
-
-
-class Definition(Hashable, Protocol):
-    """Adds variables to the open model. Equal definitions add the same ones."""
-
-    def __call__(self, data: Data) -> None:
-        """Add the variables, reading every constant from `data`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +48,9 @@ class Blueprint:
 class _Origin:
     blueprint: Blueprint
     structure: Sequence[object]
-    values: Sequence[Any]
 
 
-def build(
-    system: System, blueprint: Blueprint, define: Callable[[Data], None] | None = None
-) -> pm.Model:
+def build(system: System, blueprint: Blueprint, define: Definition | None = None) -> pm.Model:
     """Make the user's model. `define` may give another form of it, with the same posterior."""
     with pm.Model(coords=blueprint.coords, model=None) as model:
         _record(model, system)
@@ -63,18 +58,17 @@ def build(
         (define or blueprint.define)(constants)
     for name, value in blueprint.start.items():
         model.set_initval(model[name], value)
-    values = [np.array(_value(variable)) for variable in model.data_vars]
-    setattr(model, _ATTRIBUTE, _Origin(blueprint, _structure(model), values))
+    setattr(model, _ATTRIBUTE, _Origin(blueprint, _structure(model)))
     return model
 
 
 def blueprint_of(model: pm.Model) -> Blueprint | None:
-    """Return the blueprint from which a model was built, unless it has changed in any way."""
+    """Return a model's blueprint with its current `pm.Data`, unless anything else has changed."""
     origin: _Origin | None = getattr(model, _ATTRIBUTE, None)
     if origin is None or [*map(id, origin.structure)] != [*map(id, _structure(model))]:
         return None
-    same = all(map(np.array_equal, origin.values, map(_value, model.data_vars)))
-    return origin.blueprint if same else None
+    current = {v.name: v.get_value() for v in model.data_vars if isinstance(v, SharedVariable)}
+    return replace(origin.blueprint, arrays=origin.blueprint.arrays | current)
 
 
 def plain(array: Any) -> Any:
@@ -112,7 +106,3 @@ def _structure(model: pm.Model) -> list[object]:
     )
     groups = (*lists, model.data_vars, *(mapping.values() for mapping in mappings))
     return [item for group in groups for item in (*group, None)]
-
-
-def _value(variable: Any) -> Any:
-    return variable.get_value(borrow=True) if hasattr(variable, "get_value") else variable.data

@@ -102,7 +102,7 @@ def compare(fits: Mapping[str, xr.DataTree]) -> Comparison:
     for loo in map(results.__getitem__, ranked):
         gaps = (results[ranked[0]].elpd_i - loo.elpd_i).to_numpy()
         high = int((loo.pareto_k > loo.good_k).sum())
-        table.append((loo.elpd, loo.p, gaps.sum(), math.sqrt(len(gaps) * gaps.var()), high))
+        table.append((loo.elpd, loo.p, gaps.sum(), math.sqrt(len(gaps) * gaps.var(ddof=1)), high))
     columns = ["elpd", "p", "elpd_diff", "dse", "high_k"]
     return Comparison(
         pd.DataFrame(table, pd.Index(ranked, name="model"), columns), results, {**fits}

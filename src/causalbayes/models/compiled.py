@@ -27,6 +27,7 @@ from causalbayes.models.blueprint import Blueprint, Definition, plain
 from causalbayes.models.ops import Tensor
 
 _POSITION = "position"
+_JITTER_OF_A_START = 0.03
 _VECTOR = types.CPointer(types.float64)
 # What nutpie expects a log density to return: a positive code marks a divergence.
 _FINE, _FAILED, _NOT_FINITE = 0, 1, 3
@@ -61,6 +62,7 @@ class Target:
         self._arrays = {name: plain(array) for name, array in sorted(blueprint.arrays.items())}
         fields = tuple(_Field(name, a.dtype.name, a.ndim) for name, a in self._arrays.items())
         self._program = _compile(blueprint.define, fields, tuple(blueprint.coords))
+        self._jitter = _JITTER_OF_A_START if blueprint.start else 1.0
         self._middles = []
         for name, dims, is_logged in self._program.parameters:
             middle = np.zeros([len(blueprint.coords[dim]) for dim in dims])
@@ -74,7 +76,7 @@ class Target:
         size = len(middle)
 
         def start(seed: int) -> Floats:
-            return middle + np.random.default_rng(seed).uniform(-1, 1, size)
+            return middle + self._jitter * np.random.default_rng(seed).uniform(-1, 1, size)
 
         return CompiledPyMCModel(
             dims={},

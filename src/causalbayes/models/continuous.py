@@ -1,25 +1,28 @@
 """Bayesian NOTEARS: every edge gets a slope, and a smooth penalty discourages cycles."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import Variable
 
 from causalbayes.common.arguments import check_number, check_type
 from causalbayes.common.arrays import Bools, Floats
+from causalbayes.errors import InputError
 from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.models import ops, parts
 from causalbayes.models.blueprint import Blueprint, build
 from causalbayes.models.equations import Intercepts, read_changes
 from causalbayes.models.fixed_order import precedence
+from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
-from causalbayes.models.system import Arrays, System, make_system
-from causalbayes.study.study import Study, Table, as_study
+from causalbayes.models.system import Arrays, System, make_system, whole_study
+from causalbayes.study.study import Study, Table
 
 
 def notears(
@@ -64,8 +67,7 @@ def notears(
     >>> cb.models.notears(cb.datasets.sachs().data[["raf", "mek"]], penalty=100).coords["term"]
     ('mek -> raf', 'raf -> mek')
     """
-    study = as_study(study)
-    study.require_measurements("NOTEARS")
+    study = whole_study(study)
     standardize = not shared_sigma if standardize is None else standardize
     flags = {"shared_sigma": shared_sigma, "standardize": standardize, "jacobian": jacobian}
     for argument, flag in flags.items():
@@ -79,41 +81,56 @@ def notears(
         system = replace(system, noise_of=np.maximum(system.noise_of - p + 1, 0))
 
     arrays = parts.sparse_arrays(system, constraints, expected_parents)
-    arrays |= system.arrays() | parts.structural_arrays(system) | _regimes(system)
+    arrays |= system.arrays() | parts.structural_arrays(system) | _regimes(system, jacobian)
     arrays |= {"penalty": np.array(penalty), "size": np.array([p])}
     shrunk = [system.equations.term_labels[term] for term in arrays["shrunk"]]
     values = {} if start is None else _start_values(system, arrays, _start_edges(start, study))
-    define, coords = _Notears(bool(shrunk), jacobian), system.coords() | {"shrunk_term": shrunk}
+    coords = system.coords() | {"shrunk_term": shrunk}
 
     def with_penalty_as_data(data: Data) -> None:
-        define({**data, "penalty": pm.Data("penalty", penalty)})
+        _define({**data, "penalty": pm.Data("penalty", penalty)})
         pm.modelcontext(None).register_data_var(pt.constant(int(jacobian), name="has_jacobian"))
 
-    return build(system, Blueprint(define, arrays, coords, values, 0.9), with_penalty_as_data)
+    return build(system, Blueprint(_define, arrays, coords, values, 0.9), with_penalty_as_data)
 
 
-@dataclass(frozen=True)
-class _Notears:
-    sparse: bool
-    jacobian: bool
+def acyclicity(weights: Tensor) -> Tensor:
+    """Return h = tr exp(W * W) - p of a square matrix, as a PyTensor expression with a gradient.
 
-    def __call__(self, data: Data) -> None:
-        sigma = parts.noise_scales(data)
-        scales = parts.slope_scales(data, sigma, sparse=self.sparse)
-        slopes = parts.scaled_normal("slope_scaled", scales, data["slope_error"], "term")
-        levels = parts.free_levels(data)[data["intercept_of"]]
-        parts.report(data, slopes, levels, sigma)
-        parts.structural_likelihood(data, slopes, levels, sigma)
-        edges = slopes, data["cause"], data["effect"], data["size"]
-        pm.Potential("acyclic", -data["penalty"] * pm.Deterministic("h", ops.acyclicity(*edges)))
-        if self.jacobian:
-            pm.Potential("jacobian", ops.log_jacobian(*edges, data["regimes"], data["regime_rows"]))
+    It is 0 exactly when the non-zero weights form a DAG. Use it in a `pm.Potential` of your own.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> round(float(cb.models.acyclicity([[0, 1], [1, 0]]).eval()), 3)
+    1.086
+    """
+    matrix = pt.as_tensor(weights if isinstance(weights, Variable) else np.asarray(weights))
+    if matrix.ndim != 2 or len(set(matrix.type.shape) - {None}) > 1:
+        raise InputError(f"weights has shape {matrix.type.shape}. Give one square matrix.")
+    p = matrix.shape[0]
+    cells = pt.specify_shape(matrix, (p, p)).astype("float64").ravel().copy()
+    return ops.acyclicity(cells, pt.arange(p * p) // p, pt.arange(p * p) % p, p[None])
 
 
-def _regimes(system: System) -> Arrays:
+def _define(data: Data) -> None:
+    sigma = parts.noise_scales(data)
+    scales = parts.slope_scales(data, sigma)
+    slopes = parts.scaled_normal("slope_scaled", scales, data["slope_error"], "term")
+    levels = parts.free_levels(data)[data["intercept_of"]]
+    parts.report(data, slopes, levels, sigma)
+    parts.structural_likelihood(data, slopes, levels, sigma)
+    edges = slopes, data["cause"], data["effect"], data["size"]
+    pm.Potential("acyclic", -data["penalty"] * pm.Deterministic("h", ops.acyclicity(*edges)))
+    pm.Potential("jacobian", ops.log_jacobian(*edges, data["regimes"], data["regime_rows"]))
+
+
+def _regimes(system: System, jacobian: bool) -> Arrays:
     """Merge the conditions in which the same terms apply, since they share a Jacobian."""
     regimes, labels = np.unique(system.equations.active, axis=0, return_inverse=True)
-    return {"regimes": regimes.astype(float), "regime_rows": np.bincount(labels, system.counts)}
+    kept = slice(None if jacobian else 0)
+    rows = np.bincount(labels, system.counts)
+    return {"regimes": regimes[kept].astype(float), "regime_rows": rows[kept]}
 
 
 def _start_edges(start: Any, study: Study) -> Bools:
@@ -131,14 +148,19 @@ def _start_values(system: System, arrays: Arrays, edges: Bools) -> dict[str, Flo
     terms, gram = system.equations, system.gram()
     chosen = np.ones(len(terms.cause), dtype=bool)
     chosen[terms.edge_terms] = edges[terms.cause[terms.edge_terms], terms.effect[terms.edge_terms]]
-    slopes = np.zeros(len(chosen))
+    slopes, misfit = np.zeros(len(chosen)), np.empty(len(gram))
     for equation, size in enumerate(system.sizes):
         own = np.flatnonzero(terms.equation == equation)
         used = np.flatnonzero(chosen[own])
-        # The unit ridge keeps this solvable with fewer rows than causes.
+        # The unit ridge keeps this solvable, and the misfit positive, with fewer rows than causes.
         products = gram[equation][np.ix_(used, used)] + np.eye(len(used))
         slopes[own[used]] = np.linalg.solve(products, gram[equation, used, size])
-    values = {"slope_scaled": slopes / arrays["slope_error"]}
-    if len(arrays["shrunk"]):
-        values["local_scale"] = 1 + 10 * np.abs(slopes[arrays["shrunk"]]) / arrays["shrunk_base"]
-    return values
+        misfit[equation] = gram[equation, size, size] - slopes[own] @ gram[equation, :size, size]
+    noise = np.empty(len(gram), dtype=np.int64)
+    noise[terms.equation_of] = system.noise_of
+    variance = (np.bincount(noise, misfit) + 1) / (system.freedom(system.noise_of) + 1)
+    return {
+        "sigma_standard": np.sqrt(variance),
+        "slope_scaled": slopes / arrays["slope_error"],
+        "local_scale": 1 + 10 * np.abs(slopes[arrays["shrunk"]]) / arrays["shrunk_base"],
+    }

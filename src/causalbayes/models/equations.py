@@ -84,8 +84,9 @@ def read_changes(
         names = listing(np.array(design.conditions)[undecided.any(axis=1)].tolist())
         warn(
             f"The study does not say what {names} did, so each possible target gets its own "
-            "intercept, slopes and noise there, as under Soft. That assumes the least. To assert "
-            "more, or to silence this, declare Perfect, Shift, Soft or Activity.",
+            "intercept, slopes and noise there, as under Soft; what it does to its children is "
+            "taken to be unchanged. Declare Perfect, Shift, Soft or Activity to say otherwise, or "
+            "to silence this.",
             ModelWarning,
         )
     blocked = np.array(

@@ -1,7 +1,6 @@
 """Sparse regressions of each variable on those before it in a given order."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
@@ -14,8 +13,8 @@ from causalbayes.models import parts
 from causalbayes.models.blueprint import Blueprint, build
 from causalbayes.models.equations import Intercepts, read_changes
 from causalbayes.models.parts import Data
-from causalbayes.models.system import make_system
-from causalbayes.study.study import Study, Table, as_study
+from causalbayes.models.system import make_system, whole_study
+from causalbayes.study.study import Study, Table
 
 
 def ordered(
@@ -50,8 +49,7 @@ def ordered(
     >>> cb.models.ordered(cells, ["pka", "erk", "akt"]).coords["term"]
     ('pka -> akt', 'erk -> akt', 'pka -> erk')
     """
-    study = as_study(study)
-    study.require_measurements("A fixed-order model")
+    study = whole_study(study)
     constraints = resolve_knowledge(knowledge, study.variables)
     forward = precedence(order, study.variables, "order")
     for cause, effect in np.argwhere(constraints.required & ~forward):
@@ -66,7 +64,7 @@ def ordered(
     arrays |= system.arrays() | parts.collapsed_arrays(system)
     shrunk = [system.equations.term_labels[term] for term in arrays["shrunk"]]
     coords = system.coords() | {"shrunk_term": shrunk}
-    return build(system, Blueprint(_Ordered(bool(shrunk)), arrays, coords, target_accept=0.85))
+    return build(system, Blueprint(_define, arrays, coords, target_accept=0.85))
 
 
 def precedence(order: Iterable[str], variables: Sequence[str], where: str) -> Bools:
@@ -84,12 +82,7 @@ def precedence(order: Iterable[str], variables: Sequence[str], where: str) -> Bo
     return place[:, None] < place
 
 
-@dataclass(frozen=True)
-class _Ordered:
-    sparse: bool
-
-    def __call__(self, data: Data) -> None:
-        sigma = parts.noise_scales(data)
-        scales = parts.slope_scales(data, sigma, sparse=self.sparse)
-        slopes, levels = parts.collapsed_likelihood(data, scales, sigma)
-        parts.report(data, slopes, levels[data["intercept_of"]], sigma)
+def _define(data: Data) -> None:
+    sigma = parts.noise_scales(data)
+    slopes, levels = parts.collapsed_likelihood(data, parts.slope_scales(data, sigma), sigma)
+    parts.report(data, slopes, levels[data["intercept_of"]], sigma)

@@ -20,7 +20,7 @@ from causalbayes.models.names import node_names
 from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
 from causalbayes.models.shifts import require_contrast, shifted_levels, with_shifts
-from causalbayes.models.system import System, make_system
+from causalbayes.models.system import System, make_system, whole_study
 from causalbayes.study.study import Study, Table, as_study
 
 type Noise = Literal["normal", "student"]
@@ -59,7 +59,7 @@ def dag(
     >>> cb.models.dag(cells, [("pka", "akt"), ("akt", "erk")]).observed_RVs
     [pka, akt, erk]
     """
-    study = as_study(study)
+    study = whole_study(study)
     read = as_graph(graph, study.variables)
     read.require_dag("A generative model")
     return _generative(study, range(len(study.variables)), read.matrix, noise, intercepts, shifts)
@@ -92,6 +92,7 @@ def pair(
     [pka, erk]
     """
     study = as_study(study)
+    study.require_measurements("A structural equation model")
     nodes = [locate(cause, study.variables, "cause"), locate(effect, study.variables, "effect")]
     if nodes[0] == nodes[1]:
         raise InputError(f"cause and effect are both {cause!r}. Name two different variables.")
@@ -172,7 +173,6 @@ def _generative(
     intercepts: Intercepts,
     shifts: bool,
 ) -> pm.Model:
-    study.require_measurements("A structural equation model")
     check_choice(noise, ("normal", "student"), "noise")
     check_type(shifts, bool, "shifts")
     changes = read_changes(study.design, nodes, intercepts, open_as_soft=not shifts)

@@ -56,10 +56,8 @@ def sparse_arrays(system: System, constraints: Constraints, expected_parents: fl
     }
 
 
-def slope_scales(data: Data, sigma: Tensor, *, sparse: bool) -> Tensor:
-    """Return the prior scale of every slope, adding the horseshoe if any is shrunk."""
-    if not sparse:
-        return data["slope_scale"]
+def slope_scales(data: Data, sigma: Tensor) -> Tensor:
+    """Add the horseshoe, and return the prior scale of every slope."""
     shrunk = horseshoe(data["shrunk_base"] * sigma[data["shrunk_noise"]], "shrunk_term")
     return data["slope_scale"][data["shrunk"]].set(shrunk)
 

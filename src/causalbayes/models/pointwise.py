@@ -84,7 +84,7 @@ def quiet_loo(idata: xr.DataTree) -> ELPDDataLOO:
     good_k = min(1 - 1 / math.log10(draws), 0.7)
     return ELPDDataLOO(
         elpd=float(left_out.sum()),
-        se=math.sqrt(len(rows) * left_out.var()),
+        se=math.sqrt(len(rows) * left_out.var(ddof=1)),
         p=float((left_in - left_out).sum()),
         n_samples=draws,
         n_data_points=len(rows),
@@ -104,7 +104,7 @@ def pareto_caution(result: ELPDDataLOO) -> str:
     return (
         f"Pareto k exceeds {result.good_k:.2f} in {counted(high, 'row')}, and is {shape.max():.2f} "
         f"at position {shape.argmax()}. Such rows sway the fit, so their LOO estimates are "
-        'unreliable. Check them, or try noise="student" or a transform.'
+        "unreliable. Check them, or try a transform or Student-t noise."
     )
 
 

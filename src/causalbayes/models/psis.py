@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from causalbayes.common.arrays import Floats
 
-FEWEST_DRAWS = 25
+FEWEST_DRAWS = 50
 
 
 def leave_one_out(density: Floats, efficiency: float) -> tuple[Floats, Floats, Floats]:

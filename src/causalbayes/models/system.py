@@ -11,12 +11,14 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.resources import require_memory
+from causalbayes.errors import TooLargeError
 from causalbayes.models.equations import Changes, Equations, lay_out
 from causalbayes.study.statistics import condition_rows
-from causalbayes.study.study import Study
+from causalbayes.study.study import Study, Table, as_study
 
 type Arrays = dict[str, Any]
 
+_MOST_VARIABLES = 200  # Their default draws of W and W_standard fill 2.6 GB.
 _FEWEST_FOR_A_SPREAD = 10
 _NEGLIGIBLE = 1e-7
 _CONSTANT_NOISE = 1e-3
@@ -183,6 +185,18 @@ class System:
         constant = (spread < _NEGLIGIBLE) & (freedom > 0)
         floor = np.where(constant, _CONSTANT_NOISE, 0.0)
         return np.where(constant, floor, np.maximum(spread, 1)), floor
+
+
+def whole_study(data: Study | Table) -> Study:
+    """Read a study all of whose variables are to be modelled."""
+    study = as_study(data)
+    study.require_measurements("A structural equation model")
+    if len(study.variables) > _MOST_VARIABLES:
+        raise TooLargeError(
+            f"The PyMC models take at most {_MOST_VARIABLES} variables, not "
+            f"{len(study.variables):,}. Choose some with Study(variables=...), or use cb.discover."
+        )
+    return study
 
 
 def make_system(

@@ -1,0 +1,242 @@
+"""Fits of simulated data, whose answers are known."""
+
+import pickle
+
+import arviz as az
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+
+import causalbayes as cb
+from causalbayes.errors import ModelWarning
+from causalbayes.models import compiled
+from causalbayes.models.blueprint import blueprint_of
+
+pytestmark = pytest.mark.filterwarnings("error::causalbayes.errors.ConvergenceWarning")
+UNCOMPILED = {"progressbar": False, "random_seed": 1, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+
+
+def fit(model, **options):
+    return cb.models.fit(model, **{"draws": 400, "chains": 2, "random_seed": 1} | options)
+
+
+def mean(idata, name):
+    return idata["posterior"][name].mean(("chain", "draw"))
+
+
+def assert_covers(idata, name, truth):
+    draws = idata["posterior"][name]
+    assert (abs(mean(idata, name) - truth) <= 4 * draws.std(("chain", "draw"))).all()
+
+
+@pytest.fixture(scope="module")
+def plain(chain):
+    sim = cb.datasets.simulate(chain, rows=300, random_seed=2)
+    return sim.data[["a", "b", "c"]], sim.weights
+
+
+@pytest.fixture(scope="module")
+def fitted(plain, chain):
+    return fit(cb.models.dag(plain[0], chain))
+
+
+@pytest.mark.parametrize("intercepts", ["per_condition", "shared"])
+@pytest.mark.parametrize("kind", ["dag", "ordered", "notears"])
+def test_known_weights_are_recovered_under_every_kind(every_kind, chain, kind, intercepts):
+    study, order = every_kind.study(declared=True), chain.topological_order()
+    if kind == "notears":
+        model = cb.models.notears(study, start=chain, intercepts=intercepts)
+    else:
+        model = getattr(cb.models, kind)(
+            study, chain if kind == "dag" else order, intercepts=intercepts
+        )
+    idata, truth = fit(model), every_kind.weights
+    assert abs(mean(idata, "W") - truth).max() < 0.07
+    assert ((cb.models.edge_probability(idata) > 0.5) == chain.adjacency).all()
+    halved = mean(idata, "term_slope").sel(term=["a -> b | activity", "b -> c | soft"])
+    np.testing.assert_allclose(halved, np.diag(truth, 1) / 2, atol=0.2)
+    noise = xr.ones_like(mean(idata, "condition_sigma"))
+    noise.loc["soft", "c"] = 2
+    assert_covers(idata, "condition_sigma", noise)
+
+
+def test_a_sparse_graph_is_recovered_in_its_order():
+    sim = cb.datasets.simulate(12, rows=500, random_seed=3)
+    idata = fit(cb.models.ordered(sim.study(declared=True), sim.graph.topological_order()))
+    assert abs(mean(idata, "W") - sim.weights).max() < 0.15
+    assert ((cb.models.edge_probability(idata) > 0.5) == sim.graph.adjacency).all()
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_the_smallest_orders_work(plain, p):
+    data, weights = plain[0].iloc[:, :p], plain[1][:p, :p]
+    assert abs(mean(fit(cb.models.ordered(data, data.columns)), "W") - weights).max() < 0.15
+
+
+def test_fewer_rows_than_variables_give_no_edge_and_honest_noise():
+    noise = cb.Study(np.random.default_rng(1).normal(size=(8, 14)))
+    idata = fit(cb.models.ordered(noise, noise.variables))
+    assert cb.models.edge_probability(idata).max() < 0.8
+    assert mean(idata, "sigma").min() > 0.3
+
+
+def test_knowledge_excludes_frees_and_weighs_edges():
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(30, 4)), columns=list("abcd"))
+    knowledge = cb.Knowledge(
+        forbidden=[("a", "b")], required=[("a", "c")], beliefs={("a", "d"): 0.001}
+    )
+    free, bound = (
+        fit(cb.models.ordered(data, list("abcd"), knowledge=k))["posterior/W"].std(
+            ("chain", "draw")
+        )
+        for k in (None, knowledge)
+    )
+    assert bound.loc["a", "b"] == 0
+    assert bound.loc["a", "c"] > 1.3 * free.loc["a", "c"]
+    assert bound.loc["a", "d"] < free.loc["a", "d"] / 3
+
+
+@pytest.mark.parametrize("factor", [1000.0, 1e160, 1e-160])
+def test_units_change_only_the_weights(plain, factor):
+    data, order = plain[0], ["a", "b", "c"]
+    rescaled = data.assign(b=(data["b"] + 1000) * factor)
+    first, second = (fit(cb.models.ordered(table, order)) for table in (data, rescaled))
+    ratio = mean(second, "W") / mean(first, "W")
+    assert (ratio.loc["a", "b"] / factor, ratio.loc["b", "c"] * factor) == pytest.approx(
+        (1, 1), 0.02
+    )
+    assert abs(cb.models.edge_probability(first) - cb.models.edge_probability(second)).max() < 0.05
+    gap = cb.models.loo(first).elpd - cb.models.loo(second).elpd
+    assert gap == pytest.approx(300 * np.log(factor), abs=1)
+
+
+def test_a_covariate_removes_a_confounded_edge():
+    depth, x, y = np.random.default_rng(1).normal(size=(3, 400))
+    data = pd.DataFrame({"x": x + depth, "y": y + depth, "depth": 50 * depth})
+    idata = fit(cb.models.pair(cb.Study(data, covariates="depth"), "x", "y"))
+    assert_covers(idata, "term_slope", [0.02, 0, 0.02])
+
+
+def test_a_knockout_to_a_constant_orients_the_pair(plain):
+    data, rng = plain[0][["a", "b"]].copy(), np.random.default_rng(1)
+    mask = pd.DataFrame({"b": rng.random(300) < 0.3})
+    data.loc[mask["b"], "b"] = 0.0
+    result = cb.models.compare_pair(
+        cb.Study.from_mask(data, mask), "b", "a", draws=300, random_seed=1
+    )
+    assert result.preferred == "a -> b"
+    assert_covers(result.fits["a -> b"].sel(cause="a", effect="b"), "W", plain[1].loc["a", "b"])
+
+
+def test_a_shift_orients_a_pair_only_with_shared_intercepts():
+    graph = cb.Graph.from_edges([("a", "b")])
+    study = cb.datasets.simulate(graph, interventions={"up": cb.Shift("b")}, random_seed=1).study(
+        declared=True
+    )
+    for intercepts, winner in {"shared": "a -> b", "per_condition": None}.items():
+        result = cb.models.compare_pair(study, "a", "b", intercepts=intercepts, random_seed=1)
+        assert result.preferred == winner
+
+
+def test_a_bare_target_that_did_nothing_orients_nothing(plain):
+    study = cb.Study(plain[0], ["control", "drug"] * 150, {"drug": "b"})
+    with pytest.warns(ModelWarning, match="'drug' did.*as under Soft") as caught:
+        assert cb.models.compare_pair(study, "a", "b", random_seed=1).preferred is None
+    assert caught[0].filename == __file__
+
+
+def test_student_noise_finds_the_tails_and_predicts_better(chain):
+    sim = cb.datasets.simulate(chain, rows=600, noise="student", random_seed=1)
+    fits = {
+        n: fit(cb.models.dag(sim.study(declared=True), chain, noise=n))
+        for n in ("normal", "student")
+    }
+    assert_covers(fits["student"], "W", sim.weights)
+    assert_covers(fits["student"], "tail_df", 3)
+    assert cb.models.compare(fits).preferred == "student"
+
+
+def test_shifts_name_what_each_treatment_changed(chain):
+    truth = {"up": cb.Shift("a"), "soft": cb.Soft("a"), "late": cb.Shift("c")}
+    data = cb.datasets.simulate(chain, rows=400, interventions=truth, random_seed=1).data[::-1]
+    study = cb.Study(data, "condition", dict.fromkeys(truth, cb.Unknown()))
+    idata = fit(cb.models.dag(study, chain, shifts=True))
+    table = cb.models.changes(idata).set_index(["condition", "variable"])
+    changed = [(name, kind.target) for name, kind in truth.items()]
+    assert table.loc[changed, "probability"].min() > 0.99
+    assert table.drop(changed)["probability"].max() < 0.01
+    np.testing.assert_allclose(table.loc[changed, "noise_ratio"], [1, 2, 1], rtol=0.15)
+    assert_covers(idata.sel(treated="late"), "condition_shift", [0, 0, 2])
+    usual = mean(idata, "condition_sigma").sel(condition="control")
+    np.testing.assert_allclose(mean(idata, "sigma"), usual)
+
+
+@pytest.mark.parametrize(
+    "names", [("a", "b", "c"), ("p44/42", "W", "effect"), ("x::", "a__", "<b>")]
+)
+def test_do_carries_through_a_mediator_under_any_names(plain, names):
+    data, (a, b, c) = plain[0].set_axis(names, axis=1), names
+    model = cb.models.dag(data, [(a, b), (b, c)])
+    idata, node = fit(model, draws=200), cb.models.node_names(names)[c]
+    low, high = (
+        pm.sample_posterior_predictive(
+            idata, cb.models.do(model, {a: value}), var_names=[node], **UNCOMPILED
+        )["posterior_predictive"][node].mean()
+        for value in (0, 1)
+    )
+    slopes = mean(idata, "W")
+    assert float(high - low) == pytest.approx(float(slopes.loc[a, b] * slopes.loc[b, c]), abs=0.01)
+    assert len(model.observed_RVs) == 3
+
+
+def test_an_extended_model_is_sampled_as_it_stands(plain):
+    with cb.models.ordered(plain[0], ["a", "b", "c"]) as model:
+        pm.Normal("assay", model["W"][0, 2], 0.01, observed=0.1)
+    idata = fit(model, progressbar=False)
+    assert float(mean(idata, "W").loc["a", "c"]) == pytest.approx(0.1, abs=0.01)
+    assert np.isfinite(cb.models.loo(idata).elpd)
+
+
+def test_other_shapes_and_penalties_reuse_the_compilation(plain, every_kind):
+    fit(cb.models.notears(plain[0], start=["a", "b", "c"]))
+    before = compiled._compile.cache_info()
+    model = cb.models.notears(plain[0][["a", "b"]], jacobian=False)
+    pm.set_data({"penalty": 1.0}, model)
+    assert mean(fit(model), "h") > 0.01
+    after = compiled._compile.cache_info()
+    assert (after.hits, after.misses) == (before.hits + 1, before.misses)
+
+
+def test_any_other_change_forgoes_the_stored_form(plain, chain):
+    model = cb.models.dag(plain[0], chain)
+    assert blueprint_of(pickle.loads(cloudpickle.dumps(model))) is not None
+    assert blueprint_of(cb.models.do(model, {"a": 1})) is None
+    model.set_initval(model["sigma_standard"], np.ones(3))
+    assert blueprint_of(model) is None
+
+
+def test_a_seed_fixes_the_draws_on_any_number_of_cores(plain, chain, fitted):
+    model = cb.models.dag(plain[0], chain)
+    assert fit(model, cores=1)["posterior/W"].equals(fitted["posterior/W"])
+    assert not fit(model, random_seed=2)["posterior/W"].equals(fitted["posterior/W"])
+
+
+def test_arviz_accepts_the_results_and_they_survive_a_file(fitted, tmp_path):
+    ours, theirs = cb.models.loo(fitted), az.loo(cb.models.with_log_likelihood(fitted))
+    assert (ours.elpd, ours.se, ours.p) == pytest.approx(
+        (theirs.elpd, theirs.se, theirs.p), abs=0.02
+    )
+    assert "log_likelihood" not in fitted.children
+    assert list(az.compare({"ours": ours, "theirs": theirs}).columns).count("elpd") == 1
+    health = cb.models.diagnostics(fitted, "sigma")
+    assert health.r_hat == pytest.approx(
+        float(az.rhat(fitted, var_names="sigma")["sigma"].max()), abs=1e-3
+    )
+    assert health.ess == round(float(az.ess(fitted, var_names="sigma")["sigma"].min()))
+    fitted.to_netcdf(tmp_path / "fit.nc")
+    loaded = xr.load_datatree(tmp_path / "fit.nc")
+    assert cb.models.loo(loaded).elpd == ours.elpd
+    assert cb.models.diagnostics(loaded).divergences == (0, 0)
