@@ -61,18 +61,22 @@ def greedy_search(
     fixed = fixed_directions(len(order), targets[:, order])
     graphs = _graphs(essential_given(required, fixed), fixed, permitted, required)
     moves = _moves(len(order), _QUANTUM * len(standard))
-    changed = True
-    while changed:
+    seen: set[bytes] = set()
+    # Only rounding on nearly dependent columns could lead back to an earlier class.
+    while (state := np.packbits(graphs.current).tobytes()) not in seen:
+        seen.add(state)
         steps = [_run(graphs, data, moves, phase, names) for phase in (INSERT, DELETE, TURN)]
-        changed = any(steps[1:])
+        if not any(steps[1:]):
+            break
 
     dag = consistent_extension(graphs.current & permitted)
     assert dag is not None, "Every class on the way admits the knowledge."
     counts = data.counts[data.group]
-    score = counts @ np.log(_residuals(data, dag) / (counts - 1)) + penalty * dag.sum()
+    score = float(counts @ np.log(_residuals(data, dag) / (counts - 1)))
+    score += penalty * int(dag.sum()) if dag.any() else 0.0  # The penalty may have overflowed.
     graph = np.empty_like(dag)
     graph[square] = essential_given(dag, fixed | ~permitted.T)
-    return graph, float(score)
+    return graph, score
 
 
 def _run(graphs: Graphs, data: Moments, moves: Moves, phase: int, names: Sequence[str]) -> int:
@@ -117,7 +121,7 @@ def _moments(
     needed, rows = np.unique(np.concatenate(listed), return_inverse=True)
     slots = size + min((groups - 1) * size, max(_CACHED_ENTRIES // size, size))
     require_memory(
-        8 * size * (len(needed) + slots + 3 * size),
+        8 * size * (len(needed) + slots + 9 * size),
         f"GIES on {size:,} variables and {total:,} rows",
         "Use fewer variables or rows.",
     )
@@ -179,7 +183,7 @@ def _graphs(start: Bools, fixed: Bools, permitted: Bools, required: Bools) -> Gr
 def _moves(size: int, quantum: float) -> Moves:
     best, bound, refused_gain, gains = np.zeros((4, size))
     refused_number, chosen, family, others = np.zeros((4, size + 1), dtype=np.int64)
-    levels = np.empty((size + 1, 3, size))
+    levels = np.empty((size + 1, 6, size))
     return Moves(
         best, bound, refused_gain, refused_number, chosen, family, others, gains, levels, quantum
     )

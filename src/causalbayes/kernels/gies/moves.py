@@ -12,10 +12,18 @@ For each family of the head v, that is its parents and a clique C of its undirec
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.gies.classes import DELETE, INSERT, Graphs, spread
-from causalbayes.kernels.gies.regression import Moments, fill_added_gains, last_gain, sweep
-from causalbayes.kernels.jit import inner
+from causalbayes.kernels.gies.classes import DELETE, INSERT, TURN, Graphs, spread
+from causalbayes.kernels.gies.regression import (
+    Moments,
+    fill_added_gains,
+    fill_removed_gains,
+    last_gain,
+    sweep,
+)
+from causalbayes.kernels.jit import inner, plain_int
 
 MAX_CLIQUES = 2**20
 
@@ -36,7 +44,7 @@ class Moves(NamedTuple):
     chosen
         (p + 1,): the family of the move that the last scan found.
     family, others, gains, levels
-        Scratch: (p + 1,), (p + 1,), (p,) and (p + 1, 3, p).
+        Scratch: (p + 1,), (p + 1,), (p,) and (p + 1, 6, p).
     """
 
     best: Floats
@@ -57,24 +65,28 @@ def scan(
 ) -> tuple[int, int, int]:
     """Find a head's best move; return its number, its family's size, and the cliques visited.
 
-    An insertion scan costs O(k p) for each clique with a family of k, and one graph search.
+    For each clique, with a family of k, insertions and deletions cost O(k p) and a turn O(k^3).
     """
     current, family, gains = graphs.current, moves.family, moves.gains
     base = _fill_parents(graphs, head, head, family)
-    if phase == INSERT:
+    if phase != TURN:
         for size in range(base):
-            sweep(data, head, family, size, moves.levels)
+            sweep(data, head, family, size, moves.levels, phase == DELETE)
     best = bound = 0.0
-    chosen = chosen_size = cliques = 0
+    chosen = chosen_size = cliques = plain_int(0)
     size = base
     while size >= 0 and cliques <= MAX_CLIQUES:
-        if phase == INSERT:
-            sweep(data, head, family, size, moves.levels)
-            fill_added_gains(data, head, size, moves.levels, gains)
-        else:
-            _fill_edge_gains(graphs, data, moves, phase, head, size)
+        is_live = phase != INSERT or _has_tail(graphs, head, family, base, size)
+        if phase == TURN:
+            _fill_turn_gains(graphs, data, moves, head, size)
+        elif is_live:
+            sweep(data, head, family, size, moves.levels, phase == DELETE)
+            if phase == INSERT:
+                fill_added_gains(data, head, size, moves.levels, gains)
+            else:
+                fill_removed_gains(data, head, family, size, moves.levels, gains)
         searched = False
-        for tail in range(len(gains)):
+        for tail in range(len(gains) if is_live else 0):
             if not (best + 0.5) * moves.quantum < gains[tail] < math.inf:
                 continue
             gain, number = (
@@ -83,6 +95,8 @@ def scan(
             )
             refused = moves.refused_gain[head]
             if gain > refused or (gain == refused and number <= moves.refused_number[head]):
+                continue
+            if graphs.required[tail, head] or graphs.required[head, tail]:
                 continue
             if phase != DELETE:
                 if not _may_join(graphs, phase, tail, head, family, base, size):
@@ -98,46 +112,81 @@ def scan(
             for index in range(size):
                 moves.chosen[index] = family[index]
         cliques += 1
-        size = _next_clique(graphs, head, family, base, size)
+        size = _next_clique(graphs, head, family, base, size, is_live)
     moves.best[head], moves.bound[head] = best, max(best, bound)
     return chosen, chosen_size, cliques
 
 
 @inner
-def _fill_edge_gains(
-    graphs: Graphs, data: Moments, moves: Moves, phase: int, head: int, size: int
-) -> None:
-    """Write the gain from deleting or turning each edge at the head, and 0 for other tails."""
+def _has_tail(graphs: Graphs, head: int, family: Ints, base: int, size: int) -> bool:
+    """Whether this clique, or one that extends it, may allow an insertion.
+
+    A neighbour that the clique has passed over opens a path to all that it points at.
+    """
+    current, marks = graphs.current, graphs.marks
+    for node in range(len(marks)):
+        marks[node] = not current[head, node]
+    marks[head], index = False, base
+    for slot in range(graphs.degree[head]):
+        other = graphs.adjacent[head, slot]
+        marks[other] = False
+        if index < size and other == family[index]:
+            index += 1
+        elif index < size and current[head, other] and current[other, head]:
+            for node in range(len(marks)):
+                marks[node] &= not current[other, node]
+    count = 0
+    for node in range(len(marks)):
+        count += marks[node]
+    return count > 0
+
+
+@inner
+def _fill_turn_gains(graphs: Graphs, data: Moments, moves: Moves, head: int, size: int) -> None:
+    """Write the gain from turning each edge towards the head, and 0 for other tails."""
     current, family, others, gains = graphs.current, moves.family, moves.others, moves.gains
     for tail in range(len(gains)):
-        gains[tail] = 0.0
+        gains[tail], graphs.marks[tail] = 0.0, False
+    for index in range(size):
+        graphs.marks[family[index]] = True
     for slot in range(graphs.degree[head]):
-        tail, count = graphs.adjacent[head, slot], 0
-        for index in range(size):
-            others[count] = family[index]
-            count += family[index] != tail
-        is_member = count < size
-        if is_member != (phase == DELETE):
-            continue
-        if graphs.required[tail, head] or graphs.required[head, tail]:
-            continue
-        others[count] = tail
-        gain = last_gain(data, head, others, count + 1)
-        if is_member:
-            gains[tail] = -gain
+        tail = graphs.adjacent[head, slot]
+        if graphs.marks[tail] or not _may_turn(graphs, tail, head):
             continue
         count = _fill_parents(graphs, tail, head, others)
         for index in range(size):
             others[count] = family[index]
             count += current[tail, family[index]]
-        if not current[tail, head] or count < size:  # Otherwise the class would stay the same.
-            others[count] = head
-            gains[tail] = gain - last_gain(data, tail, others, count + 1)
+        others[count] = head
+        lost = last_gain(data, tail, others, count + 1)
+        family[size] = tail
+        gains[tail] = last_gain(data, head, family, size + 1) - lost
+
+
+@inner
+def _may_turn(graphs: Graphs, tail: int, head: int) -> bool:
+    """Rule out most invalid turns before they are scored; the head's family is marked."""
+    current, marks, adjacent = graphs.current, graphs.marks, graphs.adjacent
+    is_open, apart = current[tail, head], False
+    for first in range(graphs.degree[head]):
+        other = adjacent[head, first]
+        if other == tail or not (current[head, other] and current[other, head]):
+            continue
+        if not is_open and not marks[other] and current[other, tail]:
+            return False
+        if is_open and marks[other] and not current[other, tail]:
+            apart = True
+            for second in range(graphs.degree[head]):
+                shared = adjacent[head, second]
+                if not marks[shared] and current[shared, tail] and current[shared, other]:
+                    return False
+    # With no member apart from the tail, turning an undirected edge stays in the class.
+    return bool(apart or not is_open)
 
 
 @inner
 def _fill_parents(graphs: Graphs, child: int, omitted: int, parents: Ints) -> int:
-    count = 0
+    count = plain_int(0)
     for slot in range(graphs.degree[child]):
         parents[count] = other = graphs.adjacent[child, slot]
         count += other != omitted and not graphs.current[child, other]
@@ -145,10 +194,14 @@ def _fill_parents(graphs: Graphs, child: int, omitted: int, parents: Ints) -> in
 
 
 @inner
-def _next_clique(graphs: Graphs, head: int, family: Ints, base: int, size: int) -> int:
+def _next_clique(
+    graphs: Graphs, head: int, family: Ints, base: int, size: int, descend: bool
+) -> int:
     """Advance `family[base:size]` depth first; return the new size, or -1 after the last."""
     current = graphs.current
     after = family[size - 1] if size > base else -1
+    if not descend:
+        after = len(current)
     while True:
         for slot in range(graphs.degree[head]):
             other = graphs.adjacent[head, slot]
@@ -189,7 +242,7 @@ def _mark_reached(graphs: Graphs, head: int, family: Ints, size: int) -> None:
     for index in range(size):
         marks[family[index]] = True
     graphs.pending[0] = head
-    spread(graphs, 1, True)
+    spread(graphs, plain_int(1), np.bool_(True))
     for index in range(size):
         marks[family[index]] = False
 

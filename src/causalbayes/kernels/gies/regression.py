@@ -12,7 +12,7 @@ import math
 from typing import NamedTuple
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.jit import inner, kernel, plain_int
 
 # A residual with no more than this share of the variance is rounding error.
 EXACT_FIT = 1e-12
@@ -104,11 +104,13 @@ def last_gain(data: Moments, child: int, family: Ints, size: int) -> float:
 
 
 @inner
-def sweep(data: Moments, child: int, family: Ints, size: int, levels: Floats) -> None:
+def sweep(data: Moments, child: int, family: Ints, size: int, levels: Floats, invert: bool) -> None:
     """Regress every variable on `family[:size]`, given the levels for one member fewer.
 
-    `levels[size]` is (3, p): each variable's residual sum of squares, its residual product with
-    the child, and its loading on the last member. O(size p).
+    `levels[size]` is (6, p): each variable's residual sum of squares, its residual product with
+    the child, and its loading on the last member. With `invert` there follow, by place in the
+    family, the diagonal of its inverse scatter, the child's slopes, and the last row of its
+    inverse Cholesky factor. O(size p).
     """
     group, scatter, width = data.group[child], data.scatter, len(data.group)
     member = family[size - 1] if size else child
@@ -130,6 +132,15 @@ def sweep(data: Moments, child: int, family: Ints, size: int, levels: Floats) ->
         loading = levels[size, 2, other]
         levels[size, 0, other] = levels[size - 1, 0, other] - loading * loading
         levels[size, 1, other] = levels[size - 1, 1, other] - loading * weight
+    for place in range(size if invert else 0):
+        entry, diagonal, slope = scale, 0.0, 0.0
+        if place < size - 1:
+            entry, diagonal, slope = 0.0, levels[size - 1, 3, place], levels[size - 1, 4, place]
+        for level in range(place + 1, size):
+            entry -= scale * levels[level, 2, member] * levels[level, 5, place]
+        levels[size, 3, place] = diagonal + entry * entry
+        levels[size, 4, place] = slope + entry * weight
+        levels[size, 5, place] = entry
 
 
 @inner
@@ -148,11 +159,29 @@ def fill_added_gains(data: Moments, child: int, size: int, levels: Floats, gains
                 gains[other] = count * math.log(before / after) - data.penalty
 
 
+@inner
+def fill_removed_gains(
+    data: Moments, child: int, family: Ints, size: int, levels: Floats, gains: Floats
+) -> None:
+    """Write the gain from removing each member of the family last swept, or 0 if there is none."""
+    group = data.group[child]
+    count, before = data.counts[group], levels[size, 0, child]
+    for other in range(len(gains)):
+        gains[other] = 0.0
+    if before > EXACT_FIT * data.squares[group, child]:
+        allowed = math.expm1(data.penalty / count) * before
+        for place in range(size):
+            diagonal, slope = levels[size, 3, place], levels[size, 4, place]
+            rise = slope * slope / diagonal if diagonal else 0.0
+            if rise < allowed:
+                gains[family[place]] = data.penalty - count * math.log1p(rise / before)
+
+
 @kernel
 def fill_residuals(data: Moments, dag: Bools, family: Ints, sums: Floats) -> None:
     """Write each variable's RSS on its parents in the DAG; `family` is scratch."""
     for child in range(len(dag)):
-        size = 0
+        size = plain_int(0)
         for parent in range(len(dag)):
             family[size] = parent
             size += dag[parent, child]
