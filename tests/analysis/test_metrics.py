@@ -107,8 +107,8 @@ def test_areas_equal_their_definitions(seed, skeleton):
 
 
 def test_rounding_breaks_no_tie_but_tiny_probabilities_keep_their_order():
-    assert metrics.auroc(np.array([[0, 0.5 - 1e-15], [0.5, 0]]), [("a", "b")]) == 0.5
-    assert metrics.auroc(np.array([[0, 1e-40], [1e-50, 0]]), [("a", "b")]) == 1
+    assert metrics.auroc(np.array([[0, 0.5 - 1e-15], [0.5, 0]]), [("x0", "x1")]) == 0.5
+    assert metrics.auroc(np.array([[0, 1e-40], [1e-50, 0]]), [("x0", "x1")]) == 1
 
 
 def test_a_posterior(fit):
@@ -136,6 +136,8 @@ def test_ways_to_give_a_graph():
     for form in forms:
         assert metrics.shd(form, CHAIN) == metrics.shd(CHAIN, form) == 0
     assert metrics.shd([("a", "b")], [("c", "d")]) == 2
+    backwards = [("x2", "x1"), ("x1", "x0")]
+    assert metrics.shd(CHAIN.matrix.T, backwards) == metrics.shd(backwards, CHAIN.matrix.T) == 0
     assert metrics.shd(LINE, CHAIN) == metrics.shd(CHAIN, LINE) == 2
 
 
@@ -168,6 +170,21 @@ def test_compare(fit):
     assert cyclic.index[cyclic.isna()].tolist() == ["essential_shd"]
     with pytest.raises(InputError, match=r"'chain'.*no variable 'z'"):
         metrics.compare({"chain": CHAIN}, CHAIN, targets=["z"])
+
+
+def test_compare_edges(fit):
+    table = metrics.compare_edges({"line": LINE, "other": [("c", "b"), ("c", "a")]}, CHAIN)
+    assert table.T.to_dict("list") == {
+        "a -> b": [True, 0.5, 0.5, 0, 0],
+        "b -> c": [True, 0, 0, 0, 1],
+        "c -> a": [False, 0, 0, 1, 0],
+    }
+    assert table["in_reference"].sum() == 2
+    post = fit[1]
+    table = metrics.compare_edges({"post": post, "bare": post.edge_probability.values}, threshold=0)
+    assert len(table) == 6
+    assert table["post"].equals(table["bare"])
+    assert table["post"].to_numpy().sum() == pytest.approx(post.edge_probability.sum())
 
 
 def wrong_effects(guess, truth):

@@ -1,6 +1,6 @@
 """Linear structural equation models under interventions."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
@@ -19,9 +19,11 @@ from causalbayes.common.arguments import (
 )
 from causalbayes.common.arrays import Floats, Seed, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
 from causalbayes.graphs.edges import topological_order
-from causalbayes.graphs.graph import Graph
+from causalbayes.graphs.graph import Graph, GraphLike, as_graph
+from causalbayes.study.design import Design
 from causalbayes.study.interventions import (
     Activity,
     Description,
@@ -72,13 +74,15 @@ class Simulation(Displayed):
     @property
     def targets(self) -> dict[str, list[str]]:
         """The variables at which each treatment was aimed, without what it did."""
-        return {name: [i.target for i in done] for name, done in self.interventions.items()}
+        done = self.interventions.items()
+        return {name: list(dict.fromkeys(i.target for i in items)) for name, items in done}
 
     @property
     def mask(self) -> pd.DataFrame:
         """True in the cells that a perfect intervention set."""
-        cells = self.study(declared=True).mask
-        return pd.DataFrame(cells, columns=list(self.graph.variables))
+        design = Design(self.graph.variables, {CONTROL: (), **self.interventions})
+        codes = pd.Index(design.conditions).get_indexer(self.data["condition"])
+        return pd.DataFrame(design.targets(Perfect)[codes], self.data.index, list(design.variables))
 
     def study(self, *, declared: bool = False) -> Study:
         """Make a study that names each treatment's targets and, if `declared`, its true kind."""
@@ -111,13 +115,14 @@ def random_dag(
     else:
         names = default_names(check_count(variables, "variables"))
     size, rng = len(names), np.random.default_rng(random_seed)
+    require_memory(11 * size**2, f"A graph on {size:,} variables", "Use fewer.")
     chance = check_number(degree, "degree", 0, closed=True) / max(size - 1, 1)
     place = rng.permutation(size)
     return Graph(names, (rng.random((size, size)) < chance) & (place[:, None] < place))
 
 
 def simulate(
-    graph: Graph | int | Iterable[str] = 10,
+    graph: GraphLike | int | Iterable[str] = 10,
     *,
     degree: float = 2.0,
     rows: int = 200,
@@ -133,7 +138,8 @@ def simulate(
     Parameters
     ----------
     graph
-        The DAG; or the number or names of the variables, for a `random_dag` of this `degree`.
+        The DAG or its edges; or the number or names of the variables, for a `random_dag` of this
+        `degree`.
     rows, treated_rows
         The rows of the control, and of each treatment (by default as many).
     interventions
@@ -159,14 +165,17 @@ def simulate(
     rows = check_count(rows, "rows", 0)
     treated_rows = check_count(rows if treated_rows is None else treated_rows, "treated_rows")
     rng = np.random.default_rng(random_seed)
-    dag = graph if isinstance(graph, Graph) else random_dag(graph, degree=degree, random_seed=rng)
+    dag = _dag(graph, degree, rng)
     dag.require_dag("simulate")
+    check_count(len(dag.variables), "The number of variables")
     names = as_names([*dag.variables, "condition"], "variables")[:-1]
     shape = dag.matrix.shape
     weights = np.where(dag.matrix, rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape), 0)
     treatments = _treatments(interventions, _KINDS[kind], names, rng)
 
     counts = [rows] + [treated_rows] * len(treatments)
+    check_count(sum(counts), "The number of rows")
+    require_memory(32 * sum(counts) * len(names), f"Simulating {sum(counts):,} rows", "Use fewer.")
     values = np.asfortranarray(_NOISE[noise](rng, (sum(counts), len(names))))
     incoming, outgoing = np.ones_like(values), np.ones_like(values)
     for end, done in zip(np.cumsum(counts)[1:], treatments.values(), strict=True):
@@ -185,6 +194,17 @@ def simulate(
     data = pd.DataFrame(values, columns=list(names))
     data["condition"] = np.repeat([CONTROL, *treatments], counts)
     return Simulation(data, dag, edge_array(weights, names, "weight"), treatments)
+
+
+def _dag(graph: Any, degree: float, rng: np.random.Generator) -> Graph:
+    given = list(graph) if isinstance(graph, Iterator) else graph
+    if (
+        isinstance(given, Graph | pd.DataFrame)
+        or hasattr(given, "is_directed")
+        or (isinstance(given, Iterable) and any(np.ndim(item) for item in given))
+    ):
+        return as_graph(given)
+    return random_dag(given, degree=degree, random_seed=rng)
 
 
 def _treatments(

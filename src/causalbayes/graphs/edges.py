@@ -1,8 +1,9 @@
 """Edges as pairs of names and as Boolean matrices, where [i, j] is the edge i -> j."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
+import pandas as pd
 
 from causalbayes.common.arguments import locate
 from causalbayes.common.arrays import Bools, Ints
@@ -11,15 +12,19 @@ from causalbayes.errors import InputError
 type Edge = tuple[str, str]
 
 
-def as_edges(edges: Iterable[object], where: str) -> tuple[Edge, ...]:
-    """Check that every item is a pair of two different names."""
+def as_edges(edges: Iterable[object], where: str, *, ordered: bool = True) -> tuple[Edge, ...]:
+    """Check that every item is a pair of two different names; a set will do unless `ordered`."""
     pairs = []
     for edge in edges:
         ends = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str) else ()
+        if isinstance(edge, Set):
+            ends = () if ordered else tuple(sorted(ends, key=str))
         if len(ends) != 2:
             raise InputError(
                 f"{where}: {edge!r} is not a pair of names. Give a list such as [('a', 'b')]."
             )
+        if any(pd.isna(end) is True for end in ends):
+            raise InputError(f"{where}: a name is missing from {ends!r}. Mend or remove that edge.")
         cause, effect = map(str, ends)
         if cause == effect:
             raise InputError(f"{where}: {cause!r} has an edge to itself. Remove that edge.")

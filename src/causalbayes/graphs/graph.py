@@ -17,15 +17,20 @@ from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.errors import InputError, KnowledgeError, TooLargeError
 from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.edges import Edge, as_edges, edge_matrix, find_cycle, topological_order
-from causalbayes.graphs.equivalence import class_members, consistent_extension, essential_matrix
+from causalbayes.graphs.equivalence import (
+    class_members,
+    consistent_extension,
+    essential_matrix,
+    fixed_directions,
+)
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
-from causalbayes.graphs.tables import read_edge_table, read_matrix
+from causalbayes.graphs.tables import read_edge_table, read_matrix, target_matrix
 
 if TYPE_CHECKING:
     import networkx as nx
 
 type GraphLike = Graph | Iterable[Edge] | xr.DataArray | pd.DataFrame | np.ndarray
-type Targets = Iterable[str | Iterable[str]] | Mapping[Any, str | Iterable[str]]
+type Targets = Iterable[str | Iterable[str]] | Mapping[Any, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +44,8 @@ class Graph(Displayed):
     variables
         The names of the nodes.
     matrix
-        ``matrix[i, j]`` is the edge i -> j. An undirected edge sets both entries.
+        ``matrix[i, j]`` is the edge i -> j. An undirected edge sets both entries. A DataFrame or
+        DataArray is matched by its labels.
 
     Examples
     --------
@@ -54,7 +60,10 @@ class Graph(Displayed):
 
     def __post_init__(self) -> None:
         variables = as_names(self.variables, "variables")
-        matrix = np.asarray(self.matrix)
+        labels, matrix = read_matrix(self.matrix) or (None, np.asarray(self.matrix))
+        if labels is not None:
+            nodes = [locate(name, labels, "The matrix's labels") for name in variables]
+            matrix = matrix[np.ix_(nodes, nodes)] if len(labels) == len(nodes) else matrix
         if matrix.shape != (len(variables),) * 2:
             raise InputError(
                 f"A graph on {len(variables)} variables needs a square matrix of that size, "
@@ -81,7 +90,7 @@ class Graph(Displayed):
         undirected: Iterable[Edge] = (),
     ) -> Graph:
         """Build a graph from (cause, effect) pairs; `variables` defaults to those they name."""
-        arrows, lines = as_edges(edges, "edges"), as_edges(undirected, "undirected")
+        arrows, lines = as_edges(edges, "edges"), as_edges(undirected, "undirected", ordered=False)
         if variables is None:
             variables = dict.fromkeys(name for edge in arrows + lines for name in edge)
         names = as_names(variables, "variables")
@@ -112,7 +121,9 @@ class Graph(Displayed):
         """List the edges, with the columns cause, effect and directed."""
         rows = [(*edge, True) for edge in self.directed_edges]
         rows += [(*edge, False) for edge in self.undirected_edges]
-        return pd.DataFrame(rows, columns=["cause", "effect", "directed"])
+        return pd.DataFrame(rows, columns=["cause", "effect", "directed"]).astype(
+            {"directed": bool}
+        )
 
     def parents(self, variable: str) -> tuple[str, ...]:
         """Name the variables with an arrow into this one."""
@@ -146,7 +157,8 @@ class Graph(Displayed):
     def essential_graph(self, targets: Targets = (), knowledge: Knowledge | None = None) -> Graph:
         """Keep the arrows that all equivalent DAGs share, and undirect the others.
 
-        A partly directed graph stands for the class of its `consistent_dag`.
+        A partly directed graph stands for the class of its `consistent_dag`, unless the targets
+        would direct one of its undirected edges.
 
         Parameters
         ----------
@@ -166,7 +178,7 @@ class Graph(Displayed):
         b -> c, a - b
         """
         marks = target_matrix(targets, self.variables)
-        essential = essential_matrix(self.consistent_dag().matrix, marks)
+        essential = essential_matrix(self._member(marks), marks)
         if knowledge is None:
             return Graph(self.variables, essential)
         constraints = resolve_knowledge(knowledge, self.variables)
@@ -211,7 +223,7 @@ class Graph(Displayed):
         (True, False)
         """
         marks = target_matrix(targets, self.variables)
-        dags = [graph.consistent_dag().matrix for graph in (self, as_graph(other, self.variables))]
+        dags = [graph._member(marks) for graph in (self, as_graph(other, self.variables))]
         return np.array_equal(*essential_matrix(np.stack(dags), marks))
 
     def equivalent_dags(self, targets: Targets = (), *, limit: int = 10_000) -> list[Graph]:
@@ -267,6 +279,9 @@ class Graph(Displayed):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and self._key() == other._key()
 
+    def __reduce__(self) -> tuple[type[Graph], tuple[tuple[str, ...], Bools]]:
+        return Graph, (self.variables, self.matrix)  # Copies are read-only too.
+
     def __hash__(self) -> int:
         return hash(self._key())
 
@@ -277,6 +292,16 @@ class Graph(Displayed):
 
     def _key(self) -> tuple[frozenset[str], frozenset[Edge]]:
         return frozenset(self.variables), frozenset(self._pairs(self.matrix))
+
+    def _member(self, marks: Bools) -> Bools:
+        settled = self.matrix & self.matrix.T & fixed_directions(len(self.variables), marks)
+        if settled.any():
+            first, second = self._pairs(settled)[0]
+            raise InputError(
+                f"The targets tell the two directions of {first!r} - {second!r} apart, so this "
+                "graph spans several classes. Start from a DAG, or direct that edge."
+            )
+        return self.consistent_dag().matrix
 
     def _names(self, nodes: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.variables[node] for node in nodes)
@@ -305,17 +330,6 @@ def as_graph(graph: GraphLike, variables: Sequence[str] | None = None) -> Graph:
     matrix = np.zeros((len(variables),) * 2, dtype=bool)
     matrix[np.ix_(nodes, nodes)] = read.matrix
     return Graph(tuple(variables), matrix)
-
-
-def target_matrix(targets: Targets, variables: Sequence[str]) -> Bools:
-    """Mark the targets by (condition, variable)."""
-    sets = [targets] if isinstance(targets, str) else targets
-    sets = list(sets.values() if isinstance(sets, Mapping) else sets)
-    marks = np.zeros((len(sets), len(variables)), dtype=bool)
-    for row, names in enumerate(sets):
-        listed = as_names(names if isinstance(names, Iterable) else [names], "targets")
-        marks[row, [locate(name, variables, "targets") for name in listed]] = True
-    return marks
 
 
 def _read(graph: Any, variables: Sequence[str] | None) -> Graph:

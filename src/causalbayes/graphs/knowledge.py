@@ -81,7 +81,9 @@ class Knowledge:
             "required": as_edges(() if self.required is None else self.required, "required"),
             "forbidden": as_edges(() if self.forbidden is None else self.forbidden, "forbidden"),
             "tiers": tuple(map(_as_tier, tiers)),
-            "allowed": None if self.allowed is None else as_edges(self.allowed, "allowed"),
+            "allowed": None
+            if self.allowed is None
+            else as_edges(self.allowed, "allowed", ordered=False),
             "beliefs": {
                 edge: check_number(belief, f"The belief in {_arrow(edge)}", 0, 1)
                 for edge, belief in zip(as_edges(beliefs, "beliefs"), beliefs.values(), strict=True)

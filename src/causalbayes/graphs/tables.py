@@ -1,10 +1,13 @@
-"""Reading edges from arrays and data frames."""
+"""Reading edges and targets from arrays, data frames and mappings."""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.common.arguments import as_names
+from causalbayes.common.arguments import as_names, locate
+from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
 
 
@@ -38,3 +41,17 @@ def read_edge_table(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         raise InputError("graph: the column directed may hold only True and False.")
     pairs, arrows = table[["cause", "effect"]].to_numpy(), directed.to_numpy(bool)
     return pairs[arrows], pairs[~arrows]
+
+
+def target_matrix(targets: Iterable[object], variables: Sequence[str]) -> Bools:
+    """Mark the targets by (condition, variable); they may be written as for a `Study`."""
+    listed = [targets] if isinstance(targets, str) else targets
+    sets = list(listed.values() if isinstance(listed, Mapping) else listed)
+    marks = np.zeros((len(sets), len(variables)), dtype=bool)
+    for row, entry in enumerate(sets):
+        items = entry if isinstance(entry, Iterable) and not isinstance(entry, str) else [entry]
+        for item in () if entry is None else items:
+            # Activity changes the equations of its target's children, so it names no target here.
+            name = item if hasattr(item, "blocked") else getattr(item, "target", item)
+            marks[row, locate(name, variables, "targets")] = True
+    return marks

@@ -3,13 +3,14 @@
 from causalbayes.analysis.metrics.counts import expected_counts, expected_shd, precision_recall, shd
 from causalbayes.analysis.metrics.distances import aid, sid
 from causalbayes.analysis.metrics.ranking import aupr, auroc
-from causalbayes.analysis.metrics.table import compare
+from causalbayes.analysis.metrics.table import compare, compare_edges
 
 __all__ = [
     "aid",
     "aupr",
     "auroc",
     "compare",
+    "compare_edges",
     "expected_counts",
     "expected_shd",
     "precision_recall",

@@ -10,7 +10,8 @@ from causalbayes.analysis.metrics.estimates import Estimate, Pairing, pair_up
 from causalbayes.common.arrays import Bools, Seed
 from causalbayes.errors import InputError
 from causalbayes.graphs.equivalence import essential_given, essential_matrix, fixed_directions
-from causalbayes.graphs.graph import Graph, GraphLike, Targets, target_matrix
+from causalbayes.graphs.graph import Graph, GraphLike, Targets
+from causalbayes.graphs.tables import target_matrix
 
 
 def shd(

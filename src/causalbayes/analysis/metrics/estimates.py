@@ -1,13 +1,11 @@
 """Any method's answer, laid out beside a reference graph."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from causalbayes.common.arguments import check_count, check_number, listing
+from causalbayes.common.arguments import check_count, check_number, default_names, listing
 from causalbayes.common.arrays import Bools, Floats, Seed
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph
@@ -72,7 +70,7 @@ class Pairing:
 
 
 def pair_up(estimate: Estimate, reference: GraphLike) -> Pairing:
-    """Match the two by name. A matrix without labels takes those of the other."""
+    """Match the two by name. A matrix without labels takes the other's, or else x0, x1, ..."""
     if isinstance(estimate, GraphPosterior):
         laid_out = _reference_on(reference, estimate.variables)
         return Pairing(estimate.graphs.edge_probability, laid_out, estimate)
@@ -86,28 +84,32 @@ def pair_up(estimate: Estimate, reference: GraphLike) -> Pairing:
     if (read := read_matrix(estimate)) is not None:
         names, values = read
         if names is None:
-            reference = as_graph(reference)
-            names = reference.variables
+            is_listed = _is_edge_list(reference)
+            names = default_names(len(values)) if is_listed else as_graph(reference).variables
         return Pairing(_scores(values, len(names)), _reference_on(reference, names))
 
     graph = as_graph(estimate)
-    if isinstance(reference, np.ndarray):
-        reference = as_graph(reference, graph.variables)
     both_listed = _is_edge_list(estimate) and _is_edge_list(reference)
-    reference = as_graph(reference)
+    reference = (
+        as_graph(reference) if _is_edge_list(estimate) else _named(reference, graph.variables)
+    )
     if both_listed or set(graph.variables) < set(reference.variables):
         graph = as_graph(graph, tuple(dict.fromkeys(reference.variables + graph.variables)))
     return Pairing(graph.matrix.astype(float), _reference_on(reference, graph.variables))
 
 
 def _is_edge_list(graph: object) -> bool:
-    if isinstance(graph, pd.DataFrame):
-        return read_matrix(graph) is None
-    return isinstance(graph, Iterable) and not isinstance(graph, xr.DataArray)
+    """Whether it is a mere list, which leaves out lone variables and gives the rest no order."""
+    return not (isinstance(graph, Graph) or hasattr(graph, "is_directed") or read_matrix(graph))
+
+
+def _named(graph: GraphLike, variables: tuple[str, ...]) -> Graph:
+    read = read_matrix(graph)
+    return as_graph(graph, variables if read and read[0] is None else None)
 
 
 def _reference_on(reference: GraphLike, variables: tuple[str, ...]) -> Graph:
-    graph = as_graph(reference, variables if isinstance(reference, np.ndarray) else None)
+    graph = _named(reference, variables)
     if absent := sorted(set(graph.variables) - set(variables)):
         raise InputError(
             f"The reference has {listing(absent)}, but the estimate has only {listing(variables)}. "

@@ -1,18 +1,21 @@
 """Several methods side by side."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from causalbayes.analysis.metrics.counts import expected_counts, expected_shd, precision_recall, shd
 from causalbayes.analysis.metrics.distances import aid, sid
 from causalbayes.analysis.metrics.estimates import Estimate, pair_up
 from causalbayes.analysis.metrics.ranking import aupr, auroc
-from causalbayes.common.arguments import check_number, check_type
+from causalbayes.common.arguments import check_count, check_number, check_type
 from causalbayes.errors import InputError
-from causalbayes.graphs.graph import GraphLike, Targets, target_matrix
+from causalbayes.graphs.graph import GraphLike, Targets, as_graph
+from causalbayes.graphs.tables import target_matrix
 
 
 def compare(
@@ -53,12 +56,58 @@ def compare(
     check_number(threshold, "threshold", 0, 1, closed=True)
     rows = []
     for name, estimate in estimates.items():
-        try:
+        with _naming(name):
             rows.append(_row(estimate, reference, targets, threshold, distances))
-        except InputError as error:
-            raise type(error)(f"estimates[{name!r}]: {error}") from None
     table = pd.DataFrame(rows, pd.Index(list(estimates), name="method", tupleize_cols=False))
     return table[list(max(rows, key=len, default=()))]
+
+
+def compare_edges(
+    estimates: Mapping[str, Estimate], reference: GraphLike | None = None, *, threshold: float = 0.3
+) -> pd.DataFrame:
+    """Tabulate both directions of each pair that some method joins with more than `threshold`.
+
+    A row is labelled "cause -> effect", in the reference's direction if it has one and otherwise
+    in the likelier. Each method has the columns forward and reverse, which hold probabilities; an
+    undirected edge is 0.5 each way. With a reference, in_reference marks its pairs.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> table = cb.metrics.compare_edges({"turned": [("b", "a")]}, [("a", "b")])
+    >>> table["turned"]
+            forward  reverse
+    edge
+    a -> b      0.0      1.0
+    """
+    check_type(estimates, Mapping, "estimates")
+    check_count(len(estimates), "The number of estimates")
+    check_number(threshold, "threshold", 0, 1, closed=True)
+    chances = {}
+    for name, estimate in estimates.items():
+        with _naming(name):
+            pair = pair_up(estimate, () if reference is None else reference)
+            chances[name] = pd.DataFrame(pair.probability, *[list(pair.reference.variables)] * 2)
+    names = list(dict.fromkeys(name for chance in chances.values() for name in chance))
+    stack = np.array([c.reindex(names, columns=names, fill_value=0.0) for c in chances.values()])
+    truth = as_graph(pair.reference, names).matrix
+    lean = np.where(truth != truth.T, truth, stack.sum(axis=0).round(9))
+    leads = (lean > lean.T) | np.triu(lean == lean.T)
+    cells = np.nonzero(leads & (stack + stack.transpose(0, 2, 1) > threshold).any(axis=0))
+    columns = {} if reference is None else {("in_reference", ""): truth[cells]}
+    for name, chance in zip(chances, stack, strict=True):
+        columns |= {(name, "forward"): chance[cells], (name, "reverse"): chance.T[cells]}
+    labels = [f"{names[cause]} -> {names[effect]}" for cause, effect in zip(*cells, strict=True)]
+    table = pd.DataFrame(columns, pd.Index(labels, name="edge"))
+    return table.iloc[np.argsort(~truth[cells], kind="stable")]
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"estimates[{name!r}]: {error}") from None
 
 
 def _row(
