@@ -108,7 +108,8 @@ class StructurePrior:
     def set_log_weights(self, child: int, sets: Ints) -> Floats:
         """Weigh parent sets given as rows of positions, padded with -1."""
         edge = np.append(np.where(self.permitted[:, child], self.log_odds[:, child], -np.inf), 0.0)
-        weights = self.size_log_weights[(sets >= 0).sum(axis=1)] + edge[sets].sum(axis=1)
+        weights = self.size_log_weights.take((sets >= 0).sum(axis=1), mode="clip")
+        weights += edge[sets].sum(axis=1)
         required = np.append(self.required[:, child], False)
         return np.where(required[sets].sum(axis=1) == required.sum(), weights, -np.inf)
 
