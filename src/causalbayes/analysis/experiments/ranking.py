@@ -1,0 +1,205 @@
+"""Ranking experiments by their expected gain in information (Lindley 1956)."""
+
+import math
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from causalbayes.analysis.effects import causal_effect
+from causalbayes.analysis.experiments.pool import draw_pool
+from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
+from causalbayes.analysis.linear import (
+    Names,
+    arrows,
+    control_moments,
+    linear_score,
+    reached,
+    select,
+)
+from causalbayes.common.arguments import check_choice, check_count, check_number
+from causalbayes.common.arrays import Floats, Ints, Seed
+from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.resources import require_memory, run_tasks
+from causalbayes.errors import InputError
+from causalbayes.kernels.information import Question
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.scores.coefficients import Coefficients
+from causalbayes.scores.gaussian import WIDE, GaussianScore
+
+_GRAPHS = 4000
+_WORLDS_A_TASK = 10
+_BINS = 16  # Of equal probability, for an effect that is not zero.
+_WORTHWHILE = 0.1  # In bits; settling one open direction gives 1.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExperimentRanking(Displayed):
+    """The result of `rank_experiments`. Gains are in bits.
+
+    Attributes
+    ----------
+    table
+        One row for each target, the best first: its expected `gain` with the Monte Carlo `error`,
+        and `over_control`, its lead over as many more control rows, with `over_control_error`.
+    control_gain
+        The expected gain from that many more control rows.
+    rows, kind, effect
+        As they were asked for.
+    """
+
+    table: pd.DataFrame
+    control_gain: float
+    rows: int
+    kind: str
+    effect: tuple[str, str] | None
+
+    @property
+    def best(self) -> str | None:
+        """The best target, or None if none clearly beats more control rows by 0.1 bits."""
+        table = self.table
+        helps = table["over_control"] > np.maximum(_WORTHWHILE, 2 * table["over_control_error"])
+        return str(table["target"][helps].iloc[0]) if helps.any() else None
+
+    @property
+    def advice(self) -> str:
+        """One sentence on what to do next."""
+        control = f"{self.control_gain:.2f} bits"
+        if self.best is not None:
+            return f"Intervene on {self.best!r}. As many more control rows would give {control}."
+        if self.control_gain < _WORTHWHILE:
+            return "No experiment of this size on these candidates would help."
+        return f"No experiment would help more than as many control rows, which give {control}."
+
+    def _summary(self) -> Summary:
+        goal = "the graph" if self.effect is None else "the effect of {} on {}".format(*self.effect)
+        title = (
+            f"Expected information about {goal}, in bits, from {counted(self.rows, 'row')} under a "
+            f"{self.kind} intervention"
+        )
+        return Summary(title, [self.advice], table=self.table)
+
+
+def rank_experiments(
+    posterior: GraphPosterior,
+    *,
+    rows: int = 100,
+    candidates: Names = None,
+    effect: tuple[str, str] | None = None,
+    kind: Literal["perfect", "shift"] = "perfect",
+    strength: float = 2.0,
+    draws: int = 400,
+    random_seed: Seed = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progressbar: bool = True,
+) -> ExperimentRanking:
+    """Rank the variables by how much an intervention on each is expected to teach.
+
+    Each experiment is simulated in worlds drawn from the posterior, and the posterior is updated
+    with its rows. The intervention is assumed to work, and to have no side effects.
+
+    Parameters
+    ----------
+    posterior
+        A fit to measurements, by any engine; a loaded one will do.
+    rows
+        The size of the experiment.
+    candidates
+        The variables that can be intervened on. The default is all.
+    effect
+        A (cause, effect) pair, to learn about its total effect and not about the whole graph.
+    kind, strength
+        "perfect" sets the target to values with the controls' sd, `strength` sds above their mean.
+        "shift" adds `strength` sds, and keeps the target's causes.
+    draws
+        The number of worlds. The errors fall with its square root.
+    threads, executor
+        The worlds run on this many threads (by default one for each core), or on the executor.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> chain = cb.Graph.from_edges([("a", "b"), ("b", "c")])
+    >>> post = cb.discover(cb.datasets.simulate(chain, random_seed=1).study())
+    >>> cb.rank_experiments(post, random_seed=1).best  # Only b tells all three directions apart.
+    'b'
+    """
+    score = linear_score(posterior, "rank_experiments")
+    rows, count = check_count(rows, "rows"), check_count(draws, "draws", 2)
+    check_choice(kind, ("perfect", "shift"), "kind")
+    strength = check_number(strength, "strength", -1000, 1000)
+    targets = select(posterior, candidates, "candidates")
+    require_memory(
+        8 * count * len(targets) * (1 if effect is None else 4 * _BINS) + 1000 * count,
+        f"Simulating {count:,} worlds",
+        "Lower draws.",
+    )
+    rng, families = np.random.default_rng(random_seed), posterior.graphs.families
+    dags = posterior.graphs.draw(_GRAPHS, rng)
+    question = None if effect is None else _question(posterior, score, effect, dags, rng)
+    component = int(np.bincount(families.component, families.probability).argmax())
+    coefficients, (mean, sd) = Coefficients(score, component), control_moments(score)
+    tau = coefficients.offset_variance
+    simulator = Simulator(
+        draw_pool(coefficients, families, dags, rows),
+        rows,
+        targets,
+        tau,
+        None if kind == "perfect" else tau + WIDE + strength**2,
+        strength * sd + (kind == "perfect") * mean,
+        sd,
+        question,
+    )
+    streams = rng.spawn(count)
+    tasks = [streams[start : start + _WORLDS_A_TASK] for start in range(0, count, _WORLDS_A_TASK)]
+    results = np.concatenate(
+        run_tasks(simulator, tasks, "Ranking", executor=executor, threads=threads, show=progressbar)
+    )
+
+    bits = (results if question is None else _effect_gains(results)) / math.log(2)
+    gains, leads = bits[:, 1:], bits[:, 1:] - bits[:, :1]
+    table = pd.DataFrame(
+        {
+            "target": np.array(posterior.variables)[targets],
+            "gain": np.maximum(gains.mean(axis=0), 0.0),
+            "error": gains.std(axis=0, ddof=1) / math.sqrt(count),
+            "over_control": leads.mean(axis=0),
+            "over_control_error": leads.std(axis=0, ddof=1) / math.sqrt(count),
+        }
+    ).sort_values("over_control", ascending=False, kind="stable", ignore_index=True)
+    pair = None if effect is None else (str(effect[0]), str(effect[1]))
+    return ExperimentRanking(table, max(float(bits[:, 0].mean()), 0.0), rows, kind, pair)
+
+
+def _question(
+    posterior: GraphPosterior,
+    score: GaussianScore,
+    pair: tuple[str, str],
+    dags: Ints,
+    rng: np.random.Generator,
+) -> Question:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise InputError(f"effect must be a (cause, effect) pair of names, not {pair!r}.")
+    ends = select(posterior, pair, "effect")
+    links, (cause, effect) = arrows(posterior.graphs.families, dags), ends.tolist()
+    on_path = reached(links, dags.shape, ends[:1]) & reached(links.T, dags.shape, ends[1:])
+    now = causal_effect(posterior, *pair, random_seed=rng).to_numpy()
+    now = now[now != 0] * score.statistics.scale[cause] / score.statistics.scale[effect]
+    edges = np.quantile(now, np.arange(1, _BINS) / _BINS) if len(now) else np.empty(0)
+    return Question(cause, effect, on_path.any(axis=0), edges, np.empty((0, 0)), np.empty((0, 0)))
+
+
+def _effect_gains(counts: Floats) -> Floats:
+    """Turn histograms by (world, experiment, bin) into divergences from their mean over worlds.
+
+    A histogram of n draws overstates the divergence by about (bins used - 1) / 2 n (Miller 1955).
+    """
+    after = counts / EFFECT_DRAWS
+    before = after.mean(axis=0)
+    surprise = -np.log(before, where=before > 0, out=np.zeros_like(before))
+    bias = (np.count_nonzero(counts, axis=2) - 1) / (2 * EFFECT_DRAWS)
+    return np.asarray((after * surprise - entr(after)).sum(axis=2) - bias)

@@ -1,0 +1,122 @@
+"""Simulating every candidate experiment in one world drawn from the posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalbayes.analysis.experiments.pool import Drawn
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.kernels.information import Experiments, Question, learn
+from causalbayes.scores.coefficients import draw_regression
+
+EFFECT_DRAWS = 256  # From the effect's posterior, after each simulated experiment.
+_ROUNDING = 1e-12  # A total effect below this is the inverse's rounding error.
+_NO_DRAWS = np.empty((2, 0, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """All that a simulation needs, on the model's scale.
+
+    Attributes
+    ----------
+    offset_variance, target_offset_variance
+        The prior variance of the new condition's offsets, and of a shifted target's. The latter is
+        None for a perfect intervention.
+    level, spread
+        (p,): a perfect intervention's mean and sd; or in `level`, the size of a shift.
+    question
+        The effect to learn about, with no random numbers yet; or None for the graph.
+    """
+
+    drawn: Drawn
+    rows: int
+    candidates: Ints
+    offset_variance: float
+    target_offset_variance: float | None
+    level: Floats
+    spread: Floats
+    question: Question | None
+
+    def __call__(self, streams: list[np.random.Generator]) -> Floats:
+        """Simulate one world for each stream.
+
+        Returns gains by (world, experiment); for an effect, counts by (world, experiment, bin). The
+        first experiment is more control rows.
+        """
+        return np.array([self._simulate(rng) for rng in streams])
+
+    def _simulate(self, rng: np.random.Generator) -> Floats:
+        data, size = self._experiments(rng), len(self.level)
+        question = self.question or Question(0, 0, np.zeros(size, bool), np.empty(0), *_NO_DRAWS)
+        if self.question is not None:
+            shape = EFFECT_DRAWS, size
+            question = question._replace(
+                uniform=rng.random(shape), normal=rng.standard_normal(shape)
+            )
+        gains = np.empty(len(data.target))
+        counts = np.zeros((len(gains), len(question.edges) + 2))
+        learn(self.drawn.pool, data, question, gains, counts)
+        return gains if self.question is None else counts
+
+    def _world(self, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+        """Draw a DAG and its equations; return the total effects, intercepts and noise sds."""
+        pool, dags = self.drawn
+        dag, size = dags[rng.integers(len(dags))], dags.shape[1]
+        slopes, (intercept, noise) = np.zeros((size, size)), np.empty((2, size))
+        widths = np.diff(pool.column_start)[dag] + 1
+        for width in np.unique(widths):
+            nodes = np.flatnonzero(widths == width)
+            grams = pool.grams[pool.gram_start[dag[nodes], None] + np.arange(width**2)]
+            coefficients, noise[nodes] = draw_regression(
+                grams.reshape(-1, width, width),
+                pool.freedom[dag[nodes]],
+                np.arange(len(nodes)),
+                rng,
+            )
+            parents = pool.columns[pool.column_start[dag[nodes], None] + np.arange(width - 2)]
+            intercept[nodes], slopes[parents, nodes[:, None]] = (
+                coefficients[:, 0],
+                coefficients[:, 1:],
+            )
+        total = np.linalg.inv(np.eye(size) - slopes)
+        return np.where(abs(total) > _ROUNDING, total, 0.0), intercept, noise
+
+    def _experiments(self, rng: np.random.Generator) -> Experiments:
+        total, intercept, noise = self._world(rng)
+        size, rows, targets = len(noise), self.rows, self.candidates
+        # The last column of the noise is the spread of a perfect intervention's values.
+        root = _scatter_root(rows - 1, size + 1, rng)
+        untreated = root[:, :size] * noise @ total
+        mean_sd = np.sqrt(1 / rows + self.offset_variance)
+        mean = (intercept + noise * mean_sd * rng.standard_normal(size)) @ total
+        pushes, move = np.zeros((len(root), len(targets))), self.level[targets]
+        if self.target_offset_variance is None:
+            pushes = root[:, size:] * self.spread[targets] - untreated[:, targets]
+            move = (
+                move + self.spread[targets] * rng.standard_normal() / np.sqrt(rows) - mean[targets]
+            )
+            target_weight = -1.0
+        else:
+            target_weight = rows / (1 + rows * self.target_offset_variance)
+        pushes = np.c_[np.zeros(len(root)), pushes]
+        return Experiments(
+            float(rows),
+            untreated.T @ untreated,
+            mean,
+            rows / (1 + rows * self.offset_variance),
+            target_weight,
+            np.append(-1, targets),
+            np.vstack([np.zeros(size), total[targets]]),
+            pushes.T @ untreated,
+            (pushes**2).sum(axis=0),
+            np.append(0.0, move),
+        )
+
+
+def _scatter_root(freedom: int, size: int, rng: np.random.Generator) -> Floats:
+    """Draw R, with R'R the scatter of standard Normal rows (Bartlett's decomposition)."""
+    root = np.triu(rng.standard_normal((min(freedom, size), size)))
+    steps = np.arange(len(root))
+    root[steps, steps] = np.sqrt(rng.chisquare(freedom - steps))
+    return root
