@@ -3,7 +3,10 @@ from . import errors as errors
 from . import metrics as metrics
 from . import models as models
 from . import plots as plots
+from .analysis.bagging import bag as bag
+from .analysis.checks.report import check as check
 from .analysis.effects import causal_effect as causal_effect
+from .analysis.experiments.ranking import rank_experiments as rank_experiments
 from .analysis.prediction import predict as predict
 from .analysis.summary import summarize as summarize
 from .graphs.enumeration import all_dags as all_dags

@@ -1,7 +1,7 @@
 """The ways in which a fit may mislead, each as one sentence with a remedy."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -46,11 +46,15 @@ def _binding_cap(posterior: GraphPosterior) -> Iterator[str]:
             )
 
 
+def refutations(verdicts: Iterable[Verdict]) -> list[str]:
+    """Describe the assertions that the data contradict strongly, the worst first."""
+    ranked = sorted(verdicts, key=lambda verdict: -verdict.log_bayes_factor)
+    limit = math.log(max(_STRONG, 5 * len(ranked)))
+    return [_refutation(verdict) for verdict in ranked if verdict.log_bayes_factor > limit]
+
+
 def _contradictions(posterior: GraphPosterior) -> Iterator[str]:
-    verdicts = sorted(judge_assertions(posterior), key=lambda verdict: -verdict.log_bayes_factor)
-    limit = math.log(max(_STRONG, 5 * len(verdicts)))
-    refuted = [_refutation(verdict) for verdict in verdicts if verdict.log_bayes_factor > limit]
-    if refuted:
+    if refuted := refutations(judge_assertions(posterior)):
         more = f"; and {len(refuted) - _SHOWN} more" if len(refuted) > _SHOWN else ""
         subject, remedy = (
             ("the mask", "Label the conditions in a Study and name the targets")

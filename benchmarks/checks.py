@@ -1,0 +1,146 @@
+"""How often each check fires: on simulations with its fault, and on clean ones."""
+
+from collections import Counter
+
+import numpy as np
+from harness import main
+
+import causalbayes as cb
+
+RUNS = 40
+CHECKS = ["targets", "kinds", "shuffled_labels", "halves", "held_out", "residuals", "duplicates"]
+
+
+def simulate(seed, **options):
+    settings = {"rows": 300, "interventions": 4, "treated_rows": 150} | options
+    return cb.datasets.simulate(6, random_seed=seed, **settings)
+
+
+def altered(sim, change):
+    """Make a study of the simulation after change(values, conditions) has edited the values."""
+    values = sim.data.iloc[:, :-1].to_numpy(copy=True)
+    change(values, sim.data["condition"].to_numpy())
+    return cb.Study(values, sim.data["condition"], sim.targets)
+
+
+def idle_treatment(seed):
+    sim = simulate(seed, rows=450)
+    sim.data.loc[:149, "condition"] = "idle"
+    return cb.Study(sim.data, "condition", sim.targets | {"idle": "x0"})
+
+
+def shifts_declared_perfect(seed):
+    sim = simulate(seed, kind="shift")
+    declared = {name: cb.Perfect(target) for name, (target,) in sim.targets.items()}
+    return cb.Study(sim.data, "condition", declared)
+
+
+def meaningless_labels(seed):
+    data = simulate(seed, rows=900, interventions=0).data
+    data["condition"] = np.repeat(["control", "x0", "x1", "x2"], [450, 150, 150, 150])
+    return cb.Study(data, "condition", {name: cb.Perfect(name) for name in ["x0", "x1", "x2"]})
+
+
+def outlying_rows(seed):
+    def change(values, _):
+        rng = np.random.default_rng(seed)
+        values[rng.choice(len(values), 9, replace=False)] += rng.normal(0, 15, (9, 6))
+
+    return altered(simulate(seed), change)
+
+
+def edge_that_appears_midway(seed):
+    def change(values, conditions):
+        for name in np.unique(conditions):
+            later = np.array_split(np.flatnonzero(conditions == name), 2)[1]
+            values[later, 1] += values[later, 0]
+
+    return altered(simulate(seed, degree=0), change)
+
+
+def side_effects_on_everything(seed):
+    def change(values, conditions):
+        rng = np.random.default_rng(seed)
+        for name in np.unique(conditions):
+            values[conditions == name] += rng.normal(0, 3, 6)
+
+    return altered(simulate(seed), change)
+
+
+def skewed_noise(seed):
+    return simulate(seed, noise="skewed").study()
+
+
+def heavy_tails(seed):
+    return simulate(seed, noise="student").study()
+
+
+def curved_link(seed):
+    def change(values, _):
+        noise = np.random.default_rng(seed).normal(0, 0.4, len(values))
+        values[:, 1] = np.tanh(2 * values[:, 0] / values[:, 0].std()) + noise
+
+    return altered(simulate(seed), change)
+
+
+def copied_rows(seed):
+    def change(values, _):
+        values[[200, 500, 800]] = values[[7, 350, 760]]
+
+    return altered(simulate(seed), change)
+
+
+def pasted_block(seed):
+    def change(values, _):
+        values[500:510, 2] = values[100:110, 2]
+
+    return altered(simulate(seed), change)
+
+
+def fired(study, checks=None):
+    return cb.check(cb.discover(study, threads=1), study, checks=checks, threads=1).warnings
+
+
+def faults(options):
+    """Warnings on 40 simulations with each fault."""
+    for check, make in [
+        ("targets", idle_treatment),
+        ("kinds", shifts_declared_perfect),
+        ("shuffled_labels", meaningless_labels),
+        ("halves", outlying_rows),
+        ("halves", edge_that_appears_midway),
+        ("held_out", side_effects_on_everything),
+        ("residuals", skewed_noise),
+        ("residuals", heavy_tails),
+        ("residuals", curved_link),
+        ("duplicates", copied_rows),
+        ("duplicates", pasted_block),
+    ]:
+        count = sum(len(fired(make(seed), check)) for seed in range(RUNS))
+        yield {"Check": check, "Fault": make.__name__.replace("_", " "), "Warnings": count}
+
+
+def clean(options):
+    """Warnings on 40 clean simulations of each design."""
+
+    def masked(seed):
+        sim = simulate(seed)
+        return cb.Study.from_mask(sim.data.iloc[:, :-1], sim.mask)
+
+    for name, make in {
+        "perfect, bare names": lambda seed: simulate(seed).study(),
+        "perfect, declared": lambda seed: simulate(seed).study(declared=True),
+        "perfect, as a mask": masked,
+        "shifts, bare names": lambda seed: simulate(seed, kind="shift").study(),
+        "soft, declared": lambda seed: simulate(seed, kind="soft").study(declared=True),
+        "one treatment": lambda seed: simulate(seed, interventions=1).study(),
+        "degree 4": lambda seed: simulate(seed, degree=4).study(),
+        "40 and 20 rows": lambda seed: simulate(seed, rows=40, treated_rows=20).study(),
+        "no treatments, 60 rows": lambda seed: simulate(seed, rows=60, interventions=0).study(),
+    }.items():
+        counts = Counter(check for seed in range(RUNS) for check in fired(make(100 + seed)))
+        yield {"Design": name} | {check: counts[check] for check in CHECKS}
+
+
+if __name__ == "__main__":
+    main(faults, clean)

@@ -1,0 +1,143 @@
+"""Edge probabilities averaged over bootstrap resamples (BayesBag; Huggins and Miller 2023)."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from causalbayes.analysis.refits import fitted_study, refitted_edges, strata
+from causalbayes.common.arguments import check_count, check_number
+from causalbayes.common.arrays import Floats, Ints, Seed, edge_array
+from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.resources import require_memory, run_tasks
+from causalbayes.errors import DataError
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.summaries import edge_table, one_row_a_pair
+from causalbayes.study.study import Study, Table
+
+_SURE = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BaggedEdges(Displayed):
+    """The result of `bag`.
+
+    Attributes
+    ----------
+    resampled, unbagged
+        The edge probabilities in each resample, by (draw, cause, effect), and in the original fit.
+    """
+
+    variables: tuple[str, ...]
+    resampled: xr.DataArray
+    unbagged: xr.DataArray
+
+    @property
+    def edge_probability(self) -> xr.DataArray:
+        """The bagged probability of each arrow, by (cause, effect)."""
+        return self.resampled.mean("draw")
+
+    def edges(self, threshold: float = 0.05) -> pd.DataFrame:
+        """Tabulate the arrows with at least this bagged probability, the likeliest first.
+
+        `error` is the Monte Carlo error of `probability`, which falls with more resamples.
+        """
+        check_number(threshold, "threshold", 0, 1, closed=True)
+        draws = self.resampled.to_numpy()
+        mean = draws.mean(axis=0)
+        table = edge_table(self.variables, mean, np.ones(mean.shape, dtype=bool), threshold)
+        position = pd.Index(self.variables)
+        cells = position.get_indexer(table["cause"]), position.get_indexer(table["effect"])
+        return table.drop(columns="identifiable").assign(
+            error=draws.std(axis=0, ddof=1)[cells] / np.sqrt(len(draws)),
+            unbagged=self.unbagged.to_numpy()[cells],
+        )
+
+    def _summary(self) -> Summary:
+        sure = self.unbagged.to_numpy() > _SURE
+        kept = int((self.edge_probability.to_numpy()[sure] > _SURE).sum())
+        pairs = one_row_a_pair(self.edges())
+        return Summary(
+            f"Edge probabilities bagged over {len(self.resampled):,} resamples",
+            [f"Of {counted(int(sure.sum()), 'arrow')} above {_SURE} in the fit, {kept} stay above"],
+            table=pairs[pairs["adjacency"] >= 0.2],
+        )
+
+
+def bag(
+    posterior: GraphPosterior,
+    study: Study | Table,
+    *,
+    resamples: int = 50,
+    fraction: float = 1.0,
+    random_seed: Seed = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progressbar: bool = True,
+) -> BaggedEdges:
+    """Average the edge probabilities over bootstrap resamples of each condition's rows.
+
+    Where the model is only roughly right, a posterior picks one of several equally wrong graphs
+    with certainty, and another sample picks another. An arrow that stays likely here will tend to
+    replicate. It need not be causal: a hidden common cause replicates too.
+
+    Parameters
+    ----------
+    posterior, study
+        A fit, whose score, prior, knowledge and engine are reused, and the study that it came from.
+    resamples
+        Each costs one fit.
+    fraction
+        The size of a resample, relative to the study. A smaller one is more cautious.
+    threads, executor
+        The fits run on this many threads (by default one for each core), or on the executor.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> pair = cb.Graph.from_edges([("x", "y")])
+    >>> study = cb.datasets.simulate(pair, interventions=2, random_seed=1).study()
+    >>> bagged = cb.bag(cb.discover(study), study, resamples=10, random_seed=1)
+    >>> bagged.edges()[["cause", "effect", "probability"]].round(2)
+      cause effect  probability
+    0     x      y          1.0
+    """
+    study = fitted_study(posterior, study, "bag")
+    count, size = check_count(resamples, "resamples", 2), len(study.variables)
+    fraction = check_number(fraction, "fraction", 0)
+    check_number(fraction, "fraction", 0, 1, closed=True)
+    require_memory(24 * count * size**2, f"Keeping {count:,} resamples", "Lower resamples.")
+    # The rows of a mask are exchangeable, while a labelled condition is an experiment of its own.
+    groups = strata(study, pool_single_rows=study.design.masked)
+    if max(map(len, groups)) == 1:
+        raise DataError(
+            "Every condition has one row, so resampling within conditions would change nothing. "
+            "Give replicates one label."
+        )
+    fits = run_tasks(
+        partial(_fit_resample, posterior, study, groups, fraction),
+        np.random.default_rng(random_seed).spawn(count),
+        "Bagging",
+        executor=executor,
+        threads=threads,
+        show=progressbar,
+    )
+    resampled = edge_array(np.array(fits), study.variables, "edge_probability")
+    return BaggedEdges(study.variables, resampled, posterior.edge_probability)
+
+
+def _fit_resample(
+    posterior: GraphPosterior,
+    study: Study,
+    groups: Sequence[Ints],
+    fraction: float,
+    rng: np.random.Generator,
+) -> Floats:
+    picks = [
+        rng.choice(rows, max(round(fraction * len(rows)), min(len(rows), 2))) for rows in groups
+    ]
+    return refitted_edges(posterior, study, rng, np.concatenate(picks))

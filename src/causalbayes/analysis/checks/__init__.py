@@ -1,0 +1,1 @@
+"""Checks of a fit against its data, one in each file; `report.check` runs them."""
