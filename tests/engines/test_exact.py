@@ -160,7 +160,7 @@ def test_forests_have_the_closed_form(size, weight):
 def test_leaving_out_small_terms_changes_nothing(rows, monkeypatch):
     families = equivalent_families(13, 1, rows)
     pruned = exact.solve(families, count_orders=False)
-    monkeypatch.setattr("causalbayes.engines.dag_sums._CUT_BITS", 10**7)
+    monkeypatch.setattr("causalbayes.engines.dag_sums._CUT", 1e-300)
     whole = exact.solve(families, count_orders=False)
     assert pruned.log_total == pytest.approx(whole.log_total, abs=1e-9)
     np.testing.assert_allclose(pruned.edge_probability, whole.edge_probability, atol=1e-10, rtol=0)

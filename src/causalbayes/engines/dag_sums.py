@@ -1,133 +1,122 @@
 """The sums in which each DAG counts once, shared out among threads."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import thread_map
-from causalbayes.kernels.exact.sinks import Sheet, fill_sheet, pull_outside, push_inside
-from causalbayes.kernels.exact.subset_sums import position
-from causalbayes.kernels.exact.terms import Bounds, Products, plan_sheet
+from causalbayes.kernels.exact.sinks import pull_outside, push_inside, weigh_one_order
+from causalbayes.kernels.exact.terms import Layout, Terms
 from causalbayes.kernels.exact.wide import LOG_TWO, Wide
+from causalbayes.scores.families import Families
 
-# Each worker holds a sheet and a vector of partial sums, so their number is limited.
+# Each worker holds a vector of partial sums, so their number is limited.
 MAX_WORKERS = 8
-# A term is left out if its DAGs have a posterior probability under 2 ** -_CUT_BITS.
-_CUT_BITS = 54
-# Terms that a thread may have to sum between two chances to hear Ctrl-C.
-_SLICE_TERMS = 3e9
-# Rows whose length is a power of two would all fall on the same cache lines.
-_PADDING = 8
+# A term is left out if its DAGs have a smaller posterior probability.
+_CUT = 2.0**-46
+# Up to this many variables make one group, in the order given.
+_ONE_GROUP = 9
+_LOW_BITS, _FEWEST_FLAT = 8, 4
+# The bits that the sums of a group may span in one unit. A float has 1,022, less room for p!.
+_FLAT_SPAN = 800
+# Terms that may have to be summed between two chances to hear Ctrl-C.
+_SLICE_TERMS = 2e9
 
 
-class _Worker:
-    """One thread's working memory."""
+def loosest_first(families: Families) -> Ints | None:
+    """Order the variables by how little they gain from parents; None where it would not pay.
 
-    def __init__(self, alpha: Wide, size: int, low_bits: int) -> None:
-        rows, lanes = 1 << low_bits, 1 << (size - low_bits)
-        self.alpha = alpha
-        self.factors = Wide.empty(size)
-        self.found, self.lanes = Products.allocate(max(rows, lanes)), Products.allocate(lanes)
-        self.lane_of, self.row_start = np.empty(lanes, np.int64), np.empty(rows, np.int64)
-        self.cells = Wide.empty(rows * (lanes + _PADDING))
-        self.sums = (np.empty(lanes), np.empty(rows), np.empty(size))
-        self.pushed = np.zeros(1 << size)
-
-    def prepare(
-        self, bounds: Bounds, group: int, source: Wide, with_values: bool
-    ) -> tuple[Wide, Bounds, Sheet, Wide, Products, Products]:
-        """Lay out a group's sheet, and return the arguments that both passes start with."""
-        room = (self.factors, self.found, self.lanes)
-        self.lane_of.fill(-1)
-        self.row_start.fill(0)
-        width = plan_sheet(self.alpha, bounds, group, *room, self.lane_of, self.row_start)
-        rows = self.row_start.nonzero()[0]
-        stride = (math.ceil(width / _PADDING) | 1) * _PADDING
-        self.row_start[rows] = np.arange(len(rows)) * stride
-        sheet = Sheet(group, width, rows, self.row_start, *self.cells)
-        fill_sheet(sheet, self.lanes.members, group << bounds.low_bits, source, with_values)
-        return self.alpha, bounds, sheet, *room
+    Loose variables make the most terms, and terms are cheapest along the low bits.
+    """
+    if len(families.masks) <= _ONE_GROUP:
+        return None
+    pairs = zip(families.masks, families.log_weights, strict=True)
+    gains = [weights.max() - weights[masks == 0].max(initial=-np.inf) for masks, weights in pairs]
+    return np.argsort(gains, kind="stable")
 
 
 class DagSums:
     """The two passes of `kernels.exact.sinks` over one table alpha."""
 
-    def __init__(self, alpha: Wide, heads: Wide, tails: Wide, size: int, threads: int) -> None:
-        low_bits = min(size, size // 2 + 1)
-        cut = _cut(_log_of_one_order(alpha, tails, size))
-        self._bounds = Bounds(size, low_bits, cut, heads.exponent, tails.exponent)
-        self._workers = [_Worker(alpha, size, low_bits) for _ in range(min(threads, MAX_WORKERS))]
+    def __init__(self, alpha: Wide, tails: Wide, size: int, threads: int) -> None:
+        flat_bits = _flat_bits(alpha, size) if size > _ONE_GROUP else 0
+        low_bits = flat_bits or (_LOW_BITS if size > _ONE_GROUP else size)
+        cut = _CUT * weigh_one_order(alpha, tails, size)
+        self._layout = Layout(size, low_bits, flat_bits > 0, cut)
+        self._alpha, self._given = alpha, tails
+        self._tails = tails
+        if flat_bits:
+            self._tails = tails.in_units(tails.exponent[:: 1 << low_bits].repeat(1 << low_bits))
+        self._rooms = [
+            (Terms.allocate(size - low_bits), Terms.allocate(low_bits))
+            for _ in range(min(threads, MAX_WORKERS))
+        ]
+        self._batches = _batches(size - low_bits, low_bits, len(self._rooms))
 
-    def inside(self) -> Wide:
-        """Return the weight of all DAGs on each set."""
-        bounds = self._bounds
-        inside = Wide(np.zeros(1 << bounds.size), bounds.head)
-        inside.mantissa[0] = 1.0
+    def differentiate(self) -> float:
+        """Overwrite alpha with the total's derivatives by it, and return the total's log."""
+        pushed = np.zeros((len(self._rooms), 1 << self._layout.size))
+        pushed[0, 0] = 1.0
 
-        def push(worker: _Worker, group: int) -> None:
-            part = slice(group << bounds.low_bits, (group + 1) << bounds.low_bits)
-            for other in self._workers:
-                inside.mantissa[part] += other.pushed[part]
-            arguments = worker.prepare(bounds, group, inside, False)
-            push_inside(*arguments, inside.mantissa, worker.pushed)
+        def push(worker: int, groups: Ints) -> None:
+            room = self._rooms[worker]
+            push_inside(self._alpha, self._tails, self._layout, groups, *room, pushed, worker)
 
-        self._run(push, list(self._batches()))
-        return inside
+        self._run(push, self._batches)
+        total = float(pushed[0, -1] * self._tails.mantissa[-1])
+        self._pull(pushed[0], self._layout._replace(cut=_CUT * total), True)
+        return float(np.log(total) + LOG_TWO * self._tails.exponent[0])
 
-    def outside(self, inside: Wide | None = None) -> Wide:
-        """Return the weight of all ways to complete each set to a DAG.
+    def outside(self, heads: Wide) -> Wide:
+        """Return the weight of all ways to complete each set to a DAG."""
+        units = self._tails.exponent
+        outside = self._pull(heads.in_units(units[0] - units).mantissa, self._layout, False)
+        return Wide(outside, units).in_units(self._given.exponent)
 
-        Given `inside`, also overwrite alpha with the derivatives of the total by it.
-        """
-        bounds, factor = self._bounds, np.empty(0)
-        if inside is not None:
-            bounds, factor = bounds._replace(cut=_cut(float(inside.logs(-1)))), inside.mantissa
-        outside = Wide(np.zeros(1 << bounds.size), bounds.tail)
-        outside.mantissa[-1] = 1.0
+    def _pull(self, inside: Floats, layout: Layout, differentiate: bool) -> Floats:
+        outside = np.zeros(len(inside))
+        outside[-1] = self._tails.mantissa[-1]
 
-        def pull(worker: _Worker, group: int) -> None:
-            arguments = worker.prepare(bounds, group, outside, True)
-            pull_outside(*arguments, worker.sums, factor, outside.mantissa)
+        def pull(worker: int, groups: Ints) -> None:
+            tables = (self._alpha, self._tails, layout, groups, *self._rooms[worker])
+            pull_outside(*tables, inside, outside, np.empty(layout.size), differentiate)
 
-        self._run(pull, list(self._batches())[::-1])
+        self._run(pull, [groups[::-1] for groups in self._batches[::-1]])
         return outside
 
-    def _batches(self) -> Iterator[Ints]:
-        """Yield groups by rising size; those of one size do not depend on each other."""
-        high_bits = self._bounds.size - self._bounds.low_bits
-        sizes = np.bitwise_count(np.arange(1 << high_bits))
-        for size in range(high_bits + 1):
-            groups = np.flatnonzero(sizes == size)
-            terms = 3**self._bounds.low_bits << (high_bits - size)
-            length = len(self._workers) * math.ceil(_SLICE_TERMS / terms)
-            yield from (groups[start : start + length] for start in range(0, len(groups), length))
-
-    def _run(self, job: Callable[[_Worker, int], None], batches: list[Ints]) -> None:
+    def _run(self, job: Callable[[int, Ints], None], batches: list[Ints]) -> None:
         """Deal the groups out in a fixed way, so that a second run rounds as the first did."""
-        count = len(self._workers)
+        count = len(self._rooms)
 
-        def share(groups: Ints, index: int) -> None:
-            for group in groups[index::count].tolist():
-                job(self._workers[index], group)
+        def share(groups: Ints, worker: int) -> None:
+            job(worker, groups[worker::count].copy())
 
         for groups in batches:
             thread_map(partial(share, groups), range(count), count)
 
 
-def _cut(log_total: float) -> int:
-    # The bounds leave out the mantissas of a head and a tail, each under 2.
-    return math.floor(log_total / LOG_TWO) - _CUT_BITS - 2
+def _flat_bits(alpha: Wide, size: int) -> int:
+    """Return how many low variables can share a unit; 0 if too few to pay.
+
+    tail(U) / tail(U + v) lies between alpha_v(nothing) and p alpha_v(everything).
+    """
+    starts = np.arange(_LOW_BITS + 1) << (size - 1)
+    spans = (alpha.logs(starts[1:] - 1) - alpha.logs(starts[:-1]) + np.log(size)) / LOG_TWO
+    count = int((spans.cumsum() <= _FLAT_SPAN).sum())
+    return count if count >= _FEWEST_FLAT else 0
 
 
-def _log_of_one_order(alpha: Wide, tails: Wide, size: int) -> float:
-    """Return the log weight of the DAGs that fit one likely order: a lower bound on the total."""
-    placed, total = 0, 0.0
-    for _ in range(size):
-        free = np.flatnonzero(~placed >> np.arange(size) & 1)
-        steps: Floats = alpha.logs(position.py_func(free, placed, size))  # type: ignore[attr-defined]
-        choice = np.argmax(steps + tails.logs(placed | 1 << free))
-        placed, total = placed | 1 << int(free[choice]), total + float(steps[choice])
-    return total
+def _batches(high_bits: int, low_bits: int, workers: int) -> list[Ints]:
+    """Split the groups so that each comes after its subsets; for several workers, a batch later."""
+    groups = np.arange(1 << high_bits)
+    if not high_bits:
+        return [groups]
+    sizes = np.bitwise_count(groups).astype(np.int64)
+    stages = [groups[sizes == size] for size in range(high_bits + 1)] if workers > 1 else [groups]
+    batches = []
+    for stage in stages:
+        slices = (3**low_bits << (high_bits - sizes[stage])).cumsum() // (workers * _SLICE_TERMS)
+        batches += np.split(stage, np.flatnonzero(np.diff(slices)) + 1)
+    return batches

@@ -7,24 +7,16 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import require_memory, thread_map
-from causalbayes.engines.dag_sums import MAX_WORKERS, DagSums
+from causalbayes.engines.dag_sums import MAX_WORKERS, DagSums, loosest_first
 from causalbayes.engines.maxima import Maxima
-from causalbayes.engines.order_sums import (
-    NO_DAG,
-    Weights,
-    probabilities,
-    sum_orders,
-    sum_subsets,
-)
+from causalbayes.engines.order_sums import NO_DAG, THREADED_FROM, Table
 from causalbayes.errors import KnowledgeError, TooLargeError
 from causalbayes.kernels.exact import draws, wide
 from causalbayes.kernels.exact.subset_sums import Lists
 from causalbayes.kernels.exact.wide import Wide
-from causalbayes.scores.families import Families
+from causalbayes.scores.families import Families, move_bits
 
 MAX_VARIABLES = 26
-# With fewer variables, starting threads takes longer than the work.
-_THREADED_FROM = 15
 _DRAWS_IN_SLICE = 500
 _BYTES_PER_FAMILY = 64
 # Asking the system for its free memory takes longer than solving a tiny problem.
@@ -54,20 +46,21 @@ class Solution:
 def solve(families: Families, *, count_orders: bool, threads: int = 1) -> Solution:
     """Sum over all DAGs, each counted once or, with `count_orders`, once for each of its orders."""
     size, threads = _admit(families, count_orders, threads)
-    weights = Weights.of(families, threads)
-    table = sum_subsets(weights, threads)
-    heads, tails = sum_orders(table, size, threads)
+    order = None if count_orders else loosest_first(families)
+    table = Table(families if order is None else families.reordered(order), threads)
     if count_orders:
-        totals, ends = heads, (heads, tails)
+        heads, tails = table.sum_orders()
+        table.differentiate(heads, tails)
+        log_total = float(tails.logs(0))
     else:
-        sums = DagSums(table, heads, tails, size, threads)
-        totals, ends = sums.inside(), None
-        sums.outside(totals)
-    listed, edges = probabilities(weights, table, int(totals.exponent[-1]), threads, ends)
-    given = np.empty_like(listed)
-    given[weights.origin] = listed
-    by_variable = tuple(given[start:stop] for start, stop in pairwise(weights.lists.starts))
-    return Solution(weights.log_scale + float(totals.logs(-1)), edges, by_variable)
+        tails = table.sum_tails()
+        log_total = DagSums(table.values, tails, size, threads).differentiate()
+    listed, edges = table.probabilities(tails)
+    by_variable = [listed[start:stop] for start, stop in pairwise(table.lists.starts.tolist())]
+    if order is not None:
+        place = np.argsort(order)
+        edges, by_variable = edges[np.ix_(place, place)], [by_variable[node] for node in place]
+    return Solution(table.log_scale + log_total, edges, tuple(by_variable))
 
 
 def draw_dags(
@@ -80,14 +73,14 @@ def draw_dags(
 ) -> Ints:
     """Return independent draws from the posterior, as parent masks of shape (count, variables)."""
     size, threads = _admit(families, count_orders, threads)
-    weights = Weights.of(families, threads)
-    alpha = sum_subsets(weights, threads)
-    heads, ends = sum_orders(alpha, size, threads)
-    rough, _ = probabilities(weights, alpha, int(heads.exponent[-1]), threads, (heads, ends))
-    lists = _likeliest_first(weights.lists, rough)
-    sum_subsets(weights, threads, out=alpha)
+    order = None if count_orders else loosest_first(families)
+    table = Table(families if order is None else families.reordered(order), threads)
+    heads, ends = table.sum_orders()
+    table.differentiate(heads, ends)
+    lists, alpha = _likeliest_first(table.lists, table.probabilities(ends)[0]), table.values
+    table.sum_subsets()
     if not count_orders:
-        ends = DagSums(alpha, heads, ends, size, threads).outside()
+        ends = DagSums(alpha, ends, size, threads).outside(heads)
 
     def draw_slice(uniforms: Floats) -> Ints:
         terms = 2 if count_orders else 1 << size
@@ -104,7 +97,7 @@ def draw_dags(
         slices = np.split(uniforms, range(_DRAWS_IN_SLICE, len(rows), _DRAWS_IN_SLICE))
         parents[rows] = np.concatenate(thread_map(draw_slice, slices, threads))
         pending = np.append(pending, rows[(parents[rows] < 0).any(axis=1)])
-    return parents
+    return parents if order is None else move_bits(parents, order)[:, np.argsort(order)]
 
 
 def best_dag(families: Families, *, threads: int = 1) -> Ints:
@@ -117,9 +110,9 @@ def required_bytes(
     variables: int, families: float = 0, *, count_orders: bool, threads: int = 1
 ) -> float:
     """Return the most memory that the engine takes for a total number of listed parent sets."""
-    per_subset = wide.BYTES * (variables / 2 + 2)
+    per_subset = (wide.BYTES + 1) * variables / 2 + 2 * wide.BYTES
     if not count_orders:
-        per_subset += 16 + (wide.BYTES + 8) * min(threads, MAX_WORKERS)
+        per_subset += 32 + 8 * min(threads, MAX_WORKERS)
     return per_subset * 2.0**variables + _BYTES_PER_FAMILY * families
 
 
@@ -150,7 +143,7 @@ def is_feasible(
 
 def useful_threads(variables: int, threads: int) -> int:
     """Return how many threads pay for their start."""
-    return threads if variables >= _THREADED_FROM else 1
+    return threads if variables >= THREADED_FROM else 1
 
 
 def estimated_seconds(

@@ -1,127 +1,98 @@
 """The tables that the exact engine shares between priors, and the sums over orders."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Floats
 from causalbayes.common.resources import thread_map
 from causalbayes.errors import InputError, KnowledgeError
 from causalbayes.kernels.exact import orders, subset_sums
 from causalbayes.kernels.exact.subset_sums import Lists
-from causalbayes.kernels.exact.wide import FLOOR, LOG_TWO, Wide, clear
+from causalbayes.kernels.exact.wide import FLOOR, LOG_TWO, Wide
 from causalbayes.scores.families import Families
 
 # Subsets in one call of a kernel: a fraction of a second, so that Ctrl-C is heard.
 SLICE = 1 << 21
+# With fewer variables, starting threads takes longer than the work.
+THREADED_FROM = 15
 NO_DAG = (
     "No acyclic graph can be made from the allowed parent sets. "
     "Allow more sets, such as the empty one, or require fewer edges."
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Weights:
-    """Families in the kernels' form, each variable's weights divided by their largest.
+class Table:
+    """Families in the kernels' form, and their table of `kernels.exact.subset_sums`.
 
     Attributes
     ----------
-    lists
-        The sets of each variable, in ascending order of mask.
-    origin
-        Where each entry of `lists` stood among the given families, taken end to end.
-    log_scale
-        The log of the product of the divisors.
+    lists, log_scale
+        The weights, each variable's divided by their largest, and the log of all those divisors.
+    values
+        alpha at first; later, the derivatives of the total by it.
     """
 
-    lists: Lists
-    origin: Ints
-    log_scale: float
+    def __init__(self, families: Families, threads: int) -> None:
+        self.size, self._threads = len(families.masks), threads
+        starts = np.array([0, *accumulate(map(len, families.masks))])
+        self.lists = Lists(
+            starts,
+            np.concatenate(families.masks),
+            np.concatenate(families.log_weights),
+            np.empty(starts[-1], np.int32),
+        )
+        largest = np.empty(self.size)
+        self._by_variable(subset_sums.widen, self.lists, largest)
+        self.log_scale = math.fsum(largest.tolist())
+        self.values = Wide.empty(self.size << (self.size - 1))
+        self._used = np.zeros(len(self.values.mantissa), bool)
+        self.sum_subsets()
 
-    @classmethod
-    def of(cls, families: Families, threads: int) -> Self:
-        """Sort and convert families."""
-        starts = np.cumsum([0, *map(len, families.masks)])
-        masks, origin = np.empty((2, starts[-1]), np.int64)
-        weights = Wide.empty(starts[-1])
+    def sum_subsets(self) -> None:
+        """Fill the table with alpha."""
+        self._by_variable(subset_sums.sum_over_subsets, self.lists, self.values, self._used)
 
-        def convert(variable: int) -> float:
-            part = slice(starts[variable], starts[variable + 1])
-            order = np.argsort(families.masks[variable], kind="stable")
-            logs = families.log_weights[variable][order]
-            masks[part], origin[part] = families.masks[variable][order], order + part.start
-            largest = float(logs.max())
-            weights.mantissa[part], weights.exponent[part] = Wide.from_logs(logs - largest)
-            return largest
+    def sum_orders(self) -> tuple[Wide, Wide]:
+        """Return the weights of all heads and of all tails of orders, by set."""
+        heads, tails = thread_map(self._sweep, (False, True), self._threads)
+        return heads, tails
 
-        log_scale = math.fsum(thread_map(convert, range(len(starts) - 1), threads))
-        return cls(Lists(starts, masks, *weights), origin, log_scale)
+    def sum_tails(self) -> Wide:
+        """Return the tails alone."""
+        return self._sweep(True)
 
-    @property
-    def size(self) -> int:
-        """The number of variables."""
-        return len(self.lists.starts) - 1
+    def differentiate(self, heads: Wide, tails: Wide) -> None:
+        """Fill the table with the derivatives of the sum over orders."""
+        self._by_variable(orders.differentiate, heads, tails, self.size, self.values)
 
+    def probabilities(self, tails: Wide) -> tuple[Floats, Floats]:
+        """Turn the derivatives into each listed set's probability, and each edge's."""
+        listed, parents = np.empty(len(self.lists.masks)), np.zeros((self.size, self.size))
+        tables = (self.lists, self.values, self._used, int(tails.exponent[0]))
+        self._by_variable(subset_sums.read_probabilities, *tables, listed, parents)
+        return listed, parents.T.copy()
 
-def sum_subsets(weights: Weights, threads: int, out: Wide | None = None) -> Wide:
-    """Return the table alpha: each variable's total weight within each set of the others."""
-    length = 1 << (weights.size - 1)
-    alpha = Wide.empty(weights.size * length) if out is None else out
-
-    def fill(variable: int) -> None:
-        clear(alpha, variable * length, (variable + 1) * length)
-        subset_sums.place_weights(weights.lists, variable, alpha)
-        subset_sums.transform(weights.lists, variable, alpha, False)
-
-    thread_map(fill, range(weights.size), threads)
-    return alpha
-
-
-def sum_orders(alpha: Wide, size: int, threads: int) -> tuple[Wide, Wide]:
-    """Return the weights of all heads and of all tails of orders, by set."""
-    count = 1 << size
-
-    def run(backward: bool) -> Wide:
+    def _sweep(self, backward: bool) -> Wide:
+        count = 1 << self.size
         sums = Wide.empty(count)
-        clear(sums, 0, count)
-        first = count - 1 if backward else 0
-        sums.mantissa[first], sums.exponent[first] = 1.0, 0
         for start in range(1, count, SLICE):
-            orders.sweep(alpha, size, sums, backward, start, min(start + SLICE, count))
+            orders.sweep(self.values, self.size, sums, backward, start, min(start + SLICE, count))
+        whole = 0 if backward else -1
+        if sums.mantissa[whole] == 0.0:
+            raise KnowledgeError(NO_DAG)
+        if sums.exponent[whole] < FLOOR // 2:
+            raise InputError(
+                f"Every DAG scores over {-FLOOR // 2 * LOG_TWO:.0e} nats below the variables' best "
+                "parent sets, which is past the exact engine's range. Use fewer rows or smaller "
+                "scores."
+            )
         return sums
 
-    heads, tails = thread_map(run, (False, True), threads)
-    if tails.mantissa[0] == 0.0:
-        raise KnowledgeError(NO_DAG)
-    if tails.exponent[0] < FLOOR // 2:
-        raise InputError(
-            f"Every DAG scores over {-FLOOR // 2 * LOG_TWO:.0e} nats below the variables' best "
-            "parent sets, which is past the exact engine's range. Use fewer rows or smaller scores."
-        )
-    return heads, tails
-
-
-def probabilities(
-    weights: Weights, table: Wide, scale: int, threads: int, ends: tuple[Wide, Wide] | None = None
-) -> tuple[Floats, Floats]:
-    """Return the probability of each entry of the lists, and of each edge (cause, effect).
-
-    The table, which is used up, holds the derivatives of a total near 2 ** scale by alpha. Given
-    the heads and tails as `ends`, it is first filled with those of the sum over orders.
-    """
-    lists, size = weights.lists, weights.size
-    probability, edges = np.empty(len(lists.masks)), np.empty((size, size))
-
-    def read(variable: int) -> None:
-        if ends is not None:
-            orders.differentiate(*ends, size, variable, table)
-        subset_sums.transform(lists, variable, table, True)
-        # Threads that added into neighbouring columns of `edges` would fight over cache lines.
-        parents = np.zeros(size)
-        subset_sums.read_probabilities(lists, variable, table, scale, probability, parents)
-        edges[:, variable] = parents
-
-    thread_map(read, range(size), threads)
-    return probability, edges
+    def _by_variable(self, kernel: Callable[..., None], *arguments: object) -> None:
+        if self.size < THREADED_FROM:
+            kernel(*arguments, 0, self.size)
+        else:
+            thread_map(lambda v: kernel(*arguments, v, v + 1), range(self.size), self._threads)

@@ -28,10 +28,15 @@ def reordering_kernel[F: Callable[..., Any]](function: F) -> F:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def inner[F: Callable[..., Any]](function: F) -> F:
+def inner[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile a function that only kernels call; with no Python wrapper, it compiles faster."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(F, numba.njit(**options)(function))
+
+
+def fused_inner[F: Callable[..., Any]](function: F) -> F:
+    """Like `inner`, and let a product and a sum be one instruction."""
+    return inner(function, fastmath={"contract"})
 
 
 def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from causalbayes.common.arrays import Floats, Ints
+
+_BYTE_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,3 +23,18 @@ class Families:
 
     masks: tuple[Ints, ...]
     log_weights: tuple[Floats, ...]
+
+    def reordered(self, order: Ints) -> "Families":
+        """Renumber the variables, so that variable order[i] becomes variable i."""
+        place = np.argsort(order)
+        masks = tuple(move_bits(self.masks[child], place) for child in order)
+        return Families(masks, tuple(self.log_weights[child] for child in order))
+
+
+def move_bits(masks: Ints, places: Ints) -> Ints:
+    """Move bit i of each mask to places[i]."""
+    moved = np.zeros_like(masks)
+    for start in range(0, len(places), 8):
+        bits = 1 << places[start : start + 8]
+        moved |= (_BYTE_BITS[:, : len(bits)] @ bits)[masks >> start & 255]
+    return moved

@@ -24,6 +24,10 @@ def sweep(alpha: Wide, size: int, sums: Wide, backward: bool, start: int, stop: 
     """
     mantissa, exponent = sums
     alpha_mantissa, alpha_exponent = alpha
+    if start == 1:
+        for entry in range(np.uint64(1 << size)):
+            mantissa[entry], exponent[entry] = 0.0, FLOOR
+        mantissa[-1 if backward else 0], exponent[-1 if backward else 0] = 1.0, 0
     for step in range(start, stop):
         variable = 0
         while not step >> variable & 1:
@@ -43,18 +47,18 @@ def sweep(alpha: Wide, size: int, sums: Wide, backward: bool, start: int, stop: 
 
 
 @kernel
-def differentiate(heads: Wide, tails: Wide, size: int, variable: int, table: Wide) -> None:
-    """Overwrite alpha_v(U) with the total's derivative by it, head(U) tail(U + v)."""
+def differentiate(heads: Wide, tails: Wide, size: int, table: Wide, first: int, stop: int) -> None:
+    """Overwrite alpha_v(U) with the total's derivative by it, head(U) tail(U + v), for some v."""
     mantissa, exponent = table
     head_mantissa, head_exponent = heads
     tail_mantissa, tail_exponent = tails
-    length = 1 << variable
-    for block in range(1 << (size - 1 - variable)):
-        without = block << (variable + 1)
-        start = position(variable, without, size)
-        for offset in range(np.uint64(length)):
-            to, head = np.uint64(start) + offset, np.uint64(without) + offset
-            tail = head + np.uint64(length)
-            mantissa[to] = head_mantissa[head] * tail_mantissa[tail]
-            power = np.int32(head_exponent[head] + tail_exponent[tail])
-            exponent[to] = max(power, np.int32(FLOOR))
+    for variable in range(first, stop):
+        length = 1 << variable
+        for without in range(0, 1 << size, 2 * length):
+            start = position(variable, without, size)
+            for offset in range(np.uint64(length)):
+                to, head = np.uint64(start) + offset, np.uint64(without) + offset
+                tail = head + np.uint64(length)
+                mantissa[to] = head_mantissa[head] * tail_mantissa[tail]
+                power = np.int32(head_exponent[head] + tail_exponent[tail])
+                exponent[to] = max(power, np.int32(FLOOR))

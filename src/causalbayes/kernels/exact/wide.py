@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.jit import inner
 
 # The exponent of zero, and a floor for all others. Three of them add up without overflow.
 FLOOR = -(2**29)
@@ -35,12 +35,9 @@ class Wide(NamedTuple):
         """Allocate a vector without filling it."""
         return cls(np.empty(size), np.empty(size, np.int32))
 
-    @classmethod
-    def from_logs(cls, logs: Floats) -> Self:
-        """Convert natural logarithms that are at most zero."""
-        bits = np.maximum(logs, FLOOR * LOG_TWO) / LOG_TWO
-        exponent = np.floor(bits)
-        return cls(np.exp2(bits - exponent), exponent.astype(np.int32))
+    def in_units(self, exponent: Exponents) -> "Wide":
+        """Return the same numbers with other exponents."""
+        return Wide(np.ldexp(self.mantissa, self.exponent - exponent), exponent)
 
     def logs(self, index: Ints | int) -> Floats:
         """Return the natural logarithms of some entries."""
@@ -69,12 +66,3 @@ def added(left: float, left_power: int, right: float, right_power: int) -> tuple
     """Return the sum of two wide numbers."""
     top = max(left_power, right_power)
     return left * power_of_two(left_power - top) + right * power_of_two(right_power - top), top
-
-
-@kernel
-def clear(values: Wide, start: int, stop: int) -> None:
-    """Set a run of entries to zero."""
-    mantissa, exponent = values
-    for entry in range(np.uint64(start), np.uint64(stop)):
-        mantissa[entry] = 0.0
-        exponent[entry] = FLOOR
