@@ -13,6 +13,7 @@ from .graphs.enumeration import all_dags as all_dags
 from .graphs.graph import Graph as Graph
 from .graphs.knowledge import Knowledge as Knowledge
 from .graphs.knowledge import Tier as Tier
+from .inference.compare import compare_interventions as compare_interventions
 from .inference.discover import discover as discover
 from .inference.gies import GIESResult as GIESResult
 from .inference.gies import gies as gies

@@ -13,6 +13,12 @@ type Bools = NDArray[np.bool_]
 type Seed = int | np.random.Generator | None
 
 
+def softmax(log_weights: Floats) -> Floats:
+    """Turn log weights into probabilities."""
+    weights = np.exp(log_weights - log_weights.max())
+    return np.asarray(weights / weights.sum())
+
+
 def edge_array(values: NDArray[Any], variables: Sequence[str], name: str) -> xr.DataArray:
     """Label a matrix as (cause, effect), or a stack of them as (draw, cause, effect)."""
     dims = ("draw", "cause", "effect")[-values.ndim :]

@@ -153,15 +153,16 @@ class _Context:
         every = np.arange(1 << len(members))
         inside = np.where(every[:, None] >> np.arange(len(members)) & 1, members, -1)
         block = _Block(members, [], [], [], [], self._prior.count_orders)
-        for member in members:
+        for place, member in enumerate(members):
+            masks = every[every >> place & 1 == 0]
             outside = [
                 node for node in self._likeliest[member] if node >= 0 and node not in members
             ]
-            sets = np.c_[inside, np.tile(np.array(outside, dtype=np.int64), (len(every), 1))]
+            sets = np.c_[inside[masks], np.tile(np.array(outside, np.int64), (len(masks), 1))]
             sets = -np.sort(-sets, axis=1)  # The padding goes last.
             weights = self._prior.set_log_weights(member, sets)
             allowed = np.isfinite(weights)
-            block.masks.append(every[allowed])
+            block.masks.append(masks[allowed])
             block.sets.append(sets[allowed])
             block.log_priors.append(weights[allowed])
         return block.rescored(score, len(members))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from causalbayes.common.arrays import softmax
 from causalbayes.engines.exact import Solution, solve
 from causalbayes.engines.listing import fit_exact
 from causalbayes.errors import KnowledgeError
@@ -39,7 +40,7 @@ def exact_graphs(score: BoundScore, prior: StructurePrior, threads: int) -> Exac
                 floor = totals.max() - score.log_priors[index] - _NEGLIGIBLE
                 if fit := _borrow(lender, score.component(index), prior, floor, threads):
                     fits[index], totals[index] = fit, score.log_priors[index] + fit[1].log_total
-        shares = np.exp(totals - np.logaddexp.reduce(totals))
+        shares = softmax(totals)
         waiting = [index for index in fits.keys() - finished if shares[index] > _MAJOR]
         leader = max(waiting, key=totals.__getitem__, default=None)
     return ExactGraphs.mix(fits, score.log_priors, prior.count_orders)

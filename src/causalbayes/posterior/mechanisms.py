@@ -9,6 +9,7 @@ from causalbayes.scores.bound import STATES, BoundScore
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted, describe
 
+STATE_COLUMNS = ("no_effect", "shift", "soft", "perfect")
 _LEFT_OUT = 1e-4  # Of each variable's posterior mass.
 _MOST_FAMILIES = 1000
 
@@ -47,5 +48,5 @@ def treatment_table(design: Design, states: Floats, threshold: float) -> pd.Data
         for target in targets:
             chances = state[design.variables.index(target)]
             rows.append((condition, describe(declared), target, *chances, ", ".join(others)))
-    columns = ["condition", "declared", "target", "no_effect", "shift", "soft", "perfect"]
-    return pd.DataFrame(rows, columns=[*columns, "also_changed"])
+    columns = ["condition", "declared", "target", *STATE_COLUMNS, "also_changed"]
+    return pd.DataFrame(rows, columns=columns)

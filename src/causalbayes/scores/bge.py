@@ -1,5 +1,6 @@
 """The Gaussian score as users choose it, and the scale on which it sees a study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,9 +71,30 @@ class BGe:
 
     def bind(self, study: Study) -> GaussianScore:
         """Take from a study what the score needs."""
-        study.require_measurements("BGe")
+        return self._bind(study, *self._frame(study))
+
+    def bind_rivals(self, studies: Sequence[Study]) -> list[GaussianScore]:
+        """Bind descriptions of the same rows on one centre and scale, so that evidences compare.
+
+        A description that overlooks a treatment has a wider spread and more control rows, so we
+        take the narrowest spread, and the centre of those with the fewest control rows.
+        """
+        names = studies[0].variables
+        places = [[study.variables.index(name) for name in names] for study in studies]
+        frames = [self._frame(study) for study in studies]
+        centers, scales = np.stack(
+            [(c[place], s[place]) for (c, s, _), place in zip(frames, places, strict=True)], axis=1
+        )
+        controls = np.array([study.statistics.counts @ _baseline(study) for study in studies])
+        for (center, scale, _), place in zip(frames, places, strict=True):
+            center[place] = centers[controls == controls.min()].mean(axis=0)
+            scale[place] = scales.min(axis=0)
+        return [self._bind(study, *frame) for study, frame in zip(studies, frames, strict=True)]
+
+    def _bind(self, study: Study, center: Floats, scale: Floats, slopes: Floats) -> GaussianScore:
         design, size = study.design, len(study.variables)
-        statistics, covariate_precision = self._rescale(study)
+        # As for a changed variable's offset, a wide prior that also covers the largest effect.
+        covariate_precision = 1 / (WIDE + slopes**2)
         if self.offset_variance is not None and not design.masked:
             offsets = {self.offset_variance: 1.0}
         else:
@@ -83,7 +105,7 @@ class BGe:
             p_values = change_p_values(study.rows, study.statistics, design.is_control)
         return GaussianScore(
             design,
-            statistics,
+            study.statistics.rescaled(center, scale),
             self._conjugate(size),
             precisions=np.append(float(self.alpha_mu), covariate_precision),
             offset_variances=np.array(list(offsets), dtype=float),
@@ -101,26 +123,26 @@ class BGe:
         t = self.alpha_mu * (a - 1) / (self.alpha_mu + 1) if self.t is None else self.t
         return Conjugate(float(a), float(t))
 
-    def _rescale(self, study: Study) -> tuple[Statistics, Floats]:
-        """Return the statistics on the model's scale, and the covariates' prior precisions."""
+    def _frame(self, study: Study) -> tuple[Floats, Floats, Floats]:
+        """Return the model's centre and scale, and each covariate's largest standard slope."""
+        study.require_measurements("BGe")
         pooled, size = study.statistics, len(study.variables)
         center, scale = pooled.center.copy(), pooled.scale.copy()
         slopes, spread = _noise_scale(pooled, size, within=not study.design.is_plain)
         if not study.design.is_plain:
-            center += _mean(pooled, study.design.is_control) * scale
+            center += np.average(pooled.means, 0, pooled.counts * _baseline(study)) * scale
         scale[:size] *= spread
         if not self.standardize:
             if not (np.maximum(abs(center), scale)[:size] < 1e100).all():
                 raise DataError("The values are too large to square. Use BGe(standardize=True).")
             center[:size], scale[:size] = 0.0, 1.0
-        # As for a changed variable's offset, a wide prior that also covers the largest effect.
-        largest = np.abs(slopes / spread).max(axis=1, initial=0.0)
-        return pooled.rescaled(center, scale), 1 / (WIDE + largest**2)
+        return center, scale, np.abs(slopes / spread).max(axis=1, initial=0.0)
 
 
-def _mean(statistics: Statistics, conditions: Bools) -> Floats:
-    counts = statistics.counts * (conditions if conditions.any() else 1)
-    return np.asarray(counts @ statistics.means / counts.sum())
+def _baseline(study: Study) -> Bools:
+    """Mark the conditions on which the variables are centred: the controls, if there are any."""
+    controls = study.design.is_control
+    return controls | (study.design.is_plain or not controls.any())
 
 
 def _noise_scale(statistics: Statistics, size: int, *, within: bool) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.arrays import Bools, Floats, Ints, softmax
 from causalbayes.common.resources import require_memory
 from causalbayes.kernels.scores.conjugate import Conjugate
 from causalbayes.kernels.scores.mechanisms import (
@@ -139,7 +139,7 @@ class GaussianScore:
         regions[:, self.treated, SHIFTED] = shared[:, SHIFTED]
         regions[:, self.treated, SOFT] = shared[:, OWN] * soft_share
         regions[:, self.treated, PERFECT] = shared[:, OWN] * (1 - soft_share)
-        return np.exp(log_weights - np.logaddexp.reduce(log_weights)), regions
+        return softmax(log_weights), regions
 
     def offsets(self, tau: float) -> tuple[Floats, Floats]:
         """Return w and -log(1 + n tau) / 2, by (variable, ordinary or wide offset, condition)."""
