@@ -68,18 +68,20 @@ def summed_over_states(blocks, priors, child, parents, tau, log_ml=fast_mechanis
         (0.0, 0.0, log_ml([block], [offset]), log_ml([block[:, -1:]], [offset]))
         for block, offset in zip(family, wide, strict=True)
     ]
-    shared = {}
-    choices = list(itertools.product(*(np.flatnonzero(prior) for prior in priors)))
-    weights = []
-    for states in choices:
-        members = tuple((c, state) for c, state in enumerate(states) if state < 2)
-        if members not in shared:
-            taus = [wide[c] if state else tau for c, state in members]
-            shared[members] = log_ml([family[c] for c, _ in members], taus)
-        rest = sum(math.log(priors[c][s]) + own[c][s] for c, s in enumerate(states))
-        weights.append(shared[members] + rest)
+    choices = np.array(list(itertools.product(*(np.flatnonzero(prior) for prior in priors))))
+    patterns, which = np.unique(np.minimum(choices, 2), axis=0, return_inverse=True)
+    shared = [
+        log_ml(
+            [block for block, state in zip(family, states, strict=True) if state < 2],
+            np.where(states, wide, tau)[states < 2],
+        )
+        for states in patterns
+    ]
+    picked = np.arange(len(blocks)), choices
+    rest = np.log(np.array(priors)[picked]) + np.array(own)[picked]
+    weights = np.array(shared)[which] + rest.sum(axis=1)
     total = logsumexp(weights)
-    return total, np.tensordot(np.exp(np.array(weights) - total), np.eye(4)[np.array(choices)], 1)
+    return total, np.tensordot(np.exp(weights - total), np.eye(4)[choices], 1)
 
 
 def topological_orders(dag):
@@ -109,3 +111,14 @@ def dag_log_scores(size, family_score):
         for mask in np.unique(masks[:, child]):
             table[child, mask] = family_score(child, [k for k in range(size) if mask >> k & 1])
     return dags, table[np.arange(size), masks].sum(axis=1)
+
+
+def enumerated_dag_scores(study, tau):
+    """Score every DAG of a study with bare targets, summing over all states."""
+    blocks, aimed = scaled_blocks(study), study.design.targets()
+    change = np.where(aimed, 0.75, 0.02) * ~study.design.is_control[:, None]
+    priors = np.stack([1 - change, *[change / 3] * 3], axis=2)
+    return dag_log_scores(
+        len(study.variables),
+        lambda child, parents: summed_over_states(blocks, priors[:, child], child, parents, tau)[0],
+    )[1]

@@ -12,6 +12,7 @@ from causalbayes.common.arguments import check_count, check_type
 from causalbayes.errors import TooLargeError
 
 _QUIET_SECONDS = 1.0
+_SMALL_BYTES = 1e7  # Asking the system takes longer than filling this much.
 
 
 def thread_count(threads: int | None) -> int:
@@ -61,6 +62,8 @@ def run_tasks[T, R](
 
 def require_memory(size: float, job: str, remedy: str) -> None:
     """Refuse a job that needs more bytes than are free, before any is allocated."""
+    if size < _SMALL_BYTES:
+        return
     free = psutil.virtual_memory().available
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()

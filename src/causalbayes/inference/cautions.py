@@ -1,11 +1,13 @@
 """The ways in which a fit may mislead, each as one sentence with a remedy."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from causalbayes.common.arguments import listing
+from causalbayes.errors import ModelWarning
 from causalbayes.inference.assertions import Verdict, judge_assertions
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.advice import helpful_transform
@@ -28,6 +30,12 @@ def find_cautions(posterior: GraphPosterior, study: Study | None) -> Iterator[st
     yield from _contradictions(posterior)
     if study is not None and study.rows.levels is None:
         yield from _misshapen_noise(study)
+
+
+def warn(cautions: Iterable[str]) -> None:
+    """Raise each caution as a warning, at the line that called the public function."""
+    for caution in cautions:
+        warnings.warn(caution, ModelWarning, stacklevel=3)
 
 
 def _binding_cap(posterior: GraphPosterior) -> Iterator[str]:

@@ -117,8 +117,8 @@ def compare_interventions(
     >>> rivals = {name: sim.study().with_interventions({"drug": kinds[name]}) for name in kinds}
     >>> cb.compare_interventions(rivals).best
     'shift'
-    >>> bool(cb.compare_interventions(sim.study()).kinds["shift"].item() > 0.9)
-    True
+    >>> cb.compare_interventions(sim.study()).best
+    'bare targets'
     """
     named = {"study": studies} if isinstance(studies, Study) else _read_rivals(studies)
     first = next(iter(named.values()))
