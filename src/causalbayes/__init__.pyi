@@ -9,6 +9,7 @@ from .analysis.effects import causal_effect as causal_effect
 from .analysis.experiments.ranking import rank_experiments as rank_experiments
 from .analysis.prediction import predict as predict
 from .analysis.summary import summarize as summarize
+from .engines.mcmc.options import MCMC as MCMC
 from .graphs.enumeration import all_dags as all_dags
 from .graphs.graph import Graph as Graph
 from .graphs.knowledge import Knowledge as Knowledge
@@ -18,6 +19,8 @@ from .inference.discover import discover as discover
 from .inference.gies import GIESResult as GIESResult
 from .inference.gies import gies as gies
 from .inference.log_score import log_score as log_score
+from .inference.order_search import OrderSearchResult as OrderSearchResult
+from .inference.order_search import order_search as order_search
 from .posterior.posterior import GraphPosterior as GraphPosterior
 from .posterior.storage import load as load
 from .scores.bge import BGe as BGe

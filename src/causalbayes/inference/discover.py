@@ -4,18 +4,18 @@ import warnings
 from dataclasses import replace
 from typing import Literal
 
-from causalbayes.common.arguments import check_choice
 from causalbayes.common.arrays import Seed
 from causalbayes.common.resources import thread_count
-from causalbayes.errors import ModelWarning
+from causalbayes.engines.mcmc.options import MCMC
+from causalbayes.errors import ConvergenceWarning, ModelWarning
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.inference.cautions import find_cautions
-from causalbayes.inference.fitting import METHODS, fit_study, fit_table
+from causalbayes.inference.fitting import check_inputs, check_method, fit_study, fit_table
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.scores.choice import Score, choose_score
-from causalbayes.scores.prior import Prior, structure_prior
+from causalbayes.scores.choice import Score
+from causalbayes.scores.prior import Prior
 from causalbayes.scores.table import ScoreTable
-from causalbayes.study.study import Study, Table, as_study
+from causalbayes.study.study import Study, Table
 
 
 def discover(
@@ -25,9 +25,10 @@ def discover(
     knowledge: Knowledge | None = None,
     prior: Prior = "sparse",
     max_parents: int | None = None,
-    method: Literal["auto", "exact", "mcmc"] = "auto",
+    method: Literal["auto", "exact", "mcmc"] | MCMC = "auto",
     random_seed: Seed = None,
     threads: int | None = None,
+    progressbar: bool = True,
 ) -> GraphPosterior:
     """Infer which variable drives which, and what each treatment did.
 
@@ -51,11 +52,16 @@ def discover(
         A cap on each variable's parents. One below the truth reverses arrows, so there is none
         by default.
     method
-        "exact" sums over all DAGs, and "mcmc" samples them. "auto" chooses by cost.
+        "exact" sums over all DAGs, and "mcmc" samples them. `MCMC` sets the sampler's options.
+        "auto" sums if that should take under half a minute, which is up to about 21 variables.
+        The sampler takes up to 2,000. If its chains do not agree, or Ctrl-C stops them, it returns
+        what it has drawn with a `ConvergenceWarning`.
     random_seed
-        For the sampler. The exact engine draws nothing.
+        For the sampler, whose draws do not depend on `threads`. The exact engine draws nothing.
     threads
         The default is one for each core.
+    progressbar
+        Show the sampler's progress in a terminal or a notebook, once it has run for a second.
 
     Examples
     --------
@@ -65,18 +71,17 @@ def discover(
     >>> post.best_graph() == sim.graph
     True
     """
-    check_choice(method, METHODS, "method")
+    check_method(method)
     workers = thread_count(threads)
-    if isinstance(study, ScoreTable):
-        study.refuse_score(score)
-        weights = structure_prior(study.variables, prior, knowledge, max_parents, weigh_sizes=False)
-        checked, posterior = None, fit_table(study, weights, method, random_seed, workers)
+    source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
+    if isinstance(source, ScoreTable):
+        posterior = fit_table(source, weights, method, random_seed, workers, progressbar)
     else:
-        checked = as_study(study)
-        weights = structure_prior(checked.variables, prior, knowledge, max_parents)
-        chosen = choose_score(checked, score)
-        posterior = fit_study(checked, chosen, weights, method, random_seed, workers)
-    cautions = tuple(find_cautions(posterior, checked))
+        assert chosen is not None
+        posterior = fit_study(source, chosen, weights, method, random_seed, workers, progressbar)
+    if not posterior.converged:
+        warnings.warn(posterior.diagnostics.caution, ConvergenceWarning, stacklevel=2)
+    cautions = tuple(find_cautions(posterior, None if isinstance(source, ScoreTable) else source))
     for caution in cautions:
         warnings.warn(caution, ModelWarning, stacklevel=2)
     return replace(posterior, cautions=posterior.cautions + cautions)

@@ -5,7 +5,6 @@ import numpy as np
 from causalbayes.common.arrays import softmax
 from causalbayes.engines.exact import Solution, solve
 from causalbayes.engines.listing import fit_exact
-from causalbayes.errors import KnowledgeError
 from causalbayes.kernels.scores.sets import sets_to_masks
 from causalbayes.posterior.exact import ExactGraphs
 from causalbayes.scores.bound import BoundScore
@@ -48,18 +47,8 @@ def exact_graphs(score: BoundScore, prior: StructurePrior, threads: int) -> Exac
 
 def table_graphs(table: ScoreTable, prior: StructurePrior, threads: int) -> ExactGraphs:
     """Sum over all DAGs that a table lists."""
-    masks, weights = [], []
-    for child, (sets, scores) in enumerate(zip(table.sets, table.log_scores, strict=True)):
-        weight = scores + prior.set_log_weights(child, sets)
-        kept = np.isfinite(weight)
-        if not kept.any():
-            raise KnowledgeError(
-                f"No parent set that the table lists for {table.variables[child]!r} obeys the "
-                "knowledge and max_parents. List more sets, or relax those."
-            )
-        masks.append(sets_to_masks(sets[kept]))
-        weights.append(weight[kept])
-    families = Families(tuple(masks), tuple(weights))
+    sets, weights = zip(*table.weighted(prior), strict=True)
+    families = Families(tuple(map(sets_to_masks, sets)), weights)
     solution = solve(families, count_orders=prior.count_orders, threads=threads)
     return ExactGraphs.mix({0: (families, solution)}, np.zeros(1), prior.count_orders)
 

@@ -21,8 +21,10 @@ from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.equivalence import essential_given, fixed_directions
 from causalbayes.graphs.graph import Graph
 from causalbayes.kernels.ancestors import count_ancestors
+from causalbayes.posterior.diagnostics import Diagnostics
 from causalbayes.posterior.graphs import GraphDistribution
 from causalbayes.posterior.mechanisms import state_posterior, treatment_table
+from causalbayes.posterior.sampled import SampledGraphs
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair, summary_matrix
 from causalbayes.scores.bound import STATES, BoundScore
 from causalbayes.scores.choice import Score
@@ -84,6 +86,21 @@ class GraphPosterior(Displayed):
         return self.graphs.method
 
     @property
+    def converged(self) -> bool:
+        """False if the sampler stopped before its chains agreed. An exact fit has no chains."""
+        return not isinstance(self.graphs, SampledGraphs) or self.graphs.converged
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The Monte Carlo error of each edge, and other signs of whether the chains agree."""
+        if not isinstance(self.graphs, SampledGraphs):
+            raise UnavailableError(
+                'An exact fit has no chains, and no Monte Carlo error. Fit with method="mcmc" to '
+                "sample."
+            )
+        return Diagnostics(self.variables, self.graphs)
+
+    @property
     def edge_probability(self) -> xr.DataArray:
         """The probability of each arrow, by (cause, effect)."""
         return edge_array(self.graphs.edge_probability.copy(), self.variables, "edge_probability")
@@ -124,17 +141,20 @@ class GraphPosterior(Displayed):
         """Tabulate the arrows with at least this probability, the likeliest first.
 
         `reverse` is the probability of the opposite arrow, and `adjacency` that of either. Where
-        `identifiable` is False, more rows from this design would not settle the direction.
+        `identifiable` is False, more rows from this design would not settle the direction. A
+        sampled fit adds the columns of its `diagnostics`, and whether the run `converged`.
         """
         probability = self.graphs.edge_probability
-        return edge_table(self.variables, probability, self._identifiable, _probability(threshold))
+        table = edge_table(self.variables, probability, self._identifiable, _probability(threshold))
+        return self.diagnostics.beside(table) if isinstance(self.graphs, SampledGraphs) else table
 
     def sample_graphs(self, draws: int = 1000, *, random_seed: Seed = None) -> xr.DataArray:
-        """Draw DAGs, as Booleans by (draw, cause, effect). Exact fits give independent draws."""
-        count = check_count(draws, "draws")
-        size = len(self.variables)
-        require_memory(count * size * (2 * size + 24), f"Drawing {count:,} graphs", "Draw fewer.")
-        rows = self.graphs.draw(count, np.random.default_rng(random_seed))
+        """Draw DAGs, as Booleans by (draw, cause, effect).
+
+        An exact fit gives independent draws. A sampled fit picks at random among its chains' draws,
+        and repeats none until it has used them all.
+        """
+        rows = self.graphs.draw(self._affordable(draws), np.random.default_rng(random_seed))
         return edge_array(self.graphs.families.matrices(rows), self.variables, "graph")
 
     def ancestor_probability(self, draws: int = 4000, *, random_seed: Seed = 0) -> xr.DataArray:
@@ -185,9 +205,17 @@ class GraphPosterior(Displayed):
         return to_dot(self.variables, styles)
 
     def to_datatree(self, draws: int = 1000, *, random_seed: Seed = None) -> xr.DataTree:
-        """Return draws for ArviZ: "edge" by (chain, draw, cause, effect), and "edge_count"."""
-        edge = self.sample_graphs(draws, random_seed=random_seed).astype(np.int8)
-        edge = edge.expand_dims(chain=[0]).assign_coords(draw=np.arange(draws))
+        """Return draws for ArviZ: "edge" by (chain, draw, cause, effect), and "edge_count".
+
+        A sampled fit gives at most this many in all, evenly spaced along each of its chains.
+        """
+        if isinstance(self.graphs, SampledGraphs):
+            chains = map(self.graphs.families.matrices, self.graphs.spaced(self._affordable(draws)))
+            parts = [edge_array(chain, self.variables, "graph") for chain in chains]
+        else:
+            parts = [self.sample_graphs(draws, random_seed=random_seed)]
+        edge = xr.concat(parts, "chain").astype(np.int8)
+        edge = edge.assign_coords({dim: np.arange(edge.sizes[dim]) for dim in ("chain", "draw")})
         posterior = xr.Dataset({"edge": edge, "edge_count": edge.sum(["cause", "effect"])})
         return xr.DataTree.from_dict({"posterior": posterior})
 
@@ -196,6 +224,11 @@ class GraphPosterior(Displayed):
         from causalbayes.posterior.storage import save
 
         save(self, path)
+
+    def _affordable(self, draws: int) -> int:
+        count, size = check_count(draws, "draws"), len(self.variables)
+        require_memory(count * size * (3 * size + 24), f"Drawing {count:,} graphs", "Draw fewer.")
+        return count
 
     @cached_property
     def _states(self) -> Floats:
@@ -233,6 +266,9 @@ class GraphPosterior(Displayed):
             f"{len(likely)} likely, of which {(~likely['identifiable']).sum()} have a direction "
             "that this design cannot identify"
         ]
+        if isinstance(self.graphs, SampledGraphs):
+            lines.append(self.diagnostics.verdict)
+            pairs = pairs.drop(columns=["r_hat", "ess", "gap", "converged"])
         return Summary(title, lines, self.cautions, pairs[pairs["adjacency"] >= 0.2])
 
 

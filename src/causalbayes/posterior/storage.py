@@ -12,6 +12,7 @@ from causalbayes.errors import FileFormatError
 from causalbayes.posterior.exact import ExactGraphs
 from causalbayes.posterior.graphs import GraphDistribution
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.sampled import SampledGraphs
 from causalbayes.scores.choice import STORED_SCORES
 from causalbayes.scores.prior import StructurePrior
 from causalbayes.study import interventions
@@ -20,7 +21,7 @@ from causalbayes.study.design import Design
 FORMAT = "causalbayes posterior"
 FORMAT_VERSION = 1
 
-_ENGINES: dict[str, type[GraphDistribution]] = {"exact": ExactGraphs}
+_ENGINES: dict[str, type[GraphDistribution]] = {"exact": ExactGraphs, "mcmc": SampledGraphs}
 _KINDS: dict[str, type] = {
     name: getattr(interventions, name)
     for name in ("Aimed", "Perfect", "Shift", "Soft", "Activity", "Unknown")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from causalbayes.common.arguments import as_names, check_type, listing, locate
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.files import FilePath
-from causalbayes.errors import FileFormatError, InputError
+from causalbayes.errors import FileFormatError, InputError, KnowledgeError
 from causalbayes.scores import jkl
+from causalbayes.scores.prior import StructurePrior
 
 type Entries = Mapping[Iterable[str], float] | Iterable[tuple[Iterable[str], float]]
 
@@ -78,6 +79,18 @@ class ScoreTable(Displayed):
             match = inside & ((sets >= 0).sum(axis=1) == dag[:, child].sum())
             total += self.log_scores[child][match].max(initial=-np.inf)
         return float(total)
+
+    def weighted(self, prior: StructurePrior) -> Iterator[tuple[Ints, Floats]]:
+        """Yield for each variable the sets that the prior allows, and their log weights."""
+        for child, (sets, scores) in enumerate(zip(self.sets, self.log_scores, strict=True)):
+            weights = scores + prior.set_log_weights(child, sets)
+            kept = np.isfinite(weights)
+            if not kept.any():
+                raise KnowledgeError(
+                    f"No parent set that the table lists for {self.variables[child]!r} obeys the "
+                    "knowledge and max_parents. List more sets, or relax those."
+                )
+            yield sets[kept], weights[kept]
 
     @staticmethod
     def refuse_score(score: object) -> None:

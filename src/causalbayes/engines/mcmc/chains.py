@@ -1,0 +1,106 @@
+"""The two tasks that run on threads or on an executor: to explore, and to sample.
+
+Each is a function of its argument alone, so where it runs changes nothing.
+"""
+
+from concurrent.futures import CancelledError
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Floats
+from causalbayes.engines.mcmc.draws import Draws
+from causalbayes.engines.order_search import Change, Optimum, Search
+from causalbayes.engines.problem import Parents, Problem, Targets, as_matrix, as_rows, as_sets
+from causalbayes.graphs.edges import topological_order
+from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK, new_lattice
+from causalbayes.kernels.sampler.chain import Ancestry, Dag
+from causalbayes.kernels.sampler.sweeps import Plan, Record, run_chain
+
+NEAR = 12.0  # In nats: how far below a local optimum another is still worth knowing.
+_HEAT = 1.5
+_SLICE_MOVES = 100_000  # Between looks at whether to stop.
+
+
+class State(NamedTuple):
+    """Where a chain stands. `times` is empty unless orders count."""
+
+    dag: list[Parents]
+    component: int
+    times: Floats
+
+
+class Exploration(NamedTuple):
+    """A search of `kicks` kicks, from a DAG or from scratch."""
+
+    problem: Problem
+    seed: np.random.SeedSequence
+    component: int
+    dag: list[Parents] | None
+    kicks: int
+
+
+class Run(NamedTuple):
+    """A stretch of one chain."""
+
+    problem: Problem
+    seed: np.random.SeedSequence
+    state: State
+    plan: Plan
+    draws: int
+    thinning: int
+
+
+def explore(task: Exploration) -> tuple[Optimum, list[Change]]:
+    """Climb for half the kicks and wander for the rest; return the top, and the steps nearby."""
+    search = Search(task.problem, np.random.default_rng(task.seed), task.component, task.dag)
+    changes: list[Change] = []
+    for heat in 0.0, _HEAT:
+        for _ in range(task.kicks // 2):
+            _check_stop(task.problem)
+            change = search.kick(heat)
+            if change.nodes and change.gain > -NEAR:
+                changes.append(change)
+        search.settle()
+        if not heat:
+            best = search.optimum
+    return max(best, search.optimum, key=lambda optimum: optimum.log_weight), changes
+
+
+def start_at(problem: Problem, optimum: Optimum) -> State:
+    """Make a chain's first state."""
+    times = np.empty(0)
+    if problem.prior.count_orders:
+        times = (np.argsort(topological_order(as_matrix(optimum.dag))) + 0.5) / problem.size
+    return State(optimum.dag, optimum.component, times)
+
+
+def sample(task: Run) -> tuple[State, Draws]:
+    """Advance a chain."""
+    problem, (parents, component, times), plan = task.problem, task.state, task.plan
+    size, rng, targets = problem.size, np.random.default_rng(task.seed), Targets(problem)
+    dag = Dag(as_rows(parents, size), np.zeros(size), times.copy())
+    trial = Dag(np.zeros_like(dag.parents), np.zeros(size), times.copy())
+    shapes = LARGEST_BLOCK + 1, size, size + 1, (size, 2)
+    ancestry = Ancestry(*(np.zeros(shape, np.int64) for shape in shapes))
+    lattice = new_lattice(size, max(len(plan.lists.rows), len(plan.complete.rows)))
+    # The kernel fills in weights, and an executor may hand over arrays that are read-only.
+    plan = plan._replace(lists=plan.lists._replace(weights=plan.lists.weights.copy()))
+    step, parts = max(_SLICE_MOVES // (len(plan.moves) * task.thinning), 1), []
+    for done in range(0, task.draws, step):
+        _check_stop(problem)
+        count = min(step, task.draws - done)
+        keys, starts = np.empty((2, count, size), np.int64)
+        record = Record(keys, starts, np.empty(count, np.int64), np.empty(count))
+        flat = run_chain(
+            dag, trial, ancestry, lattice, plan, targets.addresses, problem.log_priors,
+            component, rng, task.thinning, record,
+        )  # fmt: skip
+        component = int(record.components[-1])
+        parts.append(Draws.read(record, flat))
+    return State(as_sets(dag.parents), component, dag.times), Draws.join(parts, 1)
+
+
+def _check_stop(problem: Problem) -> None:
+    if problem.shared.stop.is_set():
+        raise CancelledError

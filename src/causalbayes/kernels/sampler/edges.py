@@ -1,0 +1,89 @@
+"""Metropolis-Hastings moves on one family or one edge. They can reach any parent set."""
+
+import math
+
+import numpy as np
+
+from causalbayes.common.arrays import Ints
+from causalbayes.kernels.sampler.chain import Ancestry, Dag, members_behind, open_block, take
+from causalbayes.kernels.sampler.rows import below, contains, copy, lean, toggle
+from causalbayes.kernels.sampler.seam import weigh
+
+
+@lean
+def propose_edit(dag: Dag, trial: Dag, child: int, rng: np.random.Generator) -> float:
+    """Add any variable as a parent, delete a parent, or do both; return the Hastings ratio."""
+    row, kind = trial.parents[child], rng.random()
+    copy(dag.parents[child], row)
+    size, variables = row[0], len(dag.weights)
+    adds, deletes, new = kind < 0.6, kind >= 0.4, below(rng, variables)
+    if (deletes and not size) or (adds and (new == child or contains(row, new))):
+        return 0.0
+    if deletes:
+        toggle(row, row[1 + below(rng, size)])
+    if adds:
+        toggle(row, new)
+    return float((variables / (size + 1) if not deletes else 1.0) if adds else size / variables)
+
+
+@lean
+def propose_toggles(
+    dag: Dag, trial: Dag, child: int, hints: Ints, rng: np.random.Generator
+) -> float:
+    """Switch on or off one or more of the child's doubtful parents; the proposal is symmetric."""
+    copy(dag.parents[child], trial.parents[child])
+    while True:
+        node = hints[below(rng, len(hints))]
+        if node == child:
+            return 0.0
+        toggle(trial.parents[child], node)
+        if rng.random() < 0.6:
+            return 1.0
+
+
+@lean
+def propose_reversal(
+    dag: Dag, trial: Dag, child: int, parent: int, rng: np.random.Generator
+) -> float:
+    """Reverse an edge, which the caller picked among the child's; return the Hastings ratio.
+
+    Half the time, each other parent of either end may be dealt anew to one end or to both.
+    """
+    upper, lower = trial.parents[child], trial.parents[parent]
+    copy(dag.parents[child], upper)
+    copy(dag.parents[parent], lower)
+    toggle(upper, parent)
+    for end in range(2 * (rng.random() < 0.5)):
+        row = dag.parents[parent if end else child]
+        for place in range(1, row[0] + 1):
+            node = row[place]
+            if node == parent or (end and contains(dag.parents[child], node)):
+                continue
+            if rng.random() < 0.5:
+                ends = contains(upper, node) + 2 * contains(lower, node)
+                flips = ends ^ (1 + (ends + (rng.random() < 0.5)) % 3)
+                if flips & 1:
+                    toggle(upper, node)
+                if flips & 2:
+                    toggle(lower, node)
+    toggle(lower, child)
+    return float(dag.parents[child, 0] / lower[0])
+
+
+@lean
+def decide(
+    dag: Dag, trial: Dag, ancestry: Ancestry, target: int, ratio: float, rng: np.random.Generator
+) -> None:
+    """Accept or reject the trial parents of the block's one or two members."""
+    block, gain = ancestry.block, 0.0
+    for place in range(1, block[0] + 1):
+        node = block[place]
+        trial.weights[node] = weigh(target, node, trial.parents[node])
+        gain += trial.weights[node] - dag.weights[node]
+    if rng.random() >= ratio * math.exp(gain):
+        return
+    open_block(ancestry)
+    first = members_behind(ancestry, dag.parents, trial.parents[block[1]])
+    second = members_behind(ancestry, dag.parents, trial.parents[block[2]]) if block[0] > 1 else 0
+    if not (first & 1 or second & 2 or (first and second)):
+        take(dag, trial, block, rng)

@@ -1,0 +1,124 @@
+"""What each further parent would add to a family's score, for all p candidates in one pass.
+
+The search confirms every step with the score itself, so a screen may be rough.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.kernels.jit import inner, reordering_kernel
+from causalbayes.kernels.scores.conjugate import Conjugate, fit_term, size_term
+from causalbayes.kernels.scores.local import Model, local_score
+from causalbayes.kernels.scores.mechanisms import SHIFTED, UNCHANGED, Mechanisms
+from causalbayes.kernels.scores.regressions import Regressions
+from causalbayes.kernels.scores.states import split_states
+
+_BENEFIT_OF_DOUBT = 2.0  # In nats, for what a new parent gains by changing the states.
+
+
+def screen_parents(model: Model, child: int, parents: Ints, gains: Floats) -> None:
+    """Fill `gains` (p,). The entries of the child and of its parents mean nothing."""
+    screen: Callable[..., None] = _SCREENS.get(type(model), _screen_by_scoring)
+    screen(model, child, parents, gains)
+
+
+@overload(screen_parents)  # type: ignore[untyped-decorator]
+def _compile_screen(model, child, parents, gains) -> Any:  # type: ignore[no-untyped-def]
+    return _SCREENS.get(model.instance_class, _screen_by_scoring)
+
+
+def _screen_by_scoring(model, child, parents, gains):  # type: ignore[no-untyped-def]
+    grown, base = np.empty(len(parents) + 1, np.int64), local_score(model, child, parents)
+    for node in range(len(gains)):
+        new, grown[-1] = node != child, node
+        for place in range(len(parents)):
+            grown[place] = parents[place]
+            new &= parents[place] != node
+        gains[node] = local_score(model, child, grown) - base if new else 0.0
+
+
+def _screen_regressions(model, child, parents, gains):  # type: ignore[no-untyped-def]
+    gram, size = model.grams[model.group[child]], len(parents)
+    columns, lines = np.empty(size + 1, np.int64), np.empty((size + 2, len(gains)))
+    for line in range(size + 1):
+        columns[line] = parents[line] if line < size else child
+        source, copied = gram[columns[line]], lines[line]
+        for node in range(len(gains)):
+            copied[node] = source[node]
+    for node in range(len(gains)):
+        lines[size + 1, node] = gram[node, node]
+    _partial_gains(model.prior, model.rows[model.group[child]], size, columns, lines, gains)
+
+
+def _screen_mechanisms(model, child, parents, gains):  # type: ignore[no-untyped-def]
+    """Judge by the shared mechanism, with each condition in it as far as it is now."""
+    regions = split_states(model, child, parents)
+    heaviest, count = 0, len(model.counts)
+    for region in range(len(regions.log_weights)):
+        if regions.log_weights[region] > regions.log_weights[heaviest]:
+            heaviest = region
+    chances, rows = regions.probabilities[heaviest], model.control_rows
+    inside, weight = np.zeros(count), np.zeros(count)
+    for c in range(count):
+        for state in range(UNCHANGED, SHIFTED + 1):
+            inside[c] += chances[state, c]
+            weight[c] += chances[state, c] * model.weights[child, state, c]
+        rows += inside[c] * model.counts[c]
+    fixed = len(model.ridge) - len(gains)
+    columns = np.arange(fixed + len(parents) + 1)
+    for place in range(len(parents) + 1):
+        columns[fixed + place] = fixed + (parents[place] if place < len(parents) else child)
+    lines = _shared_lines(model, columns, inside, weight)
+    _partial_gains(model.prior, rows, len(parents), columns, lines, gains)
+    for node in range(len(gains)):
+        gains[node] += _BENEFIT_OF_DOUBT
+
+
+_SCREENS: dict[type, Callable[..., None]] = {
+    Regressions: _screen_regressions,
+    Mechanisms: _screen_mechanisms,
+}
+
+
+@reordering_kernel
+def _shared_lines(model: Mechanisms, columns: Ints, inside: Floats, weight: Floats) -> Floats:
+    """Return these rows of the shared mechanism's Gram matrix, and last its diagonal."""
+    lines = np.empty((len(columns) + 1, len(model.ridge)))
+    for line in range(len(lines)):
+        for other in range(len(model.ridge)):
+            column = columns[line] if line < len(columns) else other
+            total = model.controls[column, other] + model.ridge[other] * (column == other)
+            for c in range(model.scatter.shape[2]):
+                total += inside[c] * model.scatter[column, other, c]
+            for c in range(len(weight)):
+                total += weight[c] * model.means[column, c] * model.means[other, c]
+            lines[line, other] = total
+    return lines
+
+
+@inner
+def _partial_gains(
+    prior: Conjugate, rows: float, parents: int, columns: Ints, lines: Floats, gains: Floats
+) -> None:
+    """Eliminate the regressors from Gram rows that end with the child's and then the diagonal."""
+    last, diagonal = len(columns) - 1, lines[-1]
+    for i in range(last):
+        pivot, inverse = lines[i], 1 / lines[i, columns[i]]
+        for j in range(i + 1, last + 1):
+            line, ratio = lines[j], pivot[columns[j]] * inverse
+            for node in range(len(pivot)):
+                line[node] -= ratio * pivot[node]
+        for node in range(len(pivot)):
+            diagonal[node] -= pivot[node] * pivot[node] * inverse
+    residual, skipped = lines[last, columns[last]], len(diagonal) - len(gains)
+    step = size_term(prior, rows, parents + 1) - size_term(prior, rows, parents)
+    step -= fit_term(prior, rows, parents, 0.0, residual)
+    for node in range(len(gains)):
+        spread = max(diagonal[skipped + node], prior.t)
+        left = residual - lines[last, skipped + node] ** 2 / spread
+        gains[node] = step + fit_term(prior, rows, parents + 1, math.log(spread), left)

@@ -1,0 +1,222 @@
+"""Local search over orders of the variables, each with its best parents among those before it.
+
+A step takes one variable through every position and leaves it at the best (BOSS; Andrews et al.
+2023). As in FLOP (Wienoebst, Henckel and Weichwald 2025), parents are grown and shrunk from those
+at the neighbouring position, and local optima are left by kicks. Here a variable that is passed
+costs one look-up unless the newcomer would help it, and after a kick only the variables whose
+families changed are moved again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.kernels.jit import kernel, plain_int
+from causalbayes.kernels.sampler.parents import GAIN, Chooser, improve, note_hopes
+from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, equal, lean
+
+
+class Ordered(NamedTuple):
+    """An order (p,), and a DAG that follows it: (p, p + 1) parent rows and their log weights."""
+
+    order: Ints
+    parents: Ints
+    weights: Floats
+
+
+@kernel
+def build_order(now: Ordered, trial: Ordered, chooser: Chooser, lists: Lists, first: int) -> bool:
+    """Put next whichever variable the placed ones explain best; return False if none may follow.
+
+    The parent rows start as the required parents. Ties go to the first variable from `first` on.
+    """
+    size, position = len(now.order), chooser.position
+    for node in range(size):
+        position[node], now.weights[node] = 2 * size, -np.inf
+    for place in range(size):
+        best, best_gain = -1, -np.inf
+        for step in range(size):
+            node = (first + step) % size
+            if position[node] < 2 * size:
+                continue
+            unfit = now.weights[node] == -np.inf
+            if unfit or chooser.hopes[now.order[place - 1], node]:
+                copy(now.parents[node], trial.parents[node])
+                now.weights[node] = improve(chooser, lists, node, trial.parents[node])
+                if now.weights[node] == -np.inf:
+                    continue
+                copy(trial.parents[node], now.parents[node])
+                note_hopes(chooser, lists, node, now.parents[node], node)
+                if unfit:
+                    trial.weights[node] = now.weights[node]
+            if now.weights[node] - trial.weights[node] > best_gain:
+                best, best_gain = node, now.weights[node] - trial.weights[node]
+        if best < 0:
+            return False
+        now.order[place], position[best] = best, 2 * place
+    return True
+
+
+@kernel
+def descend(
+    now: Ordered,
+    trial: Ordered,
+    chooser: Chooser,
+    lists: Lists,
+    rng: np.random.Generator,
+    kicks: int,
+    floor: float,
+) -> tuple[float, Ints]:
+    """Climb to a local optimum after kicking some neighbours; with no kicks, move every variable.
+
+    Returns the gain in log weight and the variables whose parents changed, whose new rows are left
+    in `trial`. A gain below `floor` is undone.
+    """
+    size, width = len(now.order), 0
+    for node in range(size):
+        width = max(width, now.parents[node, 0] + 1)
+    kept = Ordered(np.empty(size, np.int64), np.empty((size, width), np.int64), np.empty(size))
+    waiting, nodes = np.zeros(size, np.bool_), np.empty(size, np.int64)
+    for node in range(size):
+        kept.order[node], kept.weights[node] = now.order[node], now.weights[node]
+        copy(now.parents[node], kept.parents[node])
+    _climb(now, trial, chooser, lists, rng, kicks, waiting, nodes)
+    gain, count = 0.0, 0
+    for node in range(size):
+        gain += now.weights[node] - kept.weights[node]
+        if not equal(now.parents[node], kept.parents[node]):
+            copy(now.parents[node], trial.parents[node])
+            nodes[count], count = node, count + 1
+    if gain < floor:
+        for place in range(size):
+            now.order[place], chooser.position[kept.order[place]] = kept.order[place], 2 * place
+        for node in nodes[:count]:
+            copy(kept.parents[node], now.parents[node])
+            now.weights[node] = kept.weights[node]
+            note_hopes(chooser, lists, node, now.parents[node], node)
+    return gain, nodes[:count]
+
+
+@kernel
+def refresh(now: Ordered, chooser: Chooser, lists: Lists) -> None:
+    """Take up an order and a DAG from elsewhere, and improve each variable's parents."""
+    for place in range(len(now.order)):
+        chooser.position[now.order[place]] = 2 * place
+    for node in range(len(now.order)):
+        now.weights[node] = improve(chooser, lists, node, now.parents[node])
+        note_hopes(chooser, lists, node, now.parents[node], node)
+
+
+@lean
+def _climb(
+    now: Ordered,
+    trial: Ordered,
+    chooser: Chooser,
+    lists: Lists,
+    rng: np.random.Generator,
+    kicks: int,
+    waiting: Bools,
+    nodes: Ints,
+) -> None:
+    size = len(now.order)
+    node = below(rng, size)
+    for _ in range(kicks):  # Walk along edges, and put each variable past the next one.
+        other = _neighbour(now, rng, node, nodes)
+        goal = chooser.position[other] // 2
+        if rng.random() < 0.3:
+            goal = size - 1 if chooser.position[other] > chooser.position[node] else 0
+        _reinsert(now, trial, chooser, lists, rng, node, goal, waiting)
+        node = other if rng.random() < 0.7 else node
+    for node in range(size * (kicks == 0)):
+        waiting[node] = True
+    while True:
+        count = 0
+        for node in range(size):
+            if waiting[node]:
+                place = below(rng, count + 1)
+                nodes[count] = nodes[place]
+                nodes[place], count = node, count + 1
+        if not count:
+            return
+        for node in nodes[:count]:
+            _reinsert(now, trial, chooser, lists, rng, node, plain_int(-1), waiting)
+            waiting[node] = False
+
+
+@lean
+def _neighbour(now: Ordered, rng: np.random.Generator, node: int, nodes: Ints) -> int:
+    count = 0
+    for other in range(len(nodes)):
+        if contains(now.parents[node], other) or contains(now.parents[other], node):
+            nodes[count], count = other, count + 1
+    return int(nodes[below(rng, count)]) if count else below(rng, len(nodes))
+
+
+@lean
+def _reinsert(
+    now: Ordered,
+    trial: Ordered,
+    chooser: Chooser,
+    lists: Lists,
+    rng: np.random.Generator,
+    node: int,
+    goal: int,
+    waiting: Bools,
+) -> None:
+    """Move a variable towards a goal; or if that is -1, to one of its best positions."""
+    size, position, row = len(now.order), chooser.position, chooser.rows[0]
+    start = position[node] // 2
+    best, best_gain, ties = start, 0.0, 1
+    for step in range(-1, 2, 2):
+        end = goal if goal >= 0 else (size - 1) * (step > 0)
+        copy(now.parents[node], row)
+        weight, others = now.weights[node], 0.0
+        for other in range(size * (step > 0)):
+            chooser.hopes[other, size] = chooser.hopes[other, node]
+        for place in range(start + step, end + step, step):
+            other = now.order[place]
+            position[node] = 2 * place + step
+            trial.weights[other] = np.nan
+            if chooser.hopes[node, other] if step < 0 else contains(now.parents[other], node):
+                copy(now.parents[other], trial.parents[other])
+                trial.weights[other] = improve(chooser, lists, other, trial.parents[other])
+                others += trial.weights[other] - now.weights[other]
+            if contains(row, other) if step < 0 else chooser.hopes[other, size]:
+                weight = improve(chooser, lists, node, row)
+                if step > 0 and weight > -np.inf:
+                    note_hopes(chooser, lists, node, row, size)
+            gain = others + weight - now.weights[node]
+            if gain == -np.inf:
+                break
+            if gain < best_gain - GAIN and goal < 0:
+                continue
+            ties = ties + 1 if gain < best_gain + GAIN and goal < 0 else 1
+            if ties == 1 or rng.random() * ties < 1:
+                best, best_gain, trial.weights[node] = (
+                    place,
+                    gain if ties == 1 else best_gain,
+                    weight,
+                )
+                copy(row, trial.parents[node])
+    step = 1 if best > start else -1
+    for place in range(start, best + step, step):
+        other = node if place == best else now.order[place + step]
+        now.order[place], position[other] = other, 2 * place
+        if best == start or np.isnan(trial.weights[other]):
+            continue
+        if not equal(trial.parents[other], now.parents[other]):
+            if goal >= 0 or best_gain > GAIN:
+                _wake(waiting, other, now.parents[other], trial.parents[other])
+            copy(trial.parents[other], now.parents[other])
+            now.weights[other] = trial.weights[other]
+            note_hopes(chooser, lists, other, now.parents[other], other)
+
+
+@lean
+def _wake(waiting: Bools, child: int, old: Ints, new: Ints) -> None:
+    waiting[child] = True
+    for place in range(1, old[0] + 1):
+        waiting[old[place]] = True
+    for place in range(1, new[0] + 1):
+        waiting[new[place]] = True
