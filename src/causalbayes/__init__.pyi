@@ -23,6 +23,7 @@ from .inference.order_search import OrderSearchResult as OrderSearchResult
 from .inference.order_search import order_search as order_search
 from .posterior.posterior import GraphPosterior as GraphPosterior
 from .posterior.storage import load as load
+from .scores.bdeu import BDeu as BDeu
 from .scores.bge import BGe as BGe
 from .scores.prior import Sparse as Sparse
 from .scores.table import ScoreTable as ScoreTable
@@ -31,4 +32,5 @@ from .study.interventions import Perfect as Perfect
 from .study.interventions import Shift as Shift
 from .study.interventions import Soft as Soft
 from .study.interventions import Unknown as Unknown
+from .study.reading.table import read_table as read_table
 from .study.study import Study as Study

@@ -31,3 +31,7 @@ class ModelWarning(UserWarning):
 
 class ConvergenceWarning(UserWarning):
     """A sampler stopped before its chains agreed."""
+
+
+class FileWarning(UserWarning):
+    """A file was read by a rule that its author may not have meant."""

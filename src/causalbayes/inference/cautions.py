@@ -28,7 +28,7 @@ def find_cautions(posterior: GraphPosterior, study: Study | None) -> Iterator[st
     """Check a fit against its assumptions; `study` is None for a score table."""
     yield from _binding_cap(posterior)
     yield from _contradictions(posterior)
-    if study is not None and study.rows.levels is None:
+    if study is not None and study.levels is None:
         yield from _misshapen_noise(study)
 
 
@@ -90,7 +90,7 @@ def _misshapen_noise(study: Study) -> Iterator[str]:
     if not shape.misfit.any():
         return
     names = [study.variables[node] for node in np.flatnonzero(shape.misfit)]
-    if better := helpful_transform(study):
+    if better := helpful_transform(study.sample):
         remedy = f'transform="{better}" brings it closer; compare the two fits'
     else:
         remedy = "Neither transform helps; keep the arrows that survive causalbayes.bag"

@@ -102,7 +102,8 @@ class BGe:
         p_values = np.zeros((2, len(design.conditions), size))
         treated = not design.masked and not design.is_control.all()
         if self.robust and treated and study.shape.heavy_tails:
-            p_values = change_p_values(study.rows, study.statistics, design.is_control)
+            sample = study.sample
+            p_values = change_p_values(sample.rows, sample.statistics, design.is_control)
         return GaussianScore(
             design,
             study.statistics.rescaled(center, scale),

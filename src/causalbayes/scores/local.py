@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.kernels.scores.categories import Categories
 from causalbayes.kernels.scores.local import Model, local_score, score_sets
 from causalbayes.kernels.scores.mechanisms import Mechanisms
 from causalbayes.kernels.scores.regressions import Regressions, all_regression_scores
@@ -38,7 +39,9 @@ class LocalScore:
         if isinstance(self.model, Mechanisms):
             columns = len(self.model.ridge) - self.size / 2
             return 4e-6 + len(self.model.counts) * (1e-6 + 1e-9 * columns**3)
-        return 1e-7 if self.is_cheap else 2e-5
+        if isinstance(self.model, Categories):
+            return 5e-6 + 3e-8 * len(self.model.counts)
+        return 1e-7
 
     def log_score(self, child: int, parents: Sequence[int] | Ints) -> float:
         """Score one family."""

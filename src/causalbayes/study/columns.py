@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from causalbayes.common.arguments import as_names, default_names, listing
-from causalbayes.common.arrays import Floats
+from causalbayes.common.arguments import default_names, listing
+from causalbayes.common.arrays import Bools, Floats
 from causalbayes.errors import DataError, TooLargeError
 
 MAX_VARIABLES = 5000
@@ -24,7 +24,7 @@ class Covariates(NamedTuple):
 
 
 def as_frame(data: object) -> pd.DataFrame:
-    """Return a table with distinct string column names, refusing one that is too wide."""
+    """Return a table with distinct string column names."""
     if isinstance(data, np.ndarray):
         if data.ndim != 2:
             raise DataError(
@@ -33,30 +33,55 @@ def as_frame(data: object) -> pd.DataFrame:
             )
         data = pd.DataFrame(data, columns=default_names(data.shape[1]))
     if not isinstance(data, pd.DataFrame):
+        lazy = hasattr(data, "to_delayed")
+        kind = "a Dask collection" if lazy else type(data).__name__
         raise TypeError(
-            f"data must be a pandas DataFrame or a 2-D NumPy array, not {type(data).__name__}."
-        )
-    if data.shape[1] > MAX_VARIABLES:
-        raise TooLargeError(
-            f"The table has {data.shape[1]:,} columns, and the limit is {MAX_VARIABLES:,}. Select "
-            "the variables of interest, or transpose the table if its rows are the variables."
+            f"data must be a pandas DataFrame or a 2-D NumPy array, not {kind}. For files, "
+            "AnnData and Dask, see read_table, Study.from_anndata and Study.from_partitions."
         )
     names = list(map(str, data.columns))
     if len(set(names)) < len(names):
         repeated = pd.Index(names)[pd.Index(names).duplicated()].unique()
         raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop them.")
-    return data.set_axis(list(as_names(names, "columns")), axis="columns")
+    return data.set_axis(names, axis="columns")
 
 
-def complete_rows(frame: pd.DataFrame, *, drop: bool) -> np.ndarray:
-    """Mark the rows with no missing or infinite cell; unless `drop`, such a cell is an error."""
-    bad = frame.isna().to_numpy(copy=True)
-    floats = np.array([types.is_float_dtype(dtype) for dtype in frame.dtypes])
-    measured = frame if floats.all() else frame.loc[:, floats]
-    bad[:, floats] |= np.isinf(measured.to_numpy(dtype=float, na_value=np.nan))
+def with_column(frame: pd.DataFrame, column: pd.Series) -> pd.DataFrame:
+    """Add or replace a column, matching rows by position. Unlike `assign`, it takes any name."""
+    frame = frame.copy(deep=False)
+    frame[column.name] = column.array
+    return frame
+
+
+def refuse_wide(columns: int, option: str = "variables") -> None:
+    """Refuse more columns than any engine can use."""
+    if columns > MAX_VARIABLES:
+        raise TooLargeError(
+            f"The table has {columns:,} columns, and the limit is {MAX_VARIABLES:,}. Choose "
+            f"those of interest with {option}=, or transpose the table if its rows are variables."
+        )
+
+
+def unusable_cells(frame: pd.DataFrame) -> Bools:
+    """Mark the missing and infinite cells."""
+    bad = np.empty(frame.shape, dtype=bool, order="F")
+    for place, (_, column) in enumerate(frame.items()):
+        if types.is_float_dtype(column.dtype):
+            bad[:, place] = ~np.isfinite(column.to_numpy(dtype=float, na_value=np.nan))
+        else:
+            bad[:, place] = column.isna()
+    return bad
+
+
+def complete_rows(frame: pd.DataFrame, *, drop: bool, whole: bool = True) -> Bools:
+    """Mark the rows with no missing or infinite cell; unless `drop`, such a cell is an error.
+
+    An empty column is an error in any case, if the frame is the `whole` table.
+    """
+    bad = unusable_cells(frame)
     if not bad.any():
         return np.ones(len(frame), dtype=bool)
-    if empty := list(frame.columns[bad.all(axis=0)]):
+    if whole and (empty := list(frame.columns[bad.all(axis=0)])):
         raise DataError(f"Column {listing(empty)} has no usable value in any row. Drop it.")
     if not drop:
         row, column = np.argwhere(bad)[0]
@@ -73,19 +98,21 @@ def complete_rows(frame: pd.DataFrame, *, drop: bool) -> np.ndarray:
 
 def parse_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     """Convert the columns that hold numbers as text or as Python objects."""
-    parsed = {}
     for name, dtype in frame.dtypes.items():
         if types.is_object_dtype(dtype) or isinstance(dtype, pd.StringDtype):
             column = frame[name]
+            first = column.iloc[:100]  # Converting labels is slow, and a few show that they are.
+            if pd.to_numeric(first, errors="coerce").count() < first.count():
+                continue
             numbers = pd.to_numeric(column, errors="coerce")
             if numbers.count() == column.count():
-                parsed[name] = numbers
-    return frame.assign(**parsed) if parsed else frame
+                frame = with_column(frame, numbers)
+    return frame
 
 
 def read_variables(frame: pd.DataFrame) -> tuple[Floats, Mapping[str, tuple[str, ...]] | None]:
     """Return the measurements, or the level codes and levels if every column is categorical."""
-    others = [name for name, dtype in frame.dtypes.items() if not _is_measurement(dtype)]
+    others = [name for name, dtype in frame.dtypes.items() if not is_measured(dtype)]
     if not others:
         return frame.to_numpy(dtype=float), None
     for name in others:
@@ -106,18 +133,24 @@ def read_covariates(frame: pd.DataFrame) -> Covariates:
     """Expand the covariates into regressors."""
     blocks, names = [np.empty((len(frame), 0))], []
     for name, column in frame.items():
-        if _is_measurement(column.dtype):
+        if is_measured(column.dtype):
             blocks.append(column.to_numpy(dtype=float)[:, None])
             names.append(name)
         else:
             _refuse_stray_text(column)
             codes, levels = _levels(column, MAX_COVARIATE_LEVELS)
             blocks.append(np.eye(len(levels))[codes])
-            names += [f"{name}[{level}]" for level in levels]
+            names += [regressor_name(name, level) for level in levels]
     return Covariates(np.hstack(blocks), tuple(names))
 
 
-def _is_measurement(dtype: object) -> bool:
+def regressor_name(covariate: str, level: object = None) -> str:
+    """Name a numeric covariate, or one level of a categorical one."""
+    return covariate if level is None else f"{covariate}[{level}]"
+
+
+def is_measured(dtype: object) -> bool:
+    """Whether a column of this type holds measurements rather than categories."""
     return bool(types.is_float_dtype(dtype) or types.is_integer_dtype(dtype))
 
 
@@ -127,7 +160,8 @@ def _refuse_stray_text(column: pd.Series) -> None:
         raise DataError(f"Column {column.name!r} holds complex numbers. Give real ones.")
     if not (types.is_object_dtype(column.dtype) or isinstance(column.dtype, pd.StringDtype)):
         return
-    numbers = pd.to_numeric(column, errors="coerce")
+    codes, distinct = pd.factorize(column.astype("str"))
+    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").take(codes)
     if numbers.count() > len(column) / 2 and numbers.nunique() > min(MAX_LEVELS, len(column) / 2):
         row = int(numbers.isna().to_numpy().argmax())
         raise DataError(

@@ -38,6 +38,8 @@ class Rows:
     @cached_property
     def standardised(self) -> tuple[Floats, Floats, Floats]:
         """Variables and covariates side by side in standard units, with their centre and scale."""
+        if not self.covariates.shape[1]:
+            return standardise(self.values)
         return standardise(np.vstack([self.values.T, self.covariates.T]).T)
 
     def take(self, rows: Ints, codes: Ints) -> "Rows":

@@ -42,13 +42,15 @@ class Statistics:
 
     def merged(self, groups: Ints) -> "Statistics":
         """Pool the conditions that have the same group number; every group has a member."""
-        members = groups == np.arange(groups.max() + 1)[:, None]
-        weights = members * self.counts
-        counts = weights.sum(axis=1)
-        means = weights @ self.means / counts[:, None]
-        scatter = np.tensordot(members[:, self.counts > 1].astype(float), self.scatter, 1)
-        for group, gaps in enumerate(self.means - mean for mean in means):
-            scatter[group] += (gaps.T * weights[group]) @ gaps
+        members, slots = condition_rows(groups), self.slots
+        counts = np.array([self.counts[group].sum() for group in members])
+        means = np.empty((len(members), len(self.center)))
+        scatter = np.empty((len(members), len(self.center), len(self.center)))
+        for number, group in enumerate(members):
+            means[number] = self.counts[group] @ self.means[group] / counts[number]
+            gaps, within = self.means[group] - means[number], slots[group]
+            scatter[number] = (gaps.T * self.counts[group]) @ gaps
+            scatter[number] += self.scatter[within[within >= 0]].sum(axis=0)
         return Statistics(counts, means, scatter[counts > 1], self.center, self.scale)
 
 
@@ -94,4 +96,6 @@ def summarise(standard: Floats, codes: Ints, center: Floats, scale: Floats) -> S
 
 def condition_rows(codes: Ints) -> list[Ints]:
     """List the row numbers of each condition."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    # NumPy sorts integers of up to 16 bits by radix, in linear time.
+    narrow = codes.astype(np.min_scalar_type(codes.max(initial=0)))
+    return np.split(np.argsort(narrow, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

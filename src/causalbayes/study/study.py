@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arguments import as_names, check_choice, listing, locate
-from causalbayes.common.arrays import Bools, Ints
+from causalbayes.common.arguments import as_names, check_choice, listing
+from causalbayes.common.arrays import Bools, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
-from causalbayes.errors import DataError, InputError
-from causalbayes.study import columns
+from causalbayes.errors import DataError, InputError, UnavailableError
+from causalbayes.study.columns import as_frame
 from causalbayes.study.design import OBSERVED, Design, labelled_design, masked_design, read_mask
+from causalbayes.study.digest import finish
+from causalbayes.study.intake import (
+    Missing,
+    Plan,
+    label_column,
+    make_plan,
+    require_condition,
+    take_in,
+    with_labels,
+)
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
-from causalbayes.study.redundancy import refuse_redundant
 from causalbayes.study.residuals import Shape, residual_shape
 from causalbayes.study.rows import Rows
+from causalbayes.study.screens import named_targets, screen_frame
 from causalbayes.study.statistics import Statistics, summarise
 from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
 
@@ -62,11 +73,12 @@ class Study(Displayed):
     """
 
     design: Design
-    rows: Rows
     covariates: tuple[str, ...]
     regressors: tuple[str, ...]
     transform: Transform
     dropped_rows: int
+    in_memory: bool
+    _rows: Rows  # All of them, or else a sample.
 
     def __init__(
         self,
@@ -77,22 +89,18 @@ class Study(Displayed):
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
         transform: Transform = None,
-        missing: Literal["error", "drop"] = "error",
+        missing: Missing = "error",
     ) -> None:
-        frame = columns.as_frame(data)
-        if condition is None and interventions:
-            raise InputError(
-                "interventions needs condition=, the column that says which treatment each row "
-                "got. For a per-cell mask, use Study.from_mask."
-            )
-        frame, label = _with_labels(frame, condition)
-        names, kept = self._read(frame, label, variables, covariates, transform, missing)
+        require_condition(condition, interventions)
+        frame, label = with_labels(as_frame(data), condition)
+        plan = make_plan(list(frame.columns), label, variables, covariates, transform, missing)
+        kept = self._take_in(frame, plan)
         if label is None:
-            self.design = Design(names, {OBSERVED: ()})
+            self.design = Design(plan.variables, {OBSERVED: ()})
         else:
-            codes, labels = pd.factorize(frame[label][kept])
-            self.design = labelled_design(names, labels.tolist(), interventions)
-            self.rows = self._relabelled(codes)
+            codes, labels = pd.factorize(frame[label] if kept.all() else frame[label][kept])
+            self.design = labelled_design(plan.variables, labels.tolist(), interventions)
+            self._relabel(codes)
 
     @classmethod
     def from_mask(
@@ -103,7 +111,7 @@ class Study(Displayed):
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
         transform: Transform = None,
-        missing: Literal["error", "drop"] = "error",
+        missing: Missing = "error",
     ) -> Study:
         """Describe perfect interventions cell by cell, and assume that nothing else differs.
 
@@ -120,10 +128,130 @@ class Study(Displayed):
         >>> cb.Study.from_mask(sim.data.drop(columns="condition"), sim.mask).conditions
         ('observed', 'do(x1)')
         """
-        frame, study = columns.as_frame(data), cls.__new__(cls)
-        names, kept = study._read(frame, None, variables, covariates, transform, missing)
-        study.design, codes = masked_design(names, read_mask(mask, frame.index, names)[kept])
-        study.rows = study._relabelled(codes)
+        frame, study = as_frame(data), cls.__new__(cls)
+        plan = make_plan(list(frame.columns), None, variables, covariates, transform, missing)
+        kept = study._take_in(frame, plan)
+        cells = read_mask(mask, frame.index, plan.variables)[kept]
+        study.design, codes = masked_design(plan.variables, cells)
+        study._relabel(codes)
+        return study
+
+    @classmethod
+    def from_anndata(
+        cls,
+        adata: Any,
+        condition: str | None = None,
+        interventions: Mapping[Any, Description] | None = None,
+        *,
+        control: Iterable[str] | str | None = None,
+        variables: Iterable[str] | None = None,
+        covariates: Iterable[str] | str | None = None,
+        layer: str | None = None,
+        transform: Transform = None,
+        missing: Missing = "error",
+    ) -> Study:
+        """Take a perturbation screen from an AnnData object, dense or sparse, in memory or backed.
+
+        Parameters
+        ----------
+        condition, covariates
+            Columns of ``adata.obs``.
+        control
+            The label or labels of the control cells. Every other label is then read as the name of
+            its target, as in "Stat1" or "Stat1+Irf1", unless `interventions` describes it.
+        variables
+            The genes to use as nodes. Only these are made dense.
+        layer
+            Where the values are; the default is ``adata.X``.
+
+        Examples
+        --------
+        >>> import anndata
+        >>> import causalbayes as cb
+        >>> data = cb.datasets.simulate(3, interventions={"x1": cb.Shift("x1")}, random_seed=1).data
+        >>> data.index = data.index.astype(str)
+        >>> adata = anndata.AnnData(data.drop(columns="condition"), obs=data[["condition"]])
+        >>> cb.Study.from_anndata(adata, "condition", control="control").conditions
+        ('control', 'x1')
+        """
+        require_condition(condition, interventions or control)
+        adjusted = as_names(() if covariates is None else covariates, "covariates")
+        notes = [*adjusted, *([] if condition is None else [condition])]
+        frame = screen_frame(adata, variables, notes, layer)
+        if control is not None:
+            genes, labels = frame.columns[: -len(notes)], frame.iloc[:, -1].dropna().unique()
+            interventions = named_targets(labels, control, genes, interventions or {})
+        return cls(
+            frame,
+            condition,
+            interventions,
+            covariates=adjusted,
+            transform=transform,
+            missing=missing,
+        )
+
+    @classmethod
+    def from_partitions(
+        cls,
+        source: Any,
+        condition: str | None = None,
+        interventions: Mapping[Any, Description] | None = None,
+        *,
+        variables: Iterable[str] | None = None,
+        covariates: Iterable[str] | str | None = None,
+        transform: Transform = None,
+        missing: Missing = "error",
+        random_seed: Seed = 0,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        progressbar: bool = True,
+    ) -> Study:
+        """Reduce measurements that do not fit in memory to their statistics, in one pass.
+
+        The study keeps a bounded sample, from which the shape of the noise is judged. An analysis
+        that needs every row raises `UnavailableError`.
+
+        Parameters
+        ----------
+        source
+            A Dask DataFrame, or the path of a Parquet file or of a folder of them.
+        transform
+            "log" or None, as normal scores need the ranks among all rows.
+        random_seed
+            Chooses the sample.
+        threads, executor
+            Where Parquet files are read. A Dask DataFrame runs on Dask's current scheduler.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import causalbayes as cb
+        >>> sachs = cb.datasets.sachs()
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sachs.data.to_parquet(folder, partition_cols=["condition"])
+        ...     study = cb.Study.from_partitions(folder, "condition", sachs.targets)
+        >>> int(study.statistics.counts.sum()), study.in_memory
+        (7466, False)
+        """
+        from causalbayes.study.partitions import open_partitions
+
+        require_condition(condition, interventions)
+        parts, study = open_partitions(source), cls.__new__(cls)
+        label = label_column(parts.columns, condition)
+        plan = make_plan(parts.columns, label, variables, covariates, transform, missing)
+        if transform == "normal_scores":
+            raise InputError(
+                'transform="normal_scores" needs all rows in memory. Use "log", or transform the '
+                "columns beforehand."
+            )
+        # A misspelt target is found before the pass, which may be long.
+        labelled_design(plan.variables, list(interventions or ()), interventions)
+        seed = int(np.random.default_rng(random_seed).integers(1 << 62))
+        digest, read = parts.reduce(plan, seed, executor, threads, progressbar)
+        labels, study.regressors, study.statistics, study._rows = finish(digest, plan)
+        study.design = labelled_design(plan.variables, labels, interventions)
+        study.covariates, study.transform, study.in_memory = plan.covariates, transform, False
+        study.dropped_rows = read - int(study.statistics.counts.sum())
         return study
 
     @property
@@ -147,9 +275,32 @@ class Study(Displayed):
         return {name: declared for name, declared in self.design.interventions.items() if declared}
 
     @property
+    def levels(self) -> Mapping[str, tuple[str, ...]] | None:
+        """The levels of each variable if they are categorical, otherwise None."""
+        return self._rows.levels
+
+    @property
+    def rows(self) -> Rows:
+        """The checked observations."""
+        if not self.in_memory:
+            raise UnavailableError(
+                "This needs the rows, and a study from Study.from_partitions holds only their "
+                "statistics. Use study.sample, or load fewer rows or columns into a Study."
+            )
+        return self._rows
+
+    @property
+    def sample(self) -> Study:
+        """The study itself; or, if it is not in memory, one of random rows from each condition."""
+        return self if self.in_memory else self._with_rows(self._rows)
+
+    @property
     def data(self) -> pd.DataFrame:
         """A copy of the variables as they are analysed, after any transform."""
-        return pd.DataFrame(self.rows.values.copy(), self.rows.index, list(self.variables))
+        frame = pd.DataFrame(self.rows.values.copy(), self.rows.index, list(self.variables))
+        for name, levels in (self.levels or {}).items():
+            frame[name] = pd.Categorical.from_codes(frame[name].astype(int), levels)
+        return frame
 
     @property
     def mask(self) -> Bools:
@@ -165,7 +316,8 @@ class Study(Displayed):
     @cached_property
     def shape(self) -> Shape:
         """The skewness and kurtosis of each variable's noise."""
-        return residual_shape(self.rows, self.statistics)
+        sample = self.sample
+        return residual_shape(sample.rows, sample.statistics)
 
     def with_interventions(self, interventions: Mapping[Any, Description] | None) -> Study:
         """Describe the same rows and conditions in another way."""
@@ -197,66 +349,40 @@ class Study(Displayed):
 
     def require_measurements(self, purpose: str) -> None:
         """Refuse categorical variables, for an analysis that rests on a linear model."""
-        if self.rows.levels is not None:
+        if self.levels is not None:
             raise DataError(
                 f"{purpose} needs a linear model of measurements, but these variables are "
                 "categorical. Convert them to numbers if their levels lie on a scale."
             )
 
-    def _read(
-        self,
-        frame: pd.DataFrame,
-        label: str | None,
-        variables: Iterable[str] | None,
-        covariates: Iterable[str] | str | None,
-        transform: Transform,
-        missing: str,
-    ) -> tuple[tuple[str, ...], Bools]:
-        """Check the table and keep its rows; return the variables and which rows were kept."""
-        check_choice(transform, TRANSFORMS, "transform")
-        check_choice(missing, ("error", "drop"), "missing")
-        names, self.covariates = _roles(list(frame.columns), label, variables, covariates)
-        _require_rows(len(frame))
-        used = [*names, *self.covariates]
-        table = columns.parse_numbers(frame if used == list(frame.columns) else frame[used])
-        labelled = table if label is None else table.assign(**{label: frame[label].array})
-        kept = columns.complete_rows(labelled, drop=missing == "drop")
-        _require_rows(int(kept.sum()))
-        table = table if kept.all() else table[kept]
-
-        values, levels = columns.read_variables(table.iloc[:, : len(names)])
-        if levels is not None and transform is not None:
-            raise DataError(f"transform={transform!r} does not apply to categorical variables.")
-        values = np.array(apply_transform(values, transform, names, table.index), order="F")
-        regressors, self.regressors = columns.read_covariates(table.iloc[:, len(names) :])
-        self.rows = Rows(values, regressors, np.zeros(len(table), np.int64), table.index, levels)
-        self.transform, self.dropped_rows = transform, len(frame) - len(table)
-
-        standard = self.rows.standardised[0][:, : len(names)]
-        correlation = standard.T @ standard / len(table)
-        if levels is not None:  # Level codes lie on no scale, so only a constant is redundant.
-            correlation = np.diag(correlation.diagonal())
-        refuse_redundant(correlation, len(table), names)
-        return names, kept
+    def _take_in(self, frame: pd.DataFrame, plan: Plan) -> Bools:
+        """Check the table and keep its rows; return which were kept."""
+        self._rows, self.regressors, kept = take_in(frame, plan)
+        self.covariates, self.transform, self.in_memory = plan.covariates, plan.transform, True
+        self.dropped_rows = len(frame) - len(self._rows.codes)
+        return kept
 
     def _with_rows(self, rows: Rows) -> Study:
         study = copy.copy(self)
         for derived in ("statistics", "shape"):
             vars(study).pop(derived, None)
-        study.rows = rows
+        study._rows, study.in_memory = rows, True
         return study
 
-    def _relabelled(self, codes: Ints) -> Rows:
+    def _relabel(self, codes: Ints) -> None:
         rows = replace(self.rows, codes=codes.astype(np.int64))
         vars(rows)["standardised"] = self.rows.standardised
-        return rows
+        self._rows = rows
 
     def _summary(self) -> Summary:
+        counts = np.bincount(self._rows.codes) if self.in_memory else self.statistics.counts
         title = (
             f"Study of {counted(len(self.variables), 'variable')} in "
-            f"{counted(len(self.conditions), 'condition')}, with {len(self.rows.codes):,} rows"
+            f"{counted(len(self.conditions), 'condition')}, with {counts.sum():,} rows"
         )
-        lines = [f"Variables: {listing(self.variables)}"]
+        lines = [
+            f"{'Categorical variables' if self.levels else 'Variables'}: {listing(self.variables)}"
+        ]
         if self.covariates:
             lines.append(f"Covariates: {listing(self.covariates)}")
         if self.transform:
@@ -265,7 +391,7 @@ class Study(Displayed):
             lines.append(f"Left out: {counted(self.dropped_rows, 'incomplete row')}")
         table = {
             "condition": self.conditions,
-            "rows": np.bincount(self.rows.codes),
+            "rows": counts,
             "intervention": [describe(i) or "control" for i in self.design.interventions.values()],
         }
         return Summary(title, lines, table=pd.DataFrame(table))
@@ -274,56 +400,3 @@ class Study(Displayed):
 def as_study(data: Study | Table) -> Study:
     """Take a study as it is, and a bare table as observations under one condition."""
     return data if isinstance(data, Study) else Study(data)
-
-
-def _with_labels(frame: pd.DataFrame, condition: Any) -> tuple[pd.DataFrame, str | None]:
-    """Return the table with the condition labels as one of its columns, and that column's name."""
-    if condition is None:
-        return frame, None
-    if np.ndim(condition) == 0:
-        names = list(frame.columns)
-        return frame, names[locate(condition, names, "condition", "column")]
-    labels = condition if isinstance(condition, pd.Series) else pd.Series(condition)
-    if len(labels) != len(frame):
-        raise DataError(
-            f"condition has {len(labels):,} labels for {len(frame):,} rows. Give the name of one "
-            "column, or one label for each row."
-        )
-    if labels is condition and not labels.index.equals(frame.index):
-        if not (labels.index.is_unique and frame.index.isin(labels.index).all()):
-            raise DataError(
-                "condition: its row labels are not those of the data. Give both the same index, "
-                "or pass condition.to_numpy() to match rows by position."
-            )
-        labels = labels.loc[frame.index]
-    label = "condition" if labels.name is None else str(labels.name)
-    while label in frame.columns and not frame[label].array.equals(labels.array):
-        label += "_"
-    return frame.assign(**{label: labels.array}), label
-
-
-def _roles(
-    available: list[str],
-    label: str | None,
-    variables: Iterable[str] | None,
-    covariates: Iterable[str] | str | None,
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Split the columns into variables and covariates."""
-    adjusted = as_names(() if covariates is None else covariates, "covariates")
-    for name in adjusted:
-        locate(name, available, "covariates", "column")
-    if variables is None:
-        names = tuple(name for name in available if name != label and name not in adjusted)
-    else:
-        names = as_names(variables, "variables")
-        for name in names:
-            locate(name, available, "variables", "column")
-    as_names([*names, *adjusted, *filter(None, [label])], "variables, covariates and condition")
-    if not names:
-        raise DataError("No column is left as a variable. Give a table with measurements.")
-    return names, adjusted
-
-
-def _require_rows(count: int) -> None:
-    if count < 2:
-        raise DataError(f"The table has {counted(count, 'complete row')}. Give at least two.")

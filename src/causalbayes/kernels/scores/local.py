@@ -8,14 +8,16 @@ from numba.extending import overload
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.jit import kernel
+from causalbayes.kernels.scores.categories import Categories, category_score
 from causalbayes.kernels.scores.listed import Listed, listed_score
 from causalbayes.kernels.scores.mechanisms import Mechanisms
 from causalbayes.kernels.scores.regressions import Regressions, regression_score
 from causalbayes.kernels.scores.states import summed_score
 
-type Model = Listed | Regressions | Mechanisms
+type Model = Categories | Listed | Regressions | Mechanisms
 
 _SCORES: dict[type, Callable[..., float]] = {
+    Categories: category_score,
     Listed: listed_score,
     Regressions: regression_score,
     Mechanisms: summed_score,

@@ -1,0 +1,1 @@
+"""Reading tables: a file becomes cells, the cells a layout, and each column numbers or labels."""

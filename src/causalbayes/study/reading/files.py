@@ -1,0 +1,84 @@
+"""Which files to read, and errors that name them."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+from python_calamine import CalamineError
+
+from causalbayes.common.arguments import as_names, listing
+from causalbayes.common.files import FilePath
+from causalbayes.errors import FileFormatError, InputError
+
+type Source = FilePath | Iterable[FilePath] | Mapping[str, FilePath]
+
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TABLES = (".csv", ".tsv", ".tab", ".txt", *PARQUET, *WORKBOOKS)
+_COMPRESSED = (".gz", ".bz2", ".zst")
+
+
+def list_parts(
+    source: Source, sheet: str | Iterable[str] | None
+) -> list[tuple[str, Path, str | None]]:
+    """List what to read: a label, a file and a sheet."""
+    if isinstance(source, Mapping):
+        paths = [Path(path).expanduser() for path in source.values()]
+        labels = list(map(str, source))
+    else:
+        given = [source] if isinstance(source, str | os.PathLike) else source
+        paths = [file for path in given for file in _files(Path(path).expanduser())]
+        labels = [_uncompressed(path).stem for path in paths]
+    if not paths:
+        raise InputError("There is no file to read. Give at least one.")
+    sheets = (None,) if sheet is None else as_names(sheet, "sheet")
+    if len(sheets) == 1:
+        names = as_names(labels, "The file names, which label the conditions")
+        return [(name, path, sheets[0]) for name, path in zip(names, paths, strict=True)]
+    if len(paths) > 1 or not sheets:
+        raise InputError("Give one file with one sheet or more, or several files with one each.")
+    return [(str(name), paths[0], name) for name in sheets]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    entries = visible(path)
+    if any(entry.is_dir() and "=" in entry.name for entry in entries):
+        return [path]  # One Parquet table, partitioned by a column.
+    if not (files := [entry for entry in entries if suffix(entry) in _TABLES]):
+        raise FileFormatError(f"The folder {path} holds no file that ends in {listing(_TABLES)}.")
+    return files
+
+
+def _uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix in _COMPRESSED else path
+
+
+def visible(folder: Path) -> list[Path]:
+    """List a folder, without the lock files and indexes that editors and Parquet writers leave."""
+    return sorted(entry for entry in folder.iterdir() if entry.name[0] not in "._~")
+
+
+def suffix(path: Path) -> str:
+    """Return the ending that tells a file's format."""
+    return _uncompressed(path).suffix.lower()
+
+
+@contextmanager
+def naming(path: Path, sheet: str | None = None) -> Iterator[None]:
+    """Begin each error with the file that it is about."""
+    where = str(path) if sheet is None else f"{path}, sheet {sheet!r}"
+    if not path.exists():
+        raise FileFormatError(f"{where}: there is no such file. Check the path.")
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{where}: {error}") from None
+    except (CalamineError, pa.ArrowException, OSError) as error:
+        raise FileFormatError(
+            f"{where}: it cannot be read, or is not the kind of file that its name says "
+            f"({' '.join(str(error).split())}). Export it again."
+        ) from error

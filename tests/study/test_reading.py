@@ -1,0 +1,258 @@
+"""However a table was saved, it reads as the clean file does, or the error names the cause."""
+
+import contextlib
+import csv
+import gzip
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+import causalbayes as cb
+from causalbayes.errors import FileFormatError, FileWarning, InputError, TooLargeError
+
+SAMPLE = cb.datasets.sachs().raw.iloc[::60].reset_index(drop=True)
+CLEAN = SAMPLE.to_csv(index=False)
+HEADER, *LINES = CLEAN.splitlines()
+EUROPEAN = SAMPLE.to_csv(index=False, sep=";", decimal=",")
+NUMBERED = SAMPLE.set_axis(np.arange(len(SAMPLE)) + 1)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+
+    def read(content, name="table.csv", **options):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return cb.read_table(folder / name, **options)
+
+    return read
+
+
+def joined(*lines):
+    return "\n".join(lines) + "\n"
+
+
+def grouped(point, thousands):
+    marks = str.maketrans({".": point, ",": thousands})
+    return SAMPLE.to_csv(index=False, sep=";", float_format=lambda x: f"{x:,.2f}".translate(marks))
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "pipes": CLEAN.replace(",", "|"),
+    "aligned by spaces": SAMPLE.to_string(index=False),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "quoted decimal commas": SAMPLE.to_csv(index=False, decimal=","),
+    "thousands commas": grouped(".", ","),
+    "thousands points": grouped(",", "."),
+    "thousands spaces": grouped(",", "\u202f"),
+    "exponents": SAMPLE.to_csv(index=False, float_format="%.6E"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Sachs, 2005\n\n" + CLEAN,
+    "padded title": "Sachs" + ";" * 11 + "\n" + ";" * 11 + "\n" + EUROPEAN,
+    "export details": "Exported,2024-01-01\nCells,125\n" + CLEAN,
+    "group names": "MAPK,,lipids,,,kinases,,,,,,\n" + CLEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "comments": joined("# run 3", HEADER, *LINES[:5], "# refilled", *LINES[5:]),
+    "numpy header": "# " + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "blank rows": joined("", HEADER, "", *LINES[:5], "  ", "," * 11, *LINES[5:], "", ""),
+    "repeated header": joined(HEADER, *LINES[:50], HEADER, *LINES[50:]),
+    "pandas index": SAMPLE.to_csv(),
+    "index saved twice": SAMPLE.reset_index(names="Unnamed: 0").to_csv(),
+    "index that restarts": SAMPLE.set_axis(np.arange(len(SAMPLE)) % 10).to_csv(),
+    "named index": SAMPLE.to_csv(index_label="index"),
+    "cell names": SAMPLE.rename(index="cell{}".format).to_csv(),
+    "R's write.csv": NUMBERED.rename(index=str).to_csv(quoting=csv.QUOTE_NONNUMERIC),
+    "R's write.table": NUMBERED.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC),
+    "all quoted": SAMPLE.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces and quotes": SAMPLE.to_csv(index=False, quoting=csv.QUOTE_ALL).replace(",", " , "),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in rows": joined(HEADER, *(f"{line}," for line in LINES)),
+    "empty first column": joined(*(f",{line}" for line in [HEADER, *LINES])),
+    "stray spaces in labels": CLEAN.replace(",pma", ",\u00a0pma ", 3),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_text_files_read_as_the_clean_one(read, form):
+    assert_frame_equal(read(SAVED[form]), SAMPLE, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.xlsx", lambda path: SAMPLE.to_excel(path, index=False)),
+        ("a.xlsx", lambda path: SAMPLE.to_excel(path, startrow=3, startcol=2)),
+        ("a.xlsx", lambda path: SAMPLE.astype(str).to_excel(path, index=False)),
+        ("a.parquet", SAMPLE.to_parquet),
+        ("a.PQ", SAMPLE.rename(index="cell{}".format).to_parquet),
+        ("a.csv.gz", lambda path: path.write_bytes(gzip.compress(EUROPEAN.encode()))),
+    ],
+)
+def test_other_formats(tmp_path, name, write):
+    write(tmp_path / name)
+    assert_frame_equal(cb.read_table(tmp_path / name), SAMPLE, check_exact=True)
+
+
+def test_letter_case_is_merged_with_a_warning(read):
+    text = CLEAN.replace(",pma", ",PMA", 2)
+    with pytest.warns(FileWarning, match="pma = PMA"):
+        assert_frame_equal(read(text), SAMPLE)
+    assert (read(text, match_case=True).condition == "PMA").sum() == 2
+
+
+def test_labels_keep_their_meaning(read):
+    table = read("gene,drug,dose\nAA,None,0x10\nAa,none of it,0x11\naa,NA,0x12\n")
+    assert table.gene.tolist() == ["AA", "Aa", "aa"]
+    assert table.drug.fillna("?").tolist() == ["None", "none of it", "?"]
+    assert table.dose.tolist() == ["0x10", "0x11", "0x12"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Größe", "IL-6 (µg/ml)", "température °C"])
+def test_names_in_the_usual_encodings(read, name, encoding):
+    assert read(CLEAN.replace("raf", name).encode(encoding)).columns[0] == name
+
+
+@pytest.mark.parametrize("token", ["", "NA", "n/a", "NaN", "null", "-", "#DIV/0!"])
+def test_missing_numbers(read, token):
+    assert read(f"a;b\n1,5;2\n{token};3\n2;4\n").a.isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no data below"),
+        (joined(*LINES), "looks like data"),
+        ("low,wet\nhigh,dry\nlow,dry\nhigh,wet\n", "looks like data"),
+        (CLEAN.replace("mek", ""), "Name every column"),
+        (CLEAN.replace("mek", "raf"), "named 'raf'"),
+        (joined(HEADER, "au," * 11, *LINES), "row 1 and the next"),
+        (joined(HEADER, "au," * 11 + "name", *LINES), "units"),
+        (joined(HEADER, *LINES[:3], "1,2", *LINES[3:]), "row 5 has 2 cells"),
+        (joined(HEADER, *LINES[:3], "1," + LINES[3], *LINES[4:]), "row 5 has 13 cells"),
+        (CLEAN + "Source: the lab\n", "row 127 has 1 cell"),
+        (CLEAN + "1," * 11 + "Mean\n", "row 127 is a summary"),
+        (CLEAN + ",".join(map(str, SAMPLE.iloc[:, :11].sum())) + ",\n", "sums of the rows"),
+        (CLEAN.replace(",pma", ',"pma', 1), "quotation mark"),
+        (CLEAN.replace("pma", "pma\0"), "NUL"),
+        ("a;b\n1,234;1\n2,500;2\n", "'1,234' in row 2.*decimal="),
+        ("a;b\n1.234;1\n980;2\n", "'1.234' in row 2.*decimal="),
+        ("a;b\n1.5;1\n2,5;2\n", "mixes decimal points.*row 2.*row 3"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_doubtful_file_names_the_cause(read, content, message):
+    with pytest.raises(FileFormatError, match=f"table.csv: .*{message}"):
+        read(content)
+
+
+def test_options_settle_what_is_doubtful(read):
+    assert read("a;b\n1,234;1\n2,500;2\n", decimal=",").a.tolist() == [1.234, 2.5]
+    assert read("a;b\n1,234;1\n2,500;2\n", decimal=".").a.tolist() == [1234, 2500]
+    assert read("a;b\n1.234;0,5\n980;2\n").a.tolist() == [1234, 980]
+    assert read("405,488\n1.5,2\n2.5,3\n", header_row=1).columns.tolist() == ["405", "488"]
+    assert read("a:b\n1:2\n", separator=":").shape == (1, 2)
+    assert read("доза,b\n1,2\n".encode("cp1251"), encoding="cp1251").columns[0] == "доза"
+    assert_frame_equal(read(CLEAN, columns=["MEK", "raf"]), SAMPLE[["mek", "raf", "condition"]])
+
+
+def test_later_errors_point_into_the_file(read):
+    text = joined("Title", "", HEADER, *LINES[:2], "about " + LINES[2], *LINES[3:])
+    with pytest.raises(InputError, match=r"'raf' holds the text 'about .*' in row 6"):
+        cb.Study(read(text, row_numbers=True), "condition")
+
+
+def test_a_wide_file_is_refused_unless_columns_are_chosen(read):
+    text = joined(",".join(f"g{k}" for k in range(6000)), *[",".join(["1.5"] * 6000)] * 3)
+    with pytest.raises(TooLargeError, match="6,000 columns"):
+        read(text)
+    assert read(text, columns=["g5999"]).shape == (3, 1)
+
+
+def test_one_file_or_sheet_for_each_condition(tmp_path):
+    parts = {name: rows.drop(columns="condition") for name, rows in SAMPLE.groupby("condition")}
+    expected = SAMPLE.sort_values("condition", kind="stable", ignore_index=True)
+    (tmp_path / "files").mkdir()
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for number, (name, rows) in enumerate(parts.items()):
+            rows.to_excel(book, sheet_name=name)
+            rows = rows.rename(columns=str.upper).iloc[:, ::-1] if number else rows
+            rows.to_csv(tmp_path / "files" / f"{name}.csv", index=False)
+    files = {name: tmp_path / "files" / f"{name}.csv" for name in parts}
+    for table in (
+        cb.read_table(tmp_path / "files"),
+        cb.read_table(list(files.values())),
+        cb.read_table(files),
+        cb.read_table(tmp_path / "book.xlsx", sheet=parts),
+    ):
+        assert_frame_equal(
+            table.sort_values("condition", kind="stable", ignore_index=True), expected
+        )
+    assert cb.read_table(files, row_numbers=True).index[0] == "2 of b2camp"
+    with pytest.raises(FileFormatError, match=r"has the sheets 'b2camp'.*sheet="):
+        cb.read_table(tmp_path / "book.xlsx")
+    parts["pma"].drop(columns="jnk").to_csv(files["pma"])
+    with pytest.raises(FileFormatError, match="differ in 'jnk'"):
+        cb.read_table(files)
+
+
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.csv.gz"])
+def test_a_file_of_another_kind(read, name):
+    with pytest.raises(FileFormatError, match=f"{name}: it cannot be read"):
+        read(CLEAN, name)
+
+
+def test_a_path_with_nothing_to_read(tmp_path):
+    with pytest.raises(FileFormatError, match="no such file"):
+        cb.read_table(tmp_path / "absent.csv")
+    with pytest.raises(FileFormatError, match="holds no file"):
+        cb.read_table(tmp_path)
+
+
+NAMES = ["=1+1", "<b>", "$x_", 'a"b', "a,b", "x; y", "p44/42", "5' end", "β"]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.sampled_from(NAMES), min_size=2, max_size=4, unique=True),
+    st.lists(st.floats(-1e6, 1e6).map(lambda x: round(x, 2)), min_size=24, max_size=24),
+    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ","), ("\t", "."), (",", ",")]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["", "Run 3\n\n"]),
+    st.booleans(),
+)
+def test_any_saved_table_is_read_rightly_or_refused(read, names, cells, marks, quoting, top, index):
+    table = pd.DataFrame(np.reshape(cells, (-1, len(names))), columns=names)
+    text = table.to_csv(sep=marks[0], decimal=marks[1], quoting=quoting, index=index)
+    with contextlib.suppress(FileFormatError):
+        assert_frame_equal(read(top + text), table, check_dtype=False, check_exact=True)
+
+
+@settings(max_examples=100)
+@given(st.lists(st.sampled_from([*',;\t "\n#.-e1', "ab", "25", "1,234", "NA", "\n", "é"])))
+def test_any_text_gives_a_table_or_a_clear_error(read, pieces):
+    try:
+        with warnings.catch_warnings(action="ignore", category=FileWarning):
+            table = read("".join(pieces))
+    except FileFormatError as error:
+        message = str(error)
+    else:
+        message = "table.csv: "
+        assert table.size
+    assert re.search("table.csv: ", message)
