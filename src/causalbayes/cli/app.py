@@ -1,0 +1,49 @@
+"""The program: its commands, and errors and warnings as single lines."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from causalbayes.cli import commands
+from causalbayes.cli.demo import demo
+from causalbayes.cli.options import SWITCH, with_groups
+from causalbayes.cli.terminal import complain
+from causalbayes.errors import ConvergenceWarning, InputError, ModelWarning, UnavailableError
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in demo, commands.discover, commands.gies, commands.effect, commands.check:
+    app.command()(with_groups(command))
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    show_version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", metavar=SWITCH)
+    ] = False,
+) -> None:
+    """Find which variable drives which, from measurements taken under several treatments."""
+    if show_version:
+        typer.echo(f"causalbayes {version('causalbayes')}")
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 1 for input that cannot be used, and 2 for bad usage."""
+    given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: complain("Warning", str(message))
+        for shown_as_caution in ModelWarning, ConvergenceWarning:
+            warnings.simplefilter("ignore", shown_as_caution)
+        try:
+            program = typer.main.get_command(app)
+            return program.main(given, "causalbayes", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            complain("Error", f"{error.format_message()} See --help.")
+            return 2
+        except (InputError, UnavailableError, OSError) as error:
+            complain("Error", str(error))
+            return 1

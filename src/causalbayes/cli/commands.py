@@ -1,0 +1,180 @@
+"""The commands that analyse a user's files. Each loads the library only when it runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import causalbayes as cb
+from causalbayes.cli.options import (
+    DataOptions,
+    Files,
+    Fit,
+    GraphOutputs,
+    Json,
+    KnowledgeOptions,
+    Output,
+    RandomSeed,
+    Threads,
+    Threshold,
+    running,
+)
+from causalbayes.cli.terminal import reworded, say, say_json
+
+
+def discover(
+    files: Files,
+    data: DataOptions,
+    known: KnowledgeOptions,
+    outputs: GraphOutputs,
+    output: Output = None,
+    threshold: Threshold = 0.05,
+    prior: Annotated[
+        Literal["sparse", "fair", "uniform", "order"],
+        running("The prior over graphs: sparse, fair, uniform or order.", metavar="PRIOR"),
+    ] = "sparse",
+    max_parents: Annotated[int | None, running("A cap on each variable's parents.")] = None,
+    method: Annotated[
+        Literal["auto", "exact", "mcmc"], running("Sum over all graphs, or sample them.")
+    ] = "auto",
+    threads: Threads = None,
+    random_seed: RandomSeed = 0,
+) -> None:
+    """Infer the probability of every arrow, and what each treatment did.
+
+    Example: causalbayes discover cells.csv --condition drug --target u0126=mek --output fit.nc
+    """
+    from causalbayes.cli.knowledge import load_knowledge
+    from causalbayes.cli.outputs import write_graph, writing
+    from causalbayes.cli.studies import load_study
+
+    inputs = [*files, data.targets, data.mask, *(known.knowledge or ())]
+    wanted = {"edges": outputs.edges, "figure": outputs.figure, "dot": outputs.dot}
+    with writing(inputs, output=output, **wanted) as write:
+        study = load_study(files, data)
+        post = cb.discover(
+            study,
+            knowledge=load_knowledge(known, study.variables),
+            prior=prior,
+            max_parents=max_parents,
+            method=method,
+            random_seed=random_seed,
+            threads=threads,
+        )
+        write("output", post.save)
+        edges = post.edges(threshold)
+        write_graph(write, post, edges, post.to_dot(threshold))
+    treatments = post.treatments()
+    if outputs.as_json:
+        say_json(
+            {
+                "variables": study.variables,
+                "controls": study.controls,
+                "rows": int(study.statistics.counts.sum()),
+                "dropped_rows": study.dropped_rows,
+                "method": post.method,
+                "edges": edges,
+                "treatments": treatments,
+                "cautions": list(map(reworded, post.cautions)),
+            }
+        )
+    else:
+        say(study, post, *[treatments.round(3).to_string(index=False)] * bool(len(treatments)))
+
+
+def gies(
+    files: Files,
+    data: DataOptions,
+    known: KnowledgeOptions,
+    outputs: GraphOutputs,
+    lambda_value: Annotated[float, running("A larger penalty gives fewer edges.")] = 1.0,
+) -> None:
+    """Search greedily for one graph, taking every intervention as perfect.
+
+    Example: causalbayes gies screen.csv --condition guide --control ntc --edges edges.csv
+    """
+    from causalbayes.cli.knowledge import load_knowledge
+    from causalbayes.cli.outputs import write_graph, writing
+    from causalbayes.cli.studies import load_study
+
+    inputs = [*files, data.targets, data.mask, *(known.knowledge or ())]
+    with writing(inputs, edges=outputs.edges, figure=outputs.figure, dot=outputs.dot) as write:
+        study = load_study(files, data)
+        knowledge = load_knowledge(known, study.variables)
+        result = cb.gies(study, lambda_value=lambda_value, knowledge=knowledge)
+        write_graph(write, result, result.edges(), result.graph.to_dot())
+    if outputs.as_json:
+        say_json({"variables": study.variables, "score": result.score, "edges": result.edges()})
+    else:
+        say(study, result)
+
+
+def effect(
+    fit: Fit,
+    cause: Annotated[str | None, typer.Argument(help="The default is every variable.")] = None,
+    effect: Annotated[str | None, typer.Argument(help="The default is every other.")] = None,
+    kind: Annotated[
+        Literal["total", "direct"], typer.Option(help="Over all paths, or with all else held.")
+    ] = "total",
+    interval: Annotated[float, typer.Option(help="The mass between lower and upper.")] = 0.9,
+    draws: Annotated[int, typer.Option(help="How many graphs and slopes to draw.")] = 4000,
+    random_seed: RandomSeed = 0,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write as CSV.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate how far EFFECT moves when CAUSE is raised by one unit from outside.
+
+    Example: causalbayes effect fit.nc pka erk
+    """
+    from causalbayes.cli.outputs import write_csv, writing
+    from causalbayes.cli.studies import split_names
+
+    with writing([fit], output=output) as write:
+        post = cb.load(fit)
+        causes, effects = (
+            None if text is None else split_names([text], post.variables, role)
+            for role, text in [("CAUSE", cause), ("EFFECT", effect)]
+        )
+        pair = [names[0] if names and len(names) == 1 else names for names in (causes, effects)]
+        sample = cb.causal_effect(post, *pair, kind=kind, draws=draws, random_seed=random_seed)
+        table = cb.summarize(sample, interval=interval)
+        write("output", lambda path: write_csv(table, path))
+    scale, cautions = sample.attrs["scale"], list(map(reworded, post.cautions))
+    if as_json:
+        about = {"kind": kind, "scale": scale, "interval": interval}
+        say_json(about | {"effects": table, "cautions": cautions})
+    else:
+        title = (
+            f"The {kind} effect of one unit on the {scale} scale, with a {interval:.0%} interval"
+        )
+        shown = table.to_string(index=False, float_format="{:.3g}".format)
+        say(f"{title}\n{shown}", *(f"Caution: {caution}" for caution in cautions))
+
+
+def check(
+    fit: Fit,
+    files: Files,
+    data: DataOptions,
+    checks: Annotated[
+        list[str] | None, running("Run only these checks; the default is all.", metavar="A,B")
+    ] = None,
+    threads: Threads = None,
+    random_seed: RandomSeed = 0,
+    as_json: Json = False,
+) -> None:
+    """Test a fit against the data that it came from, and say what to do about each fault.
+
+    The variables, covariates, transform and targets are taken from the fit.
+
+    Example: causalbayes check fit.nc cells.csv
+    """
+    from causalbayes.cli.studies import load_study
+
+    post = cb.load(fit)
+    chosen = None if checks is None else ",".join(checks).split(",")
+    study = load_study(files, data, post)
+    report = cb.check(post, study, checks=chosen, random_seed=random_seed, threads=threads)
+    if as_json:
+        say_json({"passed": report.passed, "findings": report.to_frame().map(reworded)})
+    else:
+        say(report)

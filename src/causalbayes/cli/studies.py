@@ -1,0 +1,226 @@
+"""From files and options to a `Study`. Names may be typed in any letter case."""
+
+import csv
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import causalbayes as cb
+from causalbayes.cli.options import DataOptions
+from causalbayes.common.arguments import listing, locate
+from causalbayes.errors import FileFormatError, FileWarning, InputError
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.interventions import Description, Intervention
+from causalbayes.study.partitions import open_partitions
+from causalbayes.study.reading.files import naming
+from causalbayes.study.reading.labels import spelled_as
+from causalbayes.study.screens import named_targets
+
+_KINDS: dict[str, Callable[[str], Intervention]] = {
+    "perfect": cb.Perfect,
+    "shift": cb.Shift,
+    "soft": cb.Soft,
+    "activity": cb.Activity,
+    "blocked": partial(cb.Activity, blocked=True),
+}
+_UNKNOWN = ("unknown", "?")
+_NO_TARGET = ("", "none", "control", "-")
+
+
+def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None = None) -> cb.Study:
+    """Read a study. What the options leave open is taken from `fit`, if there is one."""
+    source, known = _open(files, data, fit)
+    label = _condition_column(source, known, data, fit)
+    factors = split_names(data.factors, known, "--factors")
+    adjusted = [*split_names(data.covariates, known, "--covariates"), *factors]
+    adjusted = list(dict.fromkeys(adjusted or (fit.covariates if fit else ())))
+    left_out = {label, *adjusted, *split_names(data.exclude, known, "--exclude")}
+    if data.columns or fit is None:
+        chosen = split_names(data.columns, known, "--columns") or known
+    else:
+        chosen = list(fit.variables)
+    variables = [name for name in chosen if name not in left_out]
+    options: dict[str, Any] = {
+        "variables": variables,
+        "covariates": adjusted,
+        "transform": data.transform or (fit and fit.transform),
+        "missing": data.missing,
+    }
+    categorical = data.categorical or (fit is not None and isinstance(fit.score, cb.BDeu))
+    coded = [*factors, *(variables if categorical else ())]
+
+    if isinstance(source, pd.DataFrame):
+        source = source.astype({name: "category" for name in coded if name in known})
+        if data.mask is not None:
+            return cb.Study.from_mask(source, _read_mask(data.mask, source, label), **options)
+        study = cb.Study(source, label, **options)
+    elif coded or data.mask:
+        raise InputError("--categorical, --factors and --mask need a table that is in memory.")
+    elif data.out_of_core:
+        study = cb.Study.from_partitions(source, label, **options)
+    else:
+        genes = set(source.var_names)
+        options["variables"] = [name for name in variables if data.columns or name in genes]
+        study = cb.Study.from_anndata(source, label, layer=data.layer, **options)
+    if described := _interventions(study, data) or (fit and _declared(fit)):
+        return study.with_interventions(described)
+    return study
+
+
+def split_names(texts: Iterable[str] | None, known: Iterable[str], where: str) -> list[str]:
+    """Find the names in comma-separated lists; one that holds a comma is put in double quotes."""
+    known = list(known)
+    names = []
+    for text in texts or ():
+        whole = spelled_as(text, known) in known
+        parts = [text] if whole else _split(text)
+        names += [known[locate(spelled_as(part, known), known, where, "name")] for part in parts]
+    return names
+
+
+def read_small_table(path: Path) -> pd.DataFrame:
+    """Read a table of targets or knowledge as text, with its column names in lower case."""
+    table = cb.read_table(path, match_case=True, row_numbers=True).convert_dtypes()
+    return (
+        table.astype("str").fillna("").rename(columns=lambda name: name.lower().replace(" ", "_"))
+    )
+
+
+def _split(text: str) -> list[str]:
+    return next(csv.reader([" ".join(text.split())], skipinitialspace=True))
+
+
+def _open(
+    files: list[Path], data: DataOptions, fit: GraphPosterior | None
+) -> tuple[Any, list[str]]:
+    """Return a table, an AnnData object or a path to stream, and the names in it."""
+    is_screen = files[0].suffix.lower() == ".h5ad"
+    if (is_screen or data.out_of_core) and len(files) > 1:
+        raise InputError("Give one .h5ad file, or with --out-of-core one Parquet file or folder.")
+    if data.out_of_core:
+        return files[0], open_partitions(files[0]).columns
+    if is_screen:
+        adata = _read_screen(files[0])
+        return adata, list(dict.fromkeys([*adata.var_names, *adata.obs.columns]))
+    if data.layer is not None:
+        raise InputError("--layer applies to .h5ad files only. Leave it out.")
+    texts = [*(data.columns or ()), *(data.covariates or ()), *(data.factors or ())]
+    needed = [name for text in texts for name in _split(text)] if data.columns else None
+    if needed is None and fit is not None and data.condition is not None:
+        needed = [*fit.variables, *fit.covariates]
+    table = cb.read_table(
+        files,
+        columns=needed and dict.fromkeys(needed),
+        condition=data.condition or "condition",
+        sheet=data.sheet,
+        header_row=data.header_row,
+        separator="\t" if data.separator in ("tab", "\\t") else data.separator,
+        decimal=data.decimal,
+        encoding=data.encoding,
+        match_case=data.match_case,
+        row_numbers=True,
+    )
+    return table, list(table.columns)
+
+
+def _read_screen(path: Path) -> Any:
+    try:
+        import anndata
+    except ImportError:
+        raise InputError("Reading .h5ad files needs anndata: pip install anndata.") from None
+    with naming(path):
+        return anndata.read_h5ad(path, backed="r")
+
+
+def _condition_column(
+    source: Any, known: list[str], data: DataOptions, fit: GraphPosterior | None
+) -> str | None:
+    """Return the named column; or else the one called condition, or the one that a fit used."""
+    if data.condition is not None:
+        return known[locate(spelled_as(data.condition, known), known, "--condition", "column")]
+    if fit is not None and isinstance(source, pd.DataFrame):
+        for name in source.columns.difference(fit.variables):
+            if set(map(str, source[name].dropna().unique())) == set(fit.design.conditions):
+                return str(name)
+    usual = spelled_as("condition", known)
+    if usual in known and data.mask is None:
+        return usual
+    if data.target or data.targets or data.control or (fit and _declared(fit)):
+        raise InputError("Targets need --condition, the column that labels each row's treatment.")
+    return None
+
+
+def _read_mask(path: Path, table: pd.DataFrame, label: str | None) -> pd.DataFrame:
+    if label is not None:
+        raise InputError("Give either --mask or --condition.")
+    mask = cb.read_table(path).replace({"True": 1, "TRUE": 1, "False": 0, "FALSE": 0})
+    if len(mask) != len(table):
+        raise InputError(f"--mask has {len(mask):,} rows, and the data {len(table):,}. Match them.")
+    return mask.set_axis(table.index).rename(columns=lambda name: spelled_as(name, table.columns))
+
+
+def _declared(fit: GraphPosterior) -> dict[str, Description]:
+    declared = {} if fit.design.masked else fit.design.interventions
+    return {name: items for name, items in declared.items() if items}
+
+
+def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]:
+    entries = [_inline_entry(text, study) for text in data.target or ()]
+    if data.targets is not None:
+        entries += _table_entries(data.targets)
+    if data.mask is None and data.kind and not (entries or data.control):
+        raise InputError("--kind describes targets. Give them with --target or --targets.")
+    described: dict[str, Any] = {}
+    for condition, targets, kind in entries:
+        items = described.setdefault(spelled_as(condition, study.conditions), [])
+        if spelled_as(targets, study.variables) not in study.variables:
+            if targets.casefold() in _UNKNOWN or kind == "unknown":
+                items.append(cb.Unknown())
+            if targets.casefold() in _UNKNOWN + _NO_TARGET:
+                continue
+            targets = targets.replace("+", ",").replace(";", ",")
+        names = split_names([targets], study.variables, f"The target of {condition!r}")
+        items += map(_KINDS.get(kind, str), names)
+    if data.control:
+        controls = split_names(data.control, study.conditions, "--control")
+        described = named_targets(study.conditions, controls, study.variables, described)
+    assert_kind = _KINDS.get(data.kind or "", str)
+    return {
+        condition: [assert_kind(item) if isinstance(item, str) else item for item in items]
+        for condition, items in described.items()
+    }
+
+
+def _inline_entry(text: str, study: cb.Study) -> tuple[str, str, str]:
+    """Split CONDITION=TARGET:KIND, where the names may hold either sign."""
+    cuts = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
+    if not cuts:
+        raise InputError(f"--target {text!r} has no '='. Write CONDITION=TARGET, as in u0126=mek.")
+    fitting = [cut for cut in cuts if spelled_as(cut[0], study.conditions) in study.conditions]
+    condition, targets = (fitting or cuts)[-1]
+    named, _, kind = targets.rpartition(":")
+    if named and kind.casefold() in _KINDS and targets not in study.variables:
+        return condition, named, kind.casefold()
+    return condition, targets, ""
+
+
+def _table_entries(path: Path) -> list[tuple[str, str, str]]:
+    table = read_small_table(path).rename(columns={"targets": "target", "treatment": "condition"})
+    if not {"condition", "target"} <= set(table.columns):
+        raise FileFormatError(
+            f"{path} has the columns {listing(table.columns)}. A table of targets needs condition "
+            "and target, and may have kind."
+        )
+    kinds = table.get("kind", pd.Series("", table.index)).str.casefold()
+    if others := sorted(set(kinds) - {*_KINDS, *_UNKNOWN, *_NO_TARGET}):
+        warnings.warn(
+            f"{path}: the kind {listing(others)} is none of {listing(_KINDS)}, so the data decide "
+            "what those treatments did.",
+            FileWarning,
+            stacklevel=1,
+        )
+    return list(zip(table["condition"], table["target"], kinds, strict=True))
