@@ -6,6 +6,7 @@ Graphs are evaluated without compiling them, except where the compiled form is t
 import ctypes
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -154,6 +155,18 @@ def test_observed_nodes_have_the_same_likelihood(kind, studies):
     evaluate, size = evaluator(model, named(model) | {"nodes": model.observedlogp})
     found = evaluate(points(size)[0])
     assert found["nodes"] == pytest.approx(row_densities(model, found).sum())
+
+
+def test_whitened_slopes_keep_their_prior(studies, monkeypatch):
+    model = BUILDERS["student"](studies["labelled"])
+    fast = fast_form(model, monkeypatch)
+    evaluate, size = evaluator(fast, named(fast))
+    gaps = [
+        pm.logp(model["slope_standard"], found["slope_standard"]).sum().eval(mode=PYTHON)
+        - found["slope_prior"]
+        for found in map(evaluate, points(size))
+    ]
+    assert np.ptp(gaps) < 1e-9
 
 
 @pytest.mark.parametrize("kind", ["dag", "student", "shifts", "ordered", "notears"])

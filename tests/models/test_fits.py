@@ -113,6 +113,19 @@ def test_units_change_only_the_weights(plain, factor):
     assert gap == pytest.approx(300 * np.log(factor), abs=1)
 
 
+@pytest.mark.parametrize("kind", ["normal", "student", "required", "shrunk"])
+def test_causes_that_nearly_cancel_keep_their_large_slopes(kind):
+    a, gap, noise = np.random.default_rng(1).normal(size=(3, 300))
+    data = pd.DataFrame({"a": a, "b": a + gap / 100, "c": gap + noise / 10})
+    edges = [("a", "b"), ("a", "c"), ("b", "c")]
+    if kind in ("normal", "student"):
+        model = cb.models.dag(data, edges, noise=kind)
+    else:
+        knowledge = cb.Knowledge(required=edges if kind == "required" else [])
+        model = cb.models.ordered(data, list(data), knowledge=knowledge)
+    np.testing.assert_allclose(mean(fit(model), "term_slope"), [1, -100, 100], rtol=0.03)
+
+
 def test_a_covariate_removes_a_confounded_edge():
     depth, x, y = np.random.default_rng(1).normal(size=(3, 400))
     data = pd.DataFrame({"x": x + depth, "y": y + depth, "depth": 50 * depth})
@@ -200,7 +213,22 @@ def test_an_extended_model_is_sampled_as_it_stands(plain):
     assert np.isfinite(cb.models.loo(idata).elpd)
 
 
-def test_other_shapes_and_penalties_reuse_the_compilation(plain, every_kind):
+def test_pymc_finds_the_same_posterior_in_the_plain_model(every_kind, chain):
+    study = every_kind.study(declared=True).take(np.arange(0, 2400, 30))
+    model = cb.models.dag(study, chain)
+    fast, slow = (
+        fit(model, draws=2000),
+        pm.sample(2000, chains=2, model=model, random_seed=1, quiet=True),
+    )
+    assert set(fast["posterior"]) == set(slow["posterior"])
+    for name in ("term_slope", "condition_intercept", "condition_sigma"):
+        ours, theirs = (idata["posterior"][name].std(("chain", "draw")) for idata in (fast, slow))
+        assert (abs(mean(fast, name) - mean(slow, name)) < 0.15 * ours).all()
+        np.testing.assert_allclose(ours, theirs, rtol=0.12)
+    assert cb.models.compare({"fast": fast, "slow": slow}).difference < 1
+
+
+def test_other_shapes_and_penalties_reuse_the_compilation(plain):
     fit(cb.models.notears(plain[0], start=["a", "b", "c"]))
     before = compiled._compile.cache_info()
     model = cb.models.notears(plain[0][["a", "b"]], jacobian=False)
@@ -222,6 +250,12 @@ def test_a_seed_fixes_the_draws_on_any_number_of_cores(plain, chain, fitted):
     model = cb.models.dag(plain[0], chain)
     assert fit(model, cores=1)["posterior/W"].equals(fitted["posterior/W"])
     assert not fit(model, random_seed=2)["posterior/W"].equals(fitted["posterior/W"])
+
+
+def test_fits_of_different_rows_are_not_compared(plain, chain, fitted):
+    other = fit(cb.models.dag(plain[0] * 2, chain))
+    with pytest.raises(cb.errors.InputError, match="different rows"):
+        cb.models.compare({"first": fitted, "doubled": other})
 
 
 def test_arviz_accepts_the_results_and_they_survive_a_file(fitted, tmp_path):

@@ -145,7 +145,7 @@ def _start_edges(start: Any, study: Study) -> Bools:
 
 def _start_values(system: System, arrays: Arrays, edges: Bools) -> dict[str, Floats]:
     """Regress on the start's edges, and open the horseshoe wide enough to hold those slopes."""
-    terms, gram = system.equations, system.gram()
+    terms, gram = system.equations, system.gram
     chosen = np.ones(len(terms.cause), dtype=bool)
     chosen[terms.edge_terms] = edges[terms.cause[terms.edge_terms], terms.effect[terms.edge_terms]]
     slopes, misfit = np.zeros(len(chosen)), np.empty(len(gram))

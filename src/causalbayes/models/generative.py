@@ -145,24 +145,23 @@ class _Generative:
         return not (self.student or self.shifts)
 
     def __call__(self, data: Data) -> None:
-        if not self.collapses:
-            parts.structural_likelihood(data, *self.parameters(data))
-            return
         sigma = parts.noise_scales(data)
-        slopes, levels = parts.collapsed_likelihood(data, data["slope_scale"], sigma)
+        if self.collapses:
+            slopes, levels = parts.collapsed_likelihood(data, data["slope_scale"], sigma)
+            pm.Deterministic("level_standard", levels, dims="level_id")
+            parts.report(data, slopes, levels[data["intercept_of"]], sigma)
+        else:
+            slopes = parts.whitened_slopes(data)
+            levels, tails = self.complete(data, slopes, sigma)
+            parts.structural_likelihood(data, slopes, levels, sigma, tails)
         pm.Deterministic("slope_standard", slopes, dims="term")
-        pm.Deterministic("level_standard", levels, dims="level_id")
-        parts.report(data, slopes, levels[data["intercept_of"]], sigma)
 
-    def parameters(self, data: Data) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-        """Add and report the slopes, levels, noise scales and tails as explicit variables."""
-        sigma = parts.noise_scales(data)
-        slopes = pm.Normal("slope_standard", 0.0, data["slope_scale"], dims="term")
+    def complete(self, data: Data, slopes: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Add the levels and any tails as explicit variables, and report every parameter."""
         free = parts.free_levels(data)
         levels = shifted_levels(data, free, sigma) if self.shifts else free[data["intercept_of"]]
         parts.report(data, slopes, levels, sigma)
-        tails = pm.Gamma("tail_df", 2.0, 0.1, dims="effect") if self.student else None
-        return slopes, levels, sigma, tails
+        return levels, pm.Gamma("tail_df", 2.0, 0.1, dims="effect") if self.student else None
 
 
 def _generative(
@@ -190,10 +189,15 @@ def _generative(
         arrays |= parts.collapsed_arrays(system)
     else:
         arrays |= parts.structural_arrays(system, student=define.student)
+        arrays |= parts.whitening_arrays(system, arrays["slope_scale"])
+
+    def with_observed_nodes(data: Data) -> None:
+        sigma = parts.noise_scales(data)
+        slopes = pm.Normal("slope_standard", 0.0, data["slope_scale"], dims="term")
+        _observe(system, parents, define.complete(data, slopes, sigma)[1])
+
     blueprint = Blueprint(define, arrays, coords, target_accept=0.95 if shifts else 0.8)
-    return build(
-        system, blueprint, lambda data: _observe(system, parents, define.parameters(data)[3])
-    )
+    return build(system, blueprint, with_observed_nodes)
 
 
 def _observe(system: System, parents: Bools, tails: Tensor | None) -> None:

@@ -72,6 +72,25 @@ def scaled_normal(name: str, scale: Tensor, error: Tensor, dims: str) -> Tensor:
     return pm.Normal(name, 0.0, stretch, dims=dims) * scale / stretch
 
 
+def whitening_arrays(system: System, scales: Floats) -> Arrays:
+    """Return, for `whitened_slopes`, a root of each equation's covariance of slopes by rows."""
+    shape = len(scales), int(system.sizes.max())
+    mixture, partners = np.zeros(shape), np.zeros(shape, dtype=np.int64)
+    for equation, size in enumerate(system.sizes):
+        own = np.flatnonzero(system.equations.equation == equation)
+        precision = system.gram[equation, :size, :size] + np.diag(scales[own] ** -2.0)
+        mixture[own, :size] = np.linalg.inv(np.linalg.cholesky(precision)).T
+        partners[own, :size] = own
+    return {"mixture": mixture, "partners": partners}
+
+
+def whitened_slopes(data: Data) -> Tensor:
+    """Add slopes with Normal priors, sampled along axes on which their causes are uncorrelated."""
+    slopes = (data["mixture"] * pm.Flat("slope_white", dims="term")[data["partners"]]).sum(axis=1)
+    pm.Potential("slope_prior", -((slopes / data["slope_scale"]) ** 2).sum() / 2)
+    return slopes
+
+
 def noise_scales(data: Data) -> Tensor:
     """Add the noise scales."""
     return (
@@ -90,7 +109,7 @@ def collapsed_arrays(system: System) -> Arrays:
     intercept_noise = np.empty(terms.intercept_of.max() + 1, dtype=np.int64)
     intercept_noise[terms.intercept_of] = terms.equation_of
     return {
-        "gram": system.gram(),
+        "gram": system.gram,
         "sizes": system.sizes,
         "freedom": system.freedom(terms.equation_of),
         "intercept_noise": intercept_noise,

@@ -82,8 +82,9 @@ class System:
             blocks = [np.linalg.qr(block, mode="r") for block in blocks]
         return np.vstack(blocks), np.cumsum([0, *map(len, blocks)])
 
+    @cached_property
     def gram(self) -> Floats:
-        """Return each equation's products of [causes, effect] about their anchors, padded."""
+        """Each equation's products of [causes, effect] about their anchors, padded."""
         terms, (targets, origins) = self.equations, self.anchors
         sizes = self.sizes
         width = int(sizes.max()) + 1
@@ -138,7 +139,7 @@ class System:
             "usual_noise": self.noise_of[home, np.arange(p)],
             "noise_scale": noise_scale,
             "noise_floor": noise_floor,
-            "slope_scale": _SLOPE_SCALE * widest / ratio[terms.cause],
+            "slope_scale": _SLOPE_SCALE * widest / ratio[terms.cause] * self._collinearity(),
             "level_scale": np.array(_LEVEL_SCALE * noise_scale.max()),
             "unit": self.unit[:p],
             "slope_unit": self.unit[terms.effect] / self.unit[terms.cause],
@@ -171,6 +172,20 @@ class System:
         labels = np.unique(groups.ravel(), return_inverse=True)[1]
         pooled = np.bincount(labels, weights * means.ravel()) / np.bincount(labels, weights)
         return pooled[labels].reshape(groups.shape)
+
+    def _collinearity(self) -> Floats:
+        """Return each term's root variance inflation factor, by which its prior is widened.
+
+        Causes that nearly cancel have slopes of many standard deviations. A prior that ignored
+        this would trade the slopes for noise, however many rows there were.
+        """
+        factors = []
+        for products, size in zip(self.gram, self.sizes, strict=True):
+            lengths = np.sqrt(products.diagonal()[:size])
+            lengths = np.where(lengths > _NEGLIGIBLE, lengths, np.inf)
+            correlation = products[:size, :size] / np.outer(lengths, lengths)
+            factors.append(np.linalg.pinv(correlation, rtol=1e-10, hermitian=True).diagonal())
+        return np.asarray(np.sqrt(np.maximum(np.concatenate(factors), 1)))
 
     def _noise(self) -> tuple[Floats, Floats]:
         """Scale each noise prior to its rows, and give values that were set to a constant a floor.
