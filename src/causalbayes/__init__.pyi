@@ -21,6 +21,7 @@ from .inference.gies import gies as gies
 from .inference.log_score import log_score as log_score
 from .inference.order_search import OrderSearchResult as OrderSearchResult
 from .inference.order_search import order_search as order_search
+from .inference.rank_dags import rank_dags as rank_dags
 from .posterior.posterior import GraphPosterior as GraphPosterior
 from .posterior.storage import load as load
 from .scores.bdeu import BDeu as BDeu

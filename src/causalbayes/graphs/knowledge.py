@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -77,6 +77,8 @@ class Knowledge:
         beliefs = self.beliefs or {}
         check_type(beliefs, Mapping, "beliefs")
         tiers = () if self.tiers is None else self.tiers
+        if isinstance(tiers, Set | Mapping):
+            raise TypeError(f"tiers must be a list, earliest first, not a {type(tiers).__name__}.")
         checked = {
             "required": as_edges(() if self.required is None else self.required, "required"),
             "forbidden": as_edges(() if self.forbidden is None else self.forbidden, "forbidden"),
@@ -85,7 +87,7 @@ class Knowledge:
             if self.allowed is None
             else as_edges(self.allowed, "allowed", ordered=False),
             "beliefs": {
-                edge: check_number(belief, f"The belief in {_arrow(edge)}", 0, 1)
+                edge: _belief(edge, belief)
                 for edge, belief in zip(as_edges(beliefs, "beliefs"), beliefs.values(), strict=True)
             },
         }
@@ -110,6 +112,8 @@ class Knowledge:
             _refuse(required & excluded, variables, f"is required, but {reason}")
             _refuse((log_odds > 0) & excluded, variables, f"is believed likely, but {reason}")
             permitted &= ~excluded
+        opposed = (log_odds > 0) & required.T
+        _refuse(opposed, variables, "is believed likely, but its reverse is required")
         return Constraints(required, permitted & ~required.T, log_odds)
 
     def _exclusions(self, variables: Sequence[str]) -> dict[str, Bools]:
@@ -148,6 +152,14 @@ def _as_tier(tier: Tier | Iterable[str]) -> Tier:
             f"tiers: {tier!r} is a name where a list of names belongs. Write [['a'], ['b', 'c']]."
         )
     return tier if isinstance(tier, Tier) else Tier(tier)
+
+
+def _belief(edge: Edge, belief: float) -> float:
+    subject = f"The belief in {_arrow(edge)}"
+    if check_number(belief, subject, 0, 1, closed=True) in (0, 1):
+        remedy = "required" if belief else "forbidden"
+        raise KnowledgeError(f"{subject} is certain. List the edge under {remedy}= instead.")
+    return float(belief)
 
 
 def _arrow(edge: Iterable[str]) -> str:

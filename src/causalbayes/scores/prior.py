@@ -9,6 +9,7 @@ import numpy as np
 
 from causalbayes.common.arguments import check_choice, check_count, check_number
 from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.display import counted
 from causalbayes.errors import KnowledgeError
 from causalbayes.graphs.knowledge import Constraints, Knowledge, resolve_knowledge
 
@@ -136,8 +137,9 @@ def structure_prior(
         weights[check_count(max_parents, "max_parents", 0) + 1 :] = -np.inf
         needed = constraints.required.sum(axis=0)
         if needed.max() > max_parents:
+            count = counted(needed.max(), "required parent")
             raise KnowledgeError(
-                f"{variables[int(needed.argmax())]!r} has {needed.max()} required parents, but "
+                f"{variables[int(needed.argmax())]!r} has {count}, but "
                 f"max_parents={max_parents}. Raise the cap, or require fewer edges."
             )
     return StructurePrior(weights, *constraints, count_orders=prior == "order")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -106,10 +107,14 @@ class ScoreTable(Displayed):
             for name in set(names) - position.keys():
                 locate(name, self.variables, where)
             members = tuple(sorted({position[name] for name in names}))
-            if child in names or len(members) < len(names):
+            if child in names:
+                raise InputError(f"{where}: ({listing(names)}) makes it its own parent. Drop that.")
+            if len(members) < len(names):
                 raise InputError(f"{where}: ({listing(names)}) names a variable twice. Mend it.")
             if members in listed:
                 raise InputError(f"{where}: ({listing(names)}) is listed twice. Keep one entry.")
+            if not isinstance(score, Real):
+                raise TypeError(f"{where}: ({listing(names)}) scores {score!r}. Give a number.")
             if not score < math.inf:
                 raise InputError(f"{where}: ({listing(names)}) scores {score}. Give a log weight.")
             listed[members] = score
