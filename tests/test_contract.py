@@ -14,7 +14,7 @@ from causalbayes.engines import listing
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 
 # Each engine's method, and how far two of its answers to one problem may lie apart.
-ENGINES = {"exact": ("exact", 1e-8), "grown": ("exact", 2e-3)}
+ENGINES = {"exact": ("exact", 1e-8), "grown": ("exact", 2e-3), "mcmc": ("mcmc", 0.06)}
 
 seeds = st.integers(0, 2**32)
 designs = st.sampled_from(["plain", "mask", "labels"])
@@ -120,6 +120,7 @@ def noise(rows, names, seed=0):
 
 def pair(rows, slope=1.0):
     data = noise(rows, ["x", "y"])
+    data[:] = np.linalg.qr(data - data.mean())[0] * np.sqrt(rows)  # The sample slope is exact.
     return data.assign(y=data["y"] + slope * data["x"])
 
 
@@ -168,8 +169,7 @@ def test_a_belief_wins_on_few_rows_and_loses_on_many(engine):
 
 
 def test_five_rows_of_noise_give_no_confident_edge(engine):
-    edges = engine.edges(noise(5, list("abcdefghijk"))).to_numpy()
-    assert (edges + edges.T).max() < 0.8
+    assert engine.edges(noise(5, list("abcdefghijk"))).to_numpy().max() < 0.6
 
 
 def test_one_row_conditions_of_noise_give_no_confident_edge(engine):

@@ -48,7 +48,10 @@ def every_dag(size, design):
 
 @cache
 def every_prior(size, prior, cap):
-    return prior_log_weights(dag_matrices(size), prior, cap)
+    dags = dag_matrices(size)
+    if cap is None:
+        return prior_log_weights(dags, prior)
+    return np.where(dags.sum(axis=1).max(axis=1) <= cap, every_prior(size, prior, None), -np.inf)
 
 
 def with_knowledge(dags, log_priors):

@@ -168,6 +168,7 @@ def test_scores_are_used_as_given(prior):
     assert post.best_dag() == max(weights, key=weights.get)
 
 
+@pytest.mark.filterwarnings("ignore:The cap")
 def test_knowledge_and_caps_apply_to_a_table():
     table = cb.ScoreTable(SCORES)
     assert cb.discover(table, max_parents=1).edge_probability.loc["b", "c"] == 0

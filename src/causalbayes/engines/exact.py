@@ -18,9 +18,7 @@ from causalbayes.scores.families import Families, move_bits
 
 MAX_VARIABLES = 26
 _DRAWS_IN_SLICE = 500
-_BYTES_PER_FAMILY = 64
-# Asking the system for its free memory takes longer than solving a tiny problem.
-_ALWAYS_FREE = 1e7
+_BYTES_PER_FAMILY = 72
 _SMALLER = 'Use method="mcmc", or fewer variables.'
 
 
@@ -126,8 +124,7 @@ def require_feasible(
             f"{variables:,}. {_SMALLER}"
         )
     needed = required_bytes(variables, families, count_orders=count_orders, threads=threads)
-    if needed > _ALWAYS_FREE:
-        require_memory(needed, f"The exact posterior over {variables} variables", _SMALLER)
+    require_memory(needed, f"The exact posterior over {variables} variables", _SMALLER)
 
 
 def is_feasible(
@@ -151,7 +148,7 @@ def estimated_seconds(
 ) -> float:
     """Return a rough time for `solve`, without scoring; infinite past `MAX_VARIABLES`.
 
-    Under a modular prior this is the time for pure noise. Strong dependence cuts it tenfold.
+    Under a modular prior, pure noise takes twice as long, and a dense graph a tenth.
     """
     if variables > MAX_VARIABLES:
         return np.inf

@@ -22,6 +22,7 @@ from causalbayes.scores.choice import Score, choose_score
 from causalbayes.scores.prior import Prior, StructurePrior, structure_prior
 from causalbayes.scores.table import ScoreTable
 from causalbayes.study.design import OBSERVED, Design
+from causalbayes.study.interventions import Perfect
 from causalbayes.study.study import Study, Table, as_study
 
 METHODS = ("auto", "exact", "mcmc")
@@ -56,6 +57,9 @@ def check_inputs(
     weights = structure_prior(
         source.variables, prior, knowledge, max_parents, weigh_sizes=chosen is not None
     )
+    if isinstance(source, Study):
+        # No row speaks of the causes of a variable that is always set, so the prior would guess.
+        weights = weights.with_roots(source.design.targets(Perfect).all(axis=0))
     return source, chosen, weights
 
 

@@ -4,17 +4,17 @@ import itertools
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
-from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.arrays import Bools, Floats, Ints, softmax
 from causalbayes.errors import TooLargeError
 from causalbayes.graphs.enumeration import MAX_VARIABLES, dag_matrices
 from causalbayes.graphs.equivalence import essential_matrix
 from causalbayes.graphs.graph import Graph
 from causalbayes.graphs.knowledge import Knowledge
-from causalbayes.scores.choice import Score, choose_score
+from causalbayes.inference.fitting import check_inputs
+from causalbayes.scores.choice import Score
 from causalbayes.scores.local import LocalScore
-from causalbayes.scores.prior import Prior, structure_prior
+from causalbayes.scores.prior import Prior
 from causalbayes.study.study import Study, Table, as_study
 
 _DIGITS = 7  # Log weights that differ only by rounding keep the order of `all_dags`.
@@ -47,7 +47,8 @@ def rank_dags(
             f"rank_dags takes at most {MAX_VARIABLES} variables, not {size:,}. Choose fewer, or "
             "use discover to average over all DAGs."
         )
-    weights = structure_prior(names, prior, knowledge)
+    _, chosen, weights = check_inputs(checked, score, prior, knowledge, None)
+    assert chosen is not None
     dags = dag_matrices(size)
     masks = (1 << np.arange(size)) @ dags
     log_priors = np.sum([weights.log_weights(node, masks[:, node]) for node in range(size)], axis=0)
@@ -56,7 +57,7 @@ def rank_dags(
     if weights.count_orders:
         log_priors += np.log(_count_orders(dags))
 
-    bound = choose_score(checked, score).bind(checked)
+    bound = chosen.bind(checked)
     log_scores = np.logaddexp.reduce(
         [
             weight + _log_scores(bound.component(k), masks)

@@ -18,8 +18,8 @@ from causalbayes.kernels.scores.sets import masks_to_sets
 from causalbayes.posterior.graphs import FamilyPosterior
 from causalbayes.scores.families import Families
 
-# The most posterior mass that one variable's forgotten parent sets may hold together.
-_FORGOTTEN = 1e-9
+# Parent sets with a smaller posterior probability count in the edges, and are then forgotten.
+_FORGOTTEN = 1e-11
 _COLUMNS = ("component", "child", "mask", "log_weight", "probability")
 
 
@@ -53,7 +53,7 @@ class ExactGraphs:
         for index, share in zip(totals, shares / shares.sum(), strict=True):
             families, solution = fits[index]
             for child, probability in enumerate(solution.family_probability):
-                kept = np.flatnonzero(probability > _FORGOTTEN / len(probability))
+                kept = np.flatnonzero(probability > _FORGOTTEN)
                 kept = kept[np.argsort(families.masks[child][kept])]
                 blocks.append((
                     np.full(len(kept), index), np.full(len(kept), child),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -82,6 +82,10 @@ class StructurePrior:
         """The knowledge."""
         return Constraints(self.required, self.permitted, self.log_odds)
 
+    def with_roots(self, roots: Bools) -> "StructurePrior":
+        """Rule out all edges into some variables, but for those that are required."""
+        return replace(self, permitted=self.permitted & ~roots | self.required)
+
     def choices(self, child: int) -> tuple[int, Ints]:
         """Return the mask of a child's required parents, and the bit of each optional one."""
         bits, required = 1 << np.arange(self.size), self.required[:, child]
@@ -137,7 +141,7 @@ def structure_prior(
         weights[check_count(max_parents, "max_parents", 0) + 1 :] = -np.inf
         needed = constraints.required.sum(axis=0)
         if needed.max() > max_parents:
-            count = counted(needed.max(), "required parent")
+            count = counted(int(needed.max()), "required parent")
             raise KnowledgeError(
                 f"{variables[int(needed.argmax())]!r} has {count}, but "
                 f"max_parents={max_parents}. Raise the cap, or require fewer edges."

@@ -117,7 +117,7 @@ class ScoreTable(Displayed):
                 raise TypeError(f"{where}: ({listing(names)}) scores {score!r}. Give a number.")
             if not score < math.inf:
                 raise InputError(f"{where}: ({listing(names)}) scores {score}. Give a log weight.")
-            listed[members] = score
+            listed[members] = float(score)
         listed = {members: score for members, score in listed.items() if score > -math.inf}
         if not listed:
             raise InputError(f"{where}: none has any weight. List at least one, such as ().")
