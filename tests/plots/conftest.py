@@ -1,7 +1,6 @@
 from itertools import combinations
 
 import matplotlib as mpl
-import matplotlib.pyplot as plt
 import pytest
 from matplotlib.text import Text
 
@@ -13,7 +12,6 @@ def global_style_is_left_alone():
     mpl.use("Agg")
     before = dict(mpl.rcParams)
     yield
-    plt.close("all")
     assert dict(mpl.rcParams) == before
 
 

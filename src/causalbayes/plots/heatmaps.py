@@ -119,7 +119,8 @@ def treatments(
     """
     chosen = _treated(post, conditions)
     rows = post.treatments().set_index("condition").loc[chosen]
-    labels = pd.Index(rows.index + ": " + rows["target"], name="treatment: target")
+    pairs = list(rows["target"].items())
+    labels = pd.Index(pairs, name="treatment: target", tupleize_cols=False)
     states = pd.Index([state.replace("_", " ") for state in _STATES], name="effect on the target")
     table = pd.DataFrame(rows[_STATES].to_numpy(), labels, states)
     return _heat_map(ax, table, "probability", None, "", title, cell_width=0.72)

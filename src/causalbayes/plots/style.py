@@ -115,13 +115,14 @@ def open_frame(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def tick_labels(names: Iterable[object]) -> tuple[list[str], float]:
-    """Put names on one line each, and measure the widest in inches."""
-    labels = [one_line(str(name)) for name in names]
+def tick_labels(names: Iterable[object], link: str = ": ") -> tuple[list[str], float]:
+    """Put each name, or tuple of names, on one line; and measure the widest in inches."""
+    groups = (name if isinstance(name, tuple) else (name,) for name in names)
+    labels = [link.join(_one_line(str(name)) for name in group) for group in groups]
     return labels, max(text_size(label, TICKS["fontsize"])[0] for label in labels) / POINTS
 
 
-def one_line(name: str) -> str:
+def _one_line(name: str) -> str:
     """Cut the middle out of a name that is too long for a line; its ends usually tell it apart."""
     name, half = " ".join(name.splitlines()), _LONGEST_LINE // 2
     return name if len(name) <= _LONGEST_LINE else f"{name[:half]}\u2026{name[1 - half :]}"
