@@ -1,12 +1,18 @@
 """Speed and memory of the exact engine, and the accuracy of grown lists."""
 
+import os
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 from harness import isolated, main, timed
 
 import causalbayes as cb
 from causalbayes.engines import growth, listing
-from causalbayes.engines.exact import solve
+from causalbayes.engines.exact import best_dag, draw_dags, solve
+from causalbayes.inference.fitting import check_inputs, fit_study
+from causalbayes.scores.families import Families
 from causalbayes.scores.prior import structure_prior
 
 SEEDS = (1, 2, 3)
@@ -58,15 +64,59 @@ def small(options):
     mask = pd.DataFrame({name: conditions.map(sachs.targets) == name for name in values})
     source = {"score": cb.BGe(standardize=False), "prior": "order", "max_parents": 3, "threads": 1}
     six = capped_families(observations(6, 1), "fair")
+
+    def checked(study):
+        return check_inputs(study, source["score"], "order", None, 3)[1:]
+
     cases = {
         "Sachs, the source's recipe, DataFrame to probabilities": lambda: (
             cb.discover(cb.Study.from_mask(z, mask), **source).edge_probability
+        ),
+        "The same without the cautions": lambda: (
+            (
+                fit_study(study := cb.Study.from_mask(z, mask), *checked(study), "exact", None, 1)
+            ).edge_probability
         ),
         "6 variables, solver, order prior": lambda: solve(six, count_orders=True),
         "6 variables, solver, modular prior": lambda: solve(six, count_orders=False),
     }
     for name, function in cases.items():
         yield {"Case": name, "ms": 1e3 * timed(function, repeats=50, warm_up=True).seconds}
+
+    def treated():
+        study = cb.Study(sachs.data, "condition", sachs.targets, transform="normal_scores")
+        return cb.discover(study, threads=1)
+
+    seconds = timed(treated, repeats=2, warm_up=True).seconds
+    yield {"Case": "Sachs, defaults, seven treatments, normal scores", "ms": 1e3 * seconds}
+
+
+def time_compilation():
+    masks = (np.array([0, 2]), np.array([0, 1]))
+    families = Families(masks, (np.zeros(2), np.zeros(2)))
+    steps = {
+        "Edge probabilities": lambda: solve(families, count_orders=False),
+        "Draws": lambda: draw_dags(families, 1, np.random.default_rng(0), count_orders=False),
+        "Best DAG and grown lists": lambda: best_dag(families),
+    }
+    return {name: timed(step).seconds for name, step in steps.items()}
+
+
+def compilation(options):
+    """Compilation, once for each installation."""
+    with TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        for name, seconds in isolated(time_compilation)[0].items():
+            yield {"Kernels for": name, "s": seconds}
+
+
+def rounding(options):
+    """Error against the closed form for forests, where all terms count and most cancel."""
+    for size in (12, 16, 20):
+        masks = [np.append(0, np.delete(1 << np.arange(size), child)) for child in range(size)]
+        families = Families(masks, [np.where(own, np.log(0.01), 0.0) for own in masks])
+        edges = solve(families, count_orders=False).edge_probability
+        error = np.abs(edges - 0.01 / (1 + 0.01 * size) * (1 - np.eye(size))).max()
+        yield {"Variables": size, "Edge error": f"{error:.0e}"}
 
 
 def order(options):
@@ -163,4 +213,6 @@ def grown(options):
 
 
 if __name__ == "__main__":
-    main(small, order, largest, modular, defaults, treatments, threads, grown)
+    main(
+        small, order, largest, modular, defaults, treatments, threads, compilation, rounding, grown
+    )

@@ -1,3 +1,4 @@
+import decimal
 import itertools
 import math
 from functools import cache
@@ -156,11 +157,47 @@ def test_forests_have_the_closed_form(size, weight):
     assert solution.log_total == pytest.approx((size - 1) * math.log1p(size * weight), abs=1e-8)
 
 
+def precise_log_total(families):
+    """The sum over DAGs by Tian and He's recursion, with every term and 50 digits."""
+    size = len(families.masks)
+    with decimal.localcontext(prec=50):
+        alpha = np.full((size, 1 << size), decimal.Decimal(0))
+        for child, masks in enumerate(families.masks):
+            alpha[child, masks] = [decimal.Decimal(w).exp() for w in families.log_weights[child]]
+        for bit in range(size):
+            halves = alpha.reshape(size, -1, 2, 1 << bit)
+            halves[:, :, 1] += halves[:, :, 0]
+        inside = [decimal.Decimal(int(not base)) for base in range(1 << size)]
+        for base in range(1 << size):
+            terms = [(base, -inside[base])]
+            for sink in (node for node in range(size) if not base >> node & 1):
+                terms += [(grown | 1 << sink, -term * alpha[sink, base]) for grown, term in terms]
+            for grown, term in terms[1:]:
+                inside[grown] += term
+        return float(inside[-1].ln())
+
+
+@pytest.mark.parametrize("keep", [1.0, 0.3])
+@pytest.mark.parametrize("spread", [0.5, 15.0, 40.0, 3000.0])
+def test_several_groups_match_high_precision(spread, keep):
+    families = random_families(10, 1, spread=spread, keep=keep, cap=4)
+    solution = exact.solve(families, count_orders=False)
+    log_total = precise_log_total(families)
+    assert solution.log_total == pytest.approx(log_total, abs=1e-9)
+    for child in (0, 9):
+        dropped = solution.family_probability[child].argmax()
+        weights = [logs.copy() for logs in families.log_weights]
+        weights[child][dropped] = -np.inf
+        rest = math.exp(precise_log_total(Families(families.masks, weights)) - log_total)
+        assert solution.family_probability[child][dropped] == pytest.approx(1 - rest, abs=1e-9)
+
+
 @pytest.mark.parametrize("rows", [30, 300, 1e5])
 def test_leaving_out_small_terms_changes_nothing(rows, monkeypatch):
     families = equivalent_families(13, 1, rows)
     pruned = exact.solve(families, count_orders=False)
     monkeypatch.setattr("causalbayes.engines.dag_sums._CUT", 1e-300)
+    monkeypatch.setattr("causalbayes.engines.dag_sums._FLAT_SPAN", 0)
     whole = exact.solve(families, count_orders=False)
     assert pruned.log_total == pytest.approx(whole.log_total, abs=1e-9)
     np.testing.assert_allclose(pruned.edge_probability, whole.edge_probability, atol=1e-10, rtol=0)

@@ -56,13 +56,6 @@ def unfaithful():
     return values
 
 
-def parity():
-    """x0 is set by x1 to x4 together, and any three of them are independent of it."""
-    values = noise(300)
-    values[:, 0] = 0.3 * values[:, 0] + values[:, 1:5].sum(axis=1)
-    return values
-
-
 @pytest.mark.parametrize("treatments", [0, 2])
 @pytest.mark.parametrize("knowledge", [None, KNOWLEDGE])
 @pytest.mark.parametrize("cap", [None, 1, 2, 6])
@@ -100,7 +93,6 @@ def assert_growth_matches_full_lists(score, prior):
         hub,
         cancelling,
         unfaithful,
-        parity,
         lambda: noise(5),
         lambda: noise(200),
         lambda: simulated(degree=7, rows=3000),
@@ -118,6 +110,15 @@ def test_grown_lists_give_the_full_answer(build, prior):
 def test_grown_lists_obey_knowledge_and_caps(build, knowledge, cap):
     prior = structure_prior(NAMES[:11], "sparse", knowledge, cap)
     assert_growth_matches_full_lists(score_of(build()), prior)
+
+
+def test_grown_lists_find_a_parity_of_three_categories():
+    cells = np.random.default_rng(0).integers(2, size=(150, 12))
+    cells[:, 0] = cells[:, 1:4].sum(axis=1) % 2
+    study = cb.Study(pd.DataFrame(cells).add_prefix("x").astype("category"))
+    assert_growth_matches_full_lists(
+        cb.BDeu().bind(study).component(0), structure_prior(study.variables)
+    )
 
 
 def test_a_sparse_graph_needs_few_sets():

@@ -18,7 +18,7 @@ from causalbayes.common.resources import thread_map
 from causalbayes.engines.exact import Solution, require_feasible, solve, useful_threads
 from causalbayes.engines.maxima import Maxima, packed
 from causalbayes.kernels.exact.best import spread_maxima
-from causalbayes.scores.families import Families
+from causalbayes.scores.families import Families, subsets
 from causalbayes.scores.local import LocalScore
 from causalbayes.scores.prior import StructurePrior
 
@@ -28,6 +28,8 @@ _MARGIN = 2.0
 # In nats: how far below the best an order is still explored, the charge for each variable that is
 # moved across the child, and how far below the best set for the best order a set may be.
 _REACH, _MOVE, _NEAR = 24.0, 11.0, 1.5
+# A table over many parents is too sparse to guide a search downwards, so all small sets are listed.
+_SEED_SIZE = 3
 
 
 class _List:
@@ -39,7 +41,7 @@ class _List:
         self._probed: set[tuple[int, int]] = set()
         self.masks, self.log_weights = np.empty(0, np.int64), np.empty(0)
         self.expanded = np.empty(0, bool)
-        self._add(np.array([self._required]))
+        self._add(self._required | subsets(self._bits, 0 if score.is_linear else _SEED_SIZE))
         self.probe(self._required, -1)
 
     def expand(self, chosen: Bools) -> bool:

@@ -15,7 +15,7 @@ from causalbayes.engines.exact import (
     solve,
 )
 from causalbayes.engines.growth import grow
-from causalbayes.scores.families import Families
+from causalbayes.scores.families import Families, subsets
 from causalbayes.scores.local import LocalScore
 from causalbayes.scores.prior import StructurePrior
 
@@ -58,11 +58,11 @@ def list_families(score: LocalScore | None, prior: StructurePrior, threads: int)
         required, bits = prior.choices(child)
         candidates = np.flatnonzero(prior.permitted[:, child])
         if score and score.is_cheap and 1 << len(candidates) <= _WALK_GAIN * counts[child]:
-            masks = _subsets(1 << candidates, len(candidates))
+            masks = subsets(1 << candidates, len(candidates))
             weights = prior.log_weights(child, masks) + score.all_log_scores(child, candidates)
             kept = slice(None) if len(masks) == counts[child] else np.isfinite(weights)
             return masks[kept], weights[kept]
-        masks = required | _subsets(bits, prior.max_parents - required.bit_count())
+        masks = required | subsets(bits, prior.max_parents - required.bit_count())
         weights = prior.log_weights(child, masks)
         if score:
             for start in range(0, len(masks), _SLICE):
@@ -70,15 +70,6 @@ def list_families(score: LocalScore | None, prior: StructurePrior, threads: int)
         return masks, weights
 
     return Families(*zip(*thread_map(weigh, range(prior.size), threads), strict=True))
-
-
-def _subsets(bits: Ints, largest: int) -> Ints:
-    """Return the unions of at most `largest` of some rising bits, in ascending order."""
-    masks = np.zeros(1, np.int64)
-    for taken, bit in enumerate(bits):
-        stems = masks if taken < largest else masks[np.bitwise_count(masks) < largest]
-        masks = np.concatenate((masks, stems | bit))
-    return masks
 
 
 def _plan(score: LocalScore, prior: StructurePrior) -> tuple[float, float, bool]:

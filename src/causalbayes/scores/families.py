@@ -38,3 +38,12 @@ def move_bits(masks: Ints, places: Ints) -> Ints:
         bits = 1 << places[start : start + 8]
         moved |= (_BYTE_BITS[:, : len(bits)] @ bits)[masks >> start & 255]
     return moved
+
+
+def subsets(bits: Ints, largest: int) -> Ints:
+    """Return the unions of at most `largest` of some rising bits, in ascending order."""
+    masks = np.zeros(1, np.int64)
+    for taken, bit in enumerate(bits):
+        stems = masks if taken < largest else masks[np.bitwise_count(masks) < largest]
+        masks = np.concatenate((masks, stems | bit))
+    return masks

@@ -34,6 +34,11 @@ class LocalScore:
         return isinstance(self.model, Regressions)
 
     @property
+    def is_linear(self) -> bool:
+        """Whether parents act by adding up, so that needless ones do not hide the others."""
+        return isinstance(self.model, Regressions | Mechanisms)
+
+    @property
     def seconds_per_family(self) -> float:
         """A rough cost of scoring one of many families, from the model's shape alone."""
         if isinstance(self.model, Mechanisms):
