@@ -8,6 +8,7 @@ import tempfile
 import time
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -119,12 +120,47 @@ def agreement(options, cases=1000):
         yield labels | dict(tally) | {"Largest score gap": gaps[kind]}
 
 
+def awkward_case(kind, seed):
+    rng = np.random.default_rng(seed)
+    size = int(rng.integers(4, 11))
+    rows = int(rng.integers(3, size + 1)) if kind == "no more rows than variables" else 40
+    sim = cb.datasets.simulate(size, degree=3, rows=rows, random_seed=rng)
+    data = sim.data.drop(columns="condition")
+    mask = np.zeros(data.shape, dtype=bool)
+    if kind == "random cells set":
+        mask = rng.random(data.shape) < 0.1
+    elif kind == "2 to 5 free rows":
+        mask[rng.integers(2, 6) :, :2] = True
+    elif kind == "set to a constant":
+        mask[:20, 0] = mask[20:, 1] = True
+        data = data.mask(mask, 0.0)
+    elif kind.startswith("signs"):
+        signs = np.sign(data / data.std() + rng.normal(0, 0.5, data.shape))
+        data = signs + rng.normal(0, 1e-3 * kind.endswith("jittered"), data.shape)
+    return data, mask
+
+
+def awkward(options):
+    """Agreement with andrey-core on awkward inputs."""
+    kinds = "no more rows than variables", "random cells set", "2 to 5 free rows"
+    for kind in *kinds, "set to a constant", "signs", "signs, jittered":
+        cases = [awkward_case(kind, seed) for seed in range(100)]
+        results = [(cb.gies(*case), peer(*case)) for case in cases]
+        gaps = np.array([ours.score - theirs.metadata["score"] for ours, theirs in results])
+        yield {
+            "Input": kind,
+            "Same graph, of 100": sum(agree(*pair)[0] for pair in results),
+            "Our BIC lower": int((gaps < -1e-3).sum()),
+            "Our BIC higher": int((gaps > 1e-3).sum()),
+        }
+
+
 def beside_peer(size, degree, seeds):
-    ours, theirs, same = [], [], 0
+    ours, theirs, same, repeats = [], [], 0, 1 if size > 100 else 2
     for seed in range(seeds):
         data, mask, _ = protocol(size, degree, seed)
-        first = timed(lambda: cb.gies(data, mask), repeats=3)  # noqa: B023
-        second = timed(lambda: peer(data, mask), repeats=1 if size > 100 else 2)  # noqa: B023
+        first = timed(partial(cb.gies, data, mask), repeats=repeats)
+        second = timed(partial(peer, data, mask), repeats=repeats)
         ours.append(first.seconds)
         theirs.append(second.seconds)
         same += agree(first.result, second.result)[0]
@@ -167,6 +203,23 @@ def to_file(size, degree, path):
     pd.to_pickle(protocol(size, degree, 0)[:2], path)
 
 
+def confounded(options):
+    """A hidden cause of every variable, which leaves large undirected cliques."""
+    cb.gies(protocol(10, 2, 0)[0])
+    for size, rows in (12, 5000), (20, 5000), (30, 5000), (30, 20_000), (100, 1000):
+        rng = np.random.default_rng(0)
+        data = rng.normal(size=(rows, 1)) + rng.normal(size=(rows, size))
+        edges, seconds, _ = timed(partial(edges_or_refusal, data))
+        yield {"Variables": size, "Rows": rows, "Edges": edges, "Seconds": seconds}
+
+
+def edges_or_refusal(data):
+    try:
+        return len(cb.gies(data).edges())
+    except cb.errors.TooLargeError:
+        return "refused"
+
+
 def start(options):
     """A whole process that imports the package and fits the Sachs data."""
     script = (
@@ -199,4 +252,4 @@ def accuracy(options):
 
 
 if __name__ == "__main__":
-    main(large, agreement, speed, start, accuracy)
+    main(large, agreement, awkward, speed, confounded, start, accuracy)

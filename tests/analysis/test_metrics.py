@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import causalbayes as cb
 from causalbayes import metrics
-from causalbayes.errors import InputError
+from causalbayes.errors import InputError, TooLargeError
 
 CHAIN = cb.Graph.from_edges([("a", "b"), ("b", "c")])
 CYCLE = cb.Graph.from_edges([("a", "b"), ("b", "c"), ("c", "a")])
@@ -231,6 +231,12 @@ class TestDistances:
         dags = post.sample_graphs(200, random_seed=0).to_numpy()
         table = metrics.compare({"post": post}, sim.graph, distances=True)
         assert table.sid.item() == np.mean([wrong_effects(dag, sim.graph.matrix) for dag in dags])
+
+    def test_sid_of_a_class_too_large_to_list(self):
+        pairs = cb.Graph.from_edges([(f"a{i}", f"b{i}") for i in range(70)])
+        assert metrics.sid(pairs.essential_graph(), pairs) == pytest.approx(70, abs=2)
+        with pytest.raises(TooLargeError, match="limit"):
+            pairs.equivalent_dags()
 
     def test_graphs_that_are_refused(self):
         for measure in metrics.aid, metrics.sid:

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import causalbayes as cb
 from causalbayes.errors import InputError, TooLargeError
 from causalbayes.graphs.edges import find_cycle, unpack_masks
+from causalbayes.graphs.equivalence import class_members
 from causalbayes.graphs.graph import as_graph
 
 MIXED = cb.Graph.from_edges([("a", "b")], [*"abcd"], undirected=[("b", "c")])
@@ -128,6 +129,18 @@ def test_targets_pick_no_direction_for_an_undirected_edge():
         MIXED.essential_graph(["c"])
     with pytest.raises(InputError, match="several classes"):
         MIXED.consistent_dag().is_equivalent(MIXED, ["c"])
+
+
+@given(st.integers(0, 10**6))
+@settings(max_examples=100)
+def test_a_class_is_the_product_of_its_parts(seed):
+    rng = np.random.default_rng(seed)
+    dag = cb.datasets.random_dag(7, degree=rng.uniform(1, 6), random_seed=rng)
+    matrix = dag.essential_graph().matrix & ~(dag.matrix.T & (rng.random((7, 7)) < 0.3))
+    if (matrix & matrix.T).any():
+        listed = cb.Graph(dag.variables, matrix).equivalent_dags()
+        expected = sorted(member.tobytes() for member in class_members(matrix))
+        assert sorted(member.matrix.tobytes() for member in listed) == expected
 
 
 def test_masks_unpack_by_column():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,16 +13,17 @@ import xarray as xr
 from causalbayes.common.arguments import as_names, check_count, default_names, listing, locate
 from causalbayes.common.arrays import Bools, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError, KnowledgeError, TooLargeError
 from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.edges import Edge, as_edges, edge_matrix, find_cycle, topological_order
 from causalbayes.graphs.equivalence import (
-    class_members,
     consistent_extension,
     essential_matrix,
     fixed_directions,
 )
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
+from causalbayes.graphs.members import class_choices
 from causalbayes.graphs.tables import read_edge_table, read_matrix, target_matrix
 
 if TYPE_CHECKING:
@@ -246,13 +246,14 @@ class Graph(Displayed):
                 "already. Leave targets out."
             )
         partial = self.matrix if self.undirected_edges else essential_matrix(dag, marks)
-        members = list(islice(class_members(partial), limit + 1))
-        if len(members) > limit:
+        choices = class_choices(partial, dag, limit)
+        if choices is None or choices.size > limit:
             raise TooLargeError(
                 f"The class holds more than {limit:,} DAGs. Raise limit=, or use consistent_dag() "
                 "for one of them."
             )
-        return [Graph(self.variables, member) for member in members]
+        require_memory(choices.size * dag.size, "Listing the class", "Use consistent_dag().")
+        return [Graph(self.variables, member) for member in choices.every()]
 
     def subgraph(self, variables: Iterable[str]) -> Graph:
         """Keep the given variables, in that order, and the edges among them."""

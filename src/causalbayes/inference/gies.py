@@ -1,6 +1,7 @@
 """Greedy interventional equivalence search: one graph, as a baseline for the posterior."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -103,7 +104,7 @@ def gies(
     """
     weight = check_number(lambda_value, "lambda_value", 0, closed=True)
     study = _as_study(data, interventions, missing)
-    variables, rows = study.variables, study.rows
+    variables = study.variables
     constraints = resolve_knowledge(knowledge, variables)
     if constraints.log_odds.any():
         raise InputError(
@@ -113,22 +114,20 @@ def gies(
     _refuse_other_models(study)
     targets = study.design.targets((Perfect, Aimed))
     counts = _count_free_rows(study, targets)
-    standard, _, scale = rows.standardised
-    matrix, score = greedy_search(
-        standard,
-        rows.codes,
-        targets,
-        penalty=weight * math.log(len(standard)),
-        constraints=constraints,
-        variables=variables,
-    )
     names = np.array(variables, dtype=object)
+    assumed = tuple(names[study.design.targets(Aimed).any(axis=0)])
+    codes, (standard, _, scale) = study.rows.codes, study.rows.standardised
+    del study  # Frees its copy of a large table.
+    penalty = weight * math.log(len(standard))
+    matrix, score = greedy_search(
+        standard, codes, targets, penalty=penalty, constraints=constraints, variables=variables
+    )
     return GIESResult(
         Graph(variables, matrix),
         score + 2 * float(counts @ np.log(scale)),
         weight,
         tuple(dict.fromkeys(tuple(names[row]) for row in targets if row.any())),
-        tuple(names[study.design.targets(Aimed).any(axis=0)]),
+        assumed,
     )
 
 
@@ -141,7 +140,7 @@ def _as_study(
         if mask is not None:
             raise InputError("A Study holds its own interventions. Leave interventions out.")
         return data
-    if isinstance(mask, dict):
+    if isinstance(mask, Mapping):
         raise TypeError(
             "interventions must mark the cells that were set. To describe conditions, pass "
             "cb.Study(data, condition=..., interventions=...) as the data."

@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 
 from causalbayes.analysis.metrics.estimates import Estimate, pair_up
-from causalbayes.common.arguments import check_choice
+from causalbayes.common.arguments import check_choice, check_count
 from causalbayes.common.arrays import Bools, Seed
 from causalbayes.errors import InputError, TooLargeError
 from causalbayes.graphs.graph import Graph, GraphLike
+from causalbayes.graphs.members import class_choices
 
-_LARGEST_CLASS = 4096
+_MOST_CHOICES = 10_000
 
 
 def aid(
@@ -61,8 +62,8 @@ def sid(
     """Count the ordered pairs whose effect is wrong after adjusting for the estimate's parents.
 
     This is the structural intervention distance of Peters and Buehlmann (2015) to a reference DAG.
-    A posterior gets the mean over `draws` of its DAGs, and a graph with undirected edges the mean
-    over its class. Needs the extra ``causalbayes[distances]``.
+    A posterior gets the mean over `draws` of its DAGs. So does a graph with undirected edges, whose
+    whole class is used if it is no larger. Needs the extra ``causalbayes[distances]``.
 
     Examples
     --------
@@ -75,15 +76,16 @@ def sid(
     if pair.posterior is not None:
         return _mean_mistakes("sid", pair.draws(draws, random_seed), pair.reference.matrix)
     graph = pair.graph(threshold)
-    try:
-        dags = graph.equivalent_dags(limit=_LARGEST_CLASS) if graph.undirected_edges else [graph]
-    except TooLargeError:
+    choices = class_choices(graph.matrix, graph.consistent_dag().matrix, _MOST_CHOICES)
+    if choices is None:
         raise TooLargeError(
-            f"sid averages over the estimate's class, which holds more than {_LARGEST_CLASS:,} "
-            'DAGs. Use aid(adjustment="parent"), or score graph.consistent_dag().'
-        ) from None
-    dags[0].require_dag("The estimate for sid")
-    return _mean_mistakes("sid", (dag.matrix for dag in dags), pair.reference.matrix)
+            "sid averages over the estimate's class, but one group of its undirected edges can be "
+            f'directed in over {_MOST_CHOICES:,} ways. Use aid(adjustment="parent"), or score '
+            "graph.consistent_dag()."
+        )
+    count, rng = check_count(draws, "draws"), np.random.default_rng(random_seed)
+    dags = choices.every() if choices.size <= count else (choices.draw(rng) for _ in range(count))
+    return _mean_mistakes("sid", dags, pair.reference.matrix)
 
 
 def _checked(graph: Graph, role: str) -> Bools:
