@@ -13,7 +13,7 @@ from causalbayes.graphs.enumeration import dag_matrices
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import reference
-from prior_draws import calibration_bins, draw_from_prior
+from prior_draws import calibrate
 
 SEEDS = range(21)
 
@@ -67,17 +67,11 @@ def null_labels(options):
 
 
 def calibration(options):
-    """Calibration on 1,500 draws from the prior: 4 variables, 3 treatments, 15 rows each."""
-    rng, pairs = np.random.default_rng(0), ~np.eye(4, dtype=bool)
-    edges, changes = [], []
-    for _ in range(1500):
-        study, dag, changed = draw_from_prior(rng, 4, 15, 3)
-        post = fit(study)
-        edges.append((post.edge_probability.values[pairs], dag[pairs]))
-        changes.append((post.mechanism_change.values[1:].ravel(), changed[1:].ravel()))
-    for name, found in [("edges", edges), ("changes", changes)]:
-        for row in calibration_bins(*np.hstack(found)).to_dict("records"):
-            yield {"of": name, **row}
+    """Calibration on 1,000 draws from the prior: 4 variables, 3 treatments, 15 rows each."""
+    for standardize in (False, True):
+        for name, bins in calibrate(cb.BGe(standardize=standardize), draws=1000).items():
+            for row in bins.to_dict("records"):
+                yield {"standardize": standardize, "of": name, **row}
 
 
 def unknown_targets(options):

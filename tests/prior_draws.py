@@ -39,6 +39,21 @@ def draw_from_prior(rng, size, rows, treatments):
     return study, dag, states > 0
 
 
+def calibrate(score, draws):
+    """Bin the probabilities of edges and of changes, over many studies drawn from the prior."""
+    rng, pairs = np.random.default_rng(0), ~np.eye(4, dtype=bool)
+    edges, changes = [], []
+    for _ in range(draws):
+        study, dag, changed = draw_from_prior(rng, size=4, rows=15, treatments=3)
+        post = cb.discover(study, score=score, threads=1)
+        edges.append((post.edge_probability.values[pairs], dag[pairs]))
+        changes.append((post.mechanism_change.values[1:].ravel(), changed[1:].ravel()))
+    return {
+        "edges": calibration_bins(*np.hstack(edges)),
+        "changes": calibration_bins(*np.hstack(changes)),
+    }
+
+
 def calibration_bins(probabilities, outcomes, edges=(0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1)):
     """Group probabilities, and give each group's size, mean and observed frequency."""
     frame = pd.DataFrame({"predicted": probabilities, "observed": np.asarray(outcomes, float)})

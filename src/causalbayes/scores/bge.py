@@ -99,7 +99,7 @@ class BGe:
             offsets = {self.offset_variance: 1.0}
         else:
             offsets = {0.0: 1.0} if design.is_plain else OFFSET_VARIANCES
-        p_values = np.zeros((2, len(design.conditions), size))
+        p_values = np.zeros((3, len(design.conditions), size))
         treated = not design.masked and not design.is_control.all()
         if self.robust and treated and study.shape.heavy_tails:
             sample = study.sample

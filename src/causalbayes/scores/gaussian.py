@@ -36,7 +36,7 @@ _ARRAYS = {
     "precisions": ("regressor",),
     "offset_variances": ("component",),
     "log_priors": ("component",),
-    "p_values": ("view", "condition", "variable"),
+    "p_values": ("test", "condition", "variable"),
 }
 _STATISTICS = {
     "counts": ("condition",),
@@ -120,7 +120,7 @@ class GaussianScore:
             design=design,
             statistics=self.statistics.merged(groups),
             side_effects=0.0,
-            p_values=np.zeros((2, len(design.conditions), self.size)),
+            p_values=np.zeros((3, len(design.conditions), self.size)),
         )
 
     def state_probabilities(self, index: int, child: int, parents: Ints) -> Floats:

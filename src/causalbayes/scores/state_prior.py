@@ -18,6 +18,7 @@ ASSERTED_STATES = {Shift: SHIFTED, Soft: SOFT, Perfect: PERFECT}
 
 # The clipped test's level, for each declared target and for all other variables together.
 _LEVEL = 0.005
+_SPREAD_LEVEL = 0.05
 
 
 def change_chances(design: Design, target_change: float, side_effects: float) -> Floats:
@@ -56,9 +57,12 @@ def confirmed(design: Design, p_values: Floats, *, each_variable: bool) -> Bools
     the outliers into them. With `each_variable`, side effects also need a test of their own.
     """
     targets = design.targets()
-    passed = p_values < np.where(targets, _LEVEL, _LEVEL / len(design.variables))
-    opened = passed.any(axis=(0, 2))[:, None]
-    return np.asarray(opened & (targets | passed[1] | (not each_variable)))
+    own, residual, spread = p_values
+    level = np.where(targets, _LEVEL, _LEVEL / len(design.variables))
+    opened = (np.minimum(own, residual) < level).any(axis=1, keepdims=True)
+    # A changed variable's parents pass the residual's test too, but keep their variance.
+    side_effect = (residual < level) & (spread < _SPREAD_LEVEL)
+    return np.asarray(opened & (targets | side_effect | (not each_variable)))
 
 
 def activities(design: Design) -> Ints:

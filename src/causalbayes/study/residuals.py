@@ -98,8 +98,9 @@ def change_p_values(rows: Rows, statistics: Statistics, is_control: Bools) -> Fl
 
     Returns
     -------
-    By (own or residual view, condition, variable), the p-value of the largest change among the
-    view's covariances, with Bonferroni's correction.
+    P-values by (test, condition, variable). The three tests are of the largest change among the
+    variable's own covariances, the same for its residual (both with Bonferroni's correction), and
+    of its own variance alone.
     """
     size, counts = rows.values.shape[1], statistics.counts
     projection, members = _projection(statistics, size), condition_rows(rows.codes)
@@ -115,7 +116,7 @@ def change_p_values(rows: Rows, statistics: Statistics, is_control: Bools) -> Fl
                 total[:, size] += np.einsum("ij,ij->i", power, power)
         return sums
 
-    usable, largest = counts >= _FEWEST_ROWS, np.zeros((len(counts), 2 * size))
+    usable, largest = counts >= _FEWEST_ROWS, np.zeros((len(counts), 3 * size))
     enough = counts[usable & is_control].sum() >= _FEWEST_CONTROLS
     reference = usable & (is_control | (not enough))
     base, m = sum(map(moments, np.flatnonzero(reference).tolist())), counts[reference].sum()
@@ -125,9 +126,11 @@ def change_p_values(rows: Rows, statistics: Statistics, is_control: Bools) -> Fl
         if k:
             mean, square = (own + rest) / (n + k)
             noise = np.maximum(square - mean**2, 1e-12) * (1 / n + 1 / k)
-            largest[condition] = (((own / n - rest / k)[0]) ** 2 / noise).max(axis=1)
-    tails = np.vectorize(math.erfc)(np.sqrt(largest / 2)).reshape(-1, 2, size)
-    return np.asarray(np.minimum((size + 1) * tails.transpose(1, 0, 2), 1.0))
+            chi_square = (own[0] / n - rest[0] / k) ** 2 / noise
+            largest[condition] = np.append(chi_square.max(axis=1), chi_square[:size, size])
+    tails = np.vectorize(math.erfc)(np.sqrt(largest / 2)).reshape(-1, 3, size)
+    tails[:, :2] *= size + 1
+    return np.asarray(np.minimum(tails.transpose(1, 0, 2), 1.0))
 
 
 def _within(statistics: Statistics) -> Floats:

@@ -1,0 +1,75 @@
+import re
+import warnings
+
+import numpy as np
+import pytest
+
+import causalbayes as cb
+from causalbayes.errors import ModelWarning
+from causalbayes.inference.assertions import judge_assertions
+
+CHAIN = cb.Graph.from_edges([("a", "b"), ("b", "c")])
+
+
+def simulate(kind, **options):
+    return cb.datasets.simulate(CHAIN, interventions={"drug": kind}, random_seed=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("done", "declared", "finding"),
+    [
+        (cb.Shift("b"), cb.Perfect("b"), r"Perfect\(b\) in 'drug', .* 10\^\d+ .*a shift"),
+        (cb.Soft("b"), cb.Shift("b"), r"Shift\(b\) in 'drug', .* 10\^\d+ .*a soft change"),
+        (cb.Shift("b"), cb.Activity("b", blocked=True), r"Activity\(b, blocked=True\) in 'drug'"),
+    ],
+)
+def test_a_wrong_kind_is_reported_with_its_bayes_factor(done, declared, finding):
+    study = simulate(done).study().with_interventions({"drug": declared})
+    with pytest.warns(ModelWarning, match=finding) as caught:
+        post = cb.discover(study)
+    assert caught[0].filename == __file__
+    assert re.search(finding, repr(post))
+
+
+def test_the_bayes_factor_is_that_of_the_two_full_fits():
+    bare = simulate(cb.Shift("b"), rows=30).study()
+    score = cb.BGe(offset_variance=0)
+    with pytest.warns(ModelWarning):
+        post = cb.discover(bare.with_interventions({"drug": cb.Perfect("b")}), score=score)
+    (verdict,) = judge_assertions(post)
+    expected = cb.discover(bare, score=score).log_evidence - post.log_evidence
+    assert verdict.log_bayes_factor == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_mask_over_untreated_rows_is_reported():
+    data = cb.datasets.simulate(CHAIN, rows=400, random_seed=0).data.drop(columns="condition")
+    mask = np.outer(np.arange(400) < 200, [0, 1, 0])
+    with pytest.warns(ModelWarning, match=r"contradict the mask: Perfect\(b\).*no effect"):
+        cb.discover(cb.Study.from_mask(data, mask))
+
+
+@pytest.mark.parametrize("noise", ["normal", "student"])
+@pytest.mark.parametrize("kind", ["perfect", "shift", "soft"])
+def test_true_kinds_and_masks_are_not_contradicted(kind, noise):
+    cautions = []
+    for seed in range(6):
+        sim = cb.datasets.simulate(
+            5, rows=1000, interventions=5, kind=kind, noise=noise, random_seed=seed
+        )
+        studies = [sim.study(declared=True)]
+        if kind == "perfect":
+            studies.append(cb.Study.from_mask(sim.data.drop(columns="condition"), sim.mask))
+        with warnings.catch_warnings(action="ignore", category=ModelWarning):
+            cautions += [text for study in studies for text in cb.discover(study).cautions]
+    assert [text for text in cautions if "contradict" in text or noise == "normal"] == []
+
+
+@pytest.mark.parametrize(
+    ("distort", "remedy"), [(np.exp, "log"), (lambda values: values**3, "normal_scores")]
+)
+def test_misshapen_noise_is_reported_with_the_transform_that_mends_it(distort, remedy):
+    data = distort(cb.datasets.simulate(4, rows=500, random_seed=0).data.drop(columns="condition"))
+    with pytest.warns(ModelWarning, match=f'far from Gaussian.*transform="{remedy}"'):
+        post = cb.discover(data)
+    assert remedy in post._repr_html_()
+    assert cb.discover(cb.Study(data, transform=remedy)).cautions == ()
