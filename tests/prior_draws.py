@@ -22,21 +22,25 @@ def draw_from_prior(rng, size, rows, treatments):
     chance[0], chance[np.arange(1, treatments + 1), aims] = 0, 0.75
     states = (rng.random(chance.shape) < chance) * rng.integers(1, 4, chance.shape)
 
+    changed = states > 0
+
     def mechanism(parents):
         sd = np.sqrt(0.5 / rng.chisquare(3 + parents.sum()))
         return sd, sd * rng.normal(), parents * rng.normal(size=size) * sd / np.sqrt(0.5)
 
     values = np.zeros((treatments + 1, rows, size))
     for child in np.argsort(np.linalg.inv(np.eye(size) - dag).round().astype(bool).sum(axis=0)):
-        shared = mechanism(dag[:, child])
-        for block, state in zip(values, states[:, child], strict=True):
+        shared, common = mechanism(dag[:, child]), rng.random() < 0.02 / 3
+        for condition, (block, state) in enumerate(zip(values, states[:, child], strict=True)):
+            if common and condition == 1:
+                shared, changed[1:, child] = mechanism(dag[:, child]), True
             sd, level, slopes = shared if state < 2 else mechanism(dag[:, child] & (state == 2))
             offset = np.sqrt(tau + 10 * (state > 0)) * rng.normal()
             block[:, child] = level + block @ slopes + sd * (offset + rng.normal(size=rows))
     data = pd.DataFrame(np.vstack(values)).add_prefix("x")
     labels = np.repeat(np.arange(treatments + 1), rows)
     study = cb.Study(data, labels, {k + 1: f"x{aim}" for k, aim in enumerate(aims)})
-    return study, dag, states > 0
+    return study, dag, changed
 
 
 def calibrate(score, draws):

@@ -70,16 +70,23 @@ def summed_over_states(blocks, priors, child, parents, tau, log_ml=fast_mechanis
     ]
     choices = np.array(list(itertools.product(*(np.flatnonzero(prior) for prior in priors))))
     patterns, which = np.unique(np.minimum(choices, 2), axis=0, return_inverse=True)
-    shared = [
-        log_ml(
-            [block for block, state in zip(family, states, strict=True) if state < 2],
-            np.where(states, wide, tau)[states < 2],
-        )
-        for states in patterns
-    ]
-    picked = np.arange(len(blocks)), choices
-    rest = np.log(np.array(priors)[picked]) + np.array(own)[picked]
-    weights = np.array(shared)[which] + rest.sum(axis=1)
+
+    def shared(among):
+        """Score, for each choice, the mechanism of those among these conditions that share it."""
+        members, taus = (patterns < 2) & among, np.where(patterns, wide, tau)
+        scores = [
+            log_ml(list(itertools.compress(family, inside)), offsets[inside])
+            for inside, offsets in zip(members, taus, strict=True)
+        ]
+        return np.array(scores)[which]
+
+    picked, treated = (np.arange(len(blocks)), choices), np.array(priors)[:, 0] < 1
+    rest = (np.log(np.array(priors)[picked]) + np.array(own)[picked]).sum(axis=1)
+    weights = rest + shared(True)
+    if treated.sum() > 1:  # The common change: all treated conditions differ from the controls.
+        common = math.log(0.02 / 3) + rest + shared(treated) + shared(~treated)
+        weights = np.r_[weights + math.log1p(-0.02 / 3), common]
+        choices = np.r_[choices, np.maximum(choices, 2 * treated)]
     total = logsumexp(weights)
     return total, np.tensordot(np.exp(weights - total), np.eye(4)[choices], 1)
 

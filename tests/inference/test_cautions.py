@@ -18,8 +18,12 @@ def simulate(kind, **options):
 @pytest.mark.parametrize(
     ("done", "declared", "finding"),
     [
-        (cb.Shift("b"), cb.Perfect("b"), r"Perfect\(b\) in 'drug', .* 10\^\d+ .*a shift"),
-        (cb.Soft("b"), cb.Shift("b"), r"Shift\(b\) in 'drug', .* 10\^\d+ .*a soft change"),
+        (
+            cb.Shift("b"),
+            cb.Perfect("b"),
+            r"Perfect\(b\) in 'drug', by a Bayes factor of \d.*a shift",
+        ),
+        (cb.Soft("b"), cb.Shift("b"), r"Shift\(b\) in 'drug', by a Bayes factor of 10\^\d"),
         (cb.Shift("b"), cb.Activity("b", blocked=True), r"Activity\(b, blocked=True\) in 'drug'"),
     ],
 )

@@ -72,13 +72,14 @@ def test_a_batch_effect_is_no_edge(seed):
     assert cb.discover(as_covariate).edge_probability.sum() < 0.1
 
 
-@pytest.mark.parametrize("replicates", [3, 10])
+@pytest.mark.parametrize("replicates", [3, 10, 40])
 def test_replicates_do_not_outvote_the_control(replicates):
     drugs = {f"drug {k}": {"slope": 0.3} for k in range(replicates)}
     post = cb.discover(cb.Study(pair(0, **drugs), "condition", dict.fromkeys(drugs, "y")))
     change = post.mechanism_change.sel(variable="y")
     assert change.sel(condition="control") == 0
     assert change.sel(condition=list(drugs)).min() > 0.99
+    assert post.treatments().no_effect.max() < 0.01
     assert cb.causal_effect(post, "x", "y", random_seed=0).mean() == pytest.approx(1, abs=0.15)
 
 

@@ -136,6 +136,18 @@ def test_the_sum_over_states_matches_enumeration(rows, treated_rows, kind, stren
         np.testing.assert_allclose(ours, states, atol=0.02)
 
 
+@pytest.mark.parametrize("slope", [0.2, 0.5, 0.7])
+def test_a_common_change_matches_enumeration(slope):
+    rng, labels = np.random.default_rng(0), np.repeat(range(6), 40)
+    x = rng.normal(size=240)
+    y = np.where(labels, slope, 1.0) * x + rng.normal(size=240)
+    study = cb.Study(np.c_[x, y], labels, dict.fromkeys(range(1, 6), "x0"))
+    bound, priors = cb.BGe(offset_variance=0).bind(study), [chances(0)] + 5 * [chances(0.02)]
+    total, states = reference.summed_over_states(reference.scaled_blocks(study), priors, 1, [0], 0)
+    assert bound.component(0).log_score(1, [0]) == pytest.approx(total, abs=0.01)
+    np.testing.assert_allclose(bound.state_probabilities(0, 1, np.array([0])), states, atol=0.01)
+
+
 def test_equivalent_dags_tie_under_offsets_and_covariates():
     data = cb.datasets.simulate(3, rows=60, random_seed=1).data
     data = data.assign(condition=np.arange(60) % 4, batch=np.repeat(list("abc"), 20))

@@ -23,7 +23,13 @@ from causalbayes.kernels.scores.mechanisms import (
 from causalbayes.kernels.scores.regressions import Regressions, regression_score, size_terms
 from causalbayes.kernels.scores.states import split_states
 from causalbayes.scores.local import LocalScore
-from causalbayes.scores.state_prior import activities, change_chances, confirmed, log_state_prior
+from causalbayes.scores.state_prior import (
+    activities,
+    change_chances,
+    common_change,
+    confirmed,
+    log_state_prior,
+)
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Perfect
 from causalbayes.study.statistics import Statistics
@@ -249,6 +255,7 @@ class GaussianScore:
             log_prior=self._log_prior.transpose(1, 2, 0).take(treated, axis=2),
             perfect=np.zeros((self.size, len(treated))),
             activity=activities(self.design).T.take(treated, axis=1),
+            common_change=common_change(self.design, self._log_prior, counts, self.side_effects),
             prior=self.conjugate,
         )
         for child in range(self.size):

@@ -48,6 +48,18 @@ def log_state_prior(design: Design, change: Floats, may_differ: Bools) -> Floats
         return np.asarray(np.log(prior / prior.sum(axis=2, keepdims=True)))
 
 
+def common_change(design: Design, log_prior: Floats, counts: Ints, side_effects: float) -> Floats:
+    """Return each variable's prior chance that all treatments changed it alike.
+
+    It is the chance of one soft side effect. It needs controls and two treatments, most treated
+    rows free to differ, and no treatment that is asserted to keep the controls' slopes.
+    """
+    treated = ~design.is_control
+    free = counts @ np.isfinite(log_prior[:, :, SOFT:]).any(axis=2) > counts[treated].sum() / 2
+    possible = free & ~design.targets(Shift).any(axis=0) & (1 < treated.sum() < len(treated))
+    return np.where(possible, side_effects / 3, 0.0)
+
+
 def confirmed(design: Design, p_values: Floats, *, each_variable: bool) -> Bools:
     """Mark, by (condition, variable), where the clipped test allows a change of slope or noise.
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, reordering_kernel
+from causalbayes.kernels.jit import inner, plain_int, reordering_kernel
 from causalbayes.kernels.scores.conjugate import Conjugate, fit_term, size_term
 
 UNCHANGED, SHIFTED, SOFT, PERFECT = 0, 1, 2, 3
@@ -41,6 +41,8 @@ class Mechanisms(NamedTuple):
         (p, C): the log marginal likelihood of the condition's rows with no parents.
     activity
         (p, C): 0, CHANGES_CHILDREN or BLOCKED.
+    common_change
+        (p,): the prior chance that the treated conditions share a mechanism, without the controls.
     """
 
     controls: Floats
@@ -55,6 +57,7 @@ class Mechanisms(NamedTuple):
     log_prior: Floats
     perfect: Floats
     activity: Ints
+    common_change: Floats
     prior: Conjugate
 
 
@@ -63,8 +66,10 @@ class Family(NamedTuple):
 
     Attributes
     ----------
-    controls, scatter, outer
-        Packed Gram matrices: (T,) with the ridge, and each condition's W and z z', (T, C).
+    base, base_rows
+        The packed Gram matrix (T,) of the ridge and of the rows that always share the mechanism.
+    ridge, scatter, outer
+        Packed as well: (T,), and each condition's W and z z', (T, C).
     weights, terms
         (3, C): by state, a condition's w in the shared mechanism, and all that it adds outside.
     soft_share
@@ -76,7 +81,9 @@ class Family(NamedTuple):
     parents: int
     columns: int
     constant: float
-    controls: Floats
+    base: Floats
+    base_rows: float
+    ridge: Floats
     scatter: Floats
     outer: Floats
     weights: Floats
@@ -96,13 +103,12 @@ def gather(model: Mechanisms, child: int, parents: Ints) -> Family:
     for i in range(len(parents)):
         columns[fixed + i] = fixed + parents[i]
     columns[-1] = fixed + child
-    precision_term = 0.0
-    for i in range(fixed):
-        precision_term += math.log(model.ridge[i]) / 2
-    table = np.zeros((8, count))
+    precision_term = _precision_term(model)
+    table, grams = np.zeros((8, count)), np.empty((2, packed))
     family = Family(
         len(parents), size, model.constant + precision_term,
-        np.empty(packed), np.zeros((packed, count)), np.empty((packed, count)),
+        grams[0], model.control_rows, grams[1],
+        np.zeros((packed, count)), np.empty((packed, count)),
         table[:3], table[3:6], table[6], table[7], np.empty((packed + 5, 2 * count + 1)),
     )  # fmt: skip
 
@@ -119,7 +125,7 @@ def gather(model: Mechanisms, child: int, parents: Ints) -> Family:
         for j in range(i + 1):
             row, column = columns[i], columns[j]
             ridge = model.ridge[row] if i == j else 0.0
-            family.controls[entry] = model.controls[row, column] + ridge
+            family.base[entry], family.ridge[entry] = model.controls[row, column] + ridge, ridge
             scatter, outer, lane = family.scatter[entry], family.outer[entry], family.lanes[entry]
             for c in range(model.scatter.shape[2]):
                 scatter[c] = model.scatter[row, column, c] * heard[i, c] * heard[j, c]
@@ -146,6 +152,49 @@ def gather(model: Mechanisms, child: int, parents: Ints) -> Family:
 
 
 @inner
+def without_controls(model: Mechanisms, family: Family) -> Family:
+    """Give the controls a mechanism to themselves, and let the treated conditions share another."""
+    apart = shared_score(model, family, np.full(len(model.counts), OWN)) + _precision_term(model)
+    return Family(
+        family.parents, family.columns, family.constant + apart, family.ridge, 0.0, family.ridge,
+        family.scatter, family.outer, family.weights, family.terms, family.soft_share, family.own,
+        family.lanes,
+    )  # fmt: skip
+
+
+@reordering_kernel
+def shared_score(model: Mechanisms, family: Family, states: Ints) -> float:
+    """Return the part of the log weight of the states that comes from the shared mechanism."""
+    inside, weight = family.lanes[-1], family.lanes[-2]
+    rows = family.base_rows
+    for c in range(len(states)):
+        inside[c], weight[c] = states[c] != OWN, family.weights[states[c], c]
+        rows += inside[c] * model.counts[c]
+    for entry in range(len(family.base)):
+        family.lanes[entry, 0] = _pooled(family, entry, inside, weight)
+    log_det, residual = _eliminate(family.lanes, family.columns, plain_int(1))
+    fit = fit_term(model.prior, rows, family.parents, log_det[0], residual[0])
+    return size_term(model.prior, rows, family.parents) + fit
+
+
+@reordering_kernel
+def _pooled(family: Family, entry: int, inside: Floats, weight: Floats) -> float:
+    """Return one entry of the shared mechanism's Gram matrix."""
+    total = family.base[entry]
+    for c in range(family.scatter.shape[1]):
+        total += inside[c] * family.scatter[entry, c] + weight[c] * family.outer[entry, c]
+    return float(total)
+
+
+@inner
+def _precision_term(model: Mechanisms) -> float:
+    term = 0.0
+    for column in range(len(model.ridge) - len(model.perfect)):
+        term += math.log(model.ridge[column]) / 2
+    return term
+
+
+@inner
 def _weigh_states(model: Mechanisms, family: Family, child: int, c: int, forced: bool) -> None:
     soft = model.log_prior[child, SOFT, c]
     for state in range(OWN):
@@ -168,11 +217,11 @@ def flip_gains(model: Mechanisms, family: Family, states: Ints, gains: Floats) -
     Lanes c and C + c hold the shared mechanism with condition c in its two other states, and the
     last lane holds it as it is. This costs O(C m^3) for m columns.
     """
-    count, packed = len(states), len(family.controls)
+    count, packed = len(states), len(family.base)
     lanes = family.lanes
     joins, reweighs = lanes[packed + 3], lanes[packed + 4]
     inside, weight = gains[0], gains[1]  # Scratch space until the gains are known.
-    rows, outside = model.control_rows, 0.0
+    rows, outside = family.base_rows, 0.0
     for c in range(count):
         inside[c], weight[c] = states[c] != OWN, family.weights[states[c], c]
         rows += inside[c] * model.counts[c]
@@ -182,10 +231,8 @@ def flip_gains(model: Mechanisms, family: Family, states: Ints, gains: Floats) -
             joins[step * count + c] = (other != OWN) - inside[c]
             reweighs[step * count + c] = family.weights[other, c] - weight[c]
     for entry in range(packed):
-        scatter, outer, total = family.scatter[entry], family.outer[entry], family.controls[entry]
-        for c in range(count):
-            total += inside[c] * scatter[c] + weight[c] * outer[c]
-        lanes[entry, 2 * count] = total
+        scatter, outer = family.scatter[entry], family.outer[entry]
+        lanes[entry, 2 * count] = total = _pooled(family, entry, inside, weight)
         for step in range(2):
             lane, join = lanes[entry, step * count :], joins[step * count :]
             reweigh = reweighs[step * count :]

@@ -6,6 +6,10 @@ states into disjoint regions until that holds in each: a region that is heavy en
 other states of its most doubtful condition to a new region, which climbs to its own mode. Two
 climbs start it off, from "all pooled" and "none pooled", because replicate treatments leave the
 shared mechanism together or not at all. The result is a deterministic function of the family.
+
+Many treatments that change a mechanism alike would each pay for a mechanism of their own, and so
+would rather pass for unchanged and outvote the controls. The sum therefore has a second part, the
+common change, in which the controls stand alone and the treated conditions share a mechanism.
 """
 
 import math
@@ -15,7 +19,15 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.jit import inner, kernel
-from causalbayes.kernels.scores.mechanisms import OWN, Family, Mechanisms, flip_gains, gather
+from causalbayes.kernels.scores.mechanisms import (
+    OWN,
+    Family,
+    Mechanisms,
+    flip_gains,
+    gather,
+    shared_score,
+    without_controls,
+)
 
 MAX_REGIONS = 64
 _TOLERANCE = 0.004  # The share of the sum that a split must be able to move.
@@ -31,7 +43,7 @@ class Regions(NamedTuple):
     Attributes
     ----------
     log_weights, probabilities, soft_share
-        (regions,), (regions, 3, C) for unchanged, shifted and own, and (C,) as in `Family`.
+        (regions,), (regions, 3, C) for unchanged, shifted and own, and (regions, C).
     """
 
     log_weights: Floats
@@ -51,13 +63,54 @@ def summed_score(model: Mechanisms, child: int, parents: Ints) -> float:
 @kernel
 def split_states(model: Mechanisms, child: int, parents: Ints) -> Regions:
     """Cover the states of one family with regions."""
-    family, count = gather(model, child, parents), len(model.counts)
+    family, count, chance = (
+        gather(model, child, parents),
+        len(model.counts),
+        model.common_change[child],
+    )
     states = np.empty((MAX_REGIONS, count), np.int64)
+    log_weights, odds = np.empty(2 * MAX_REGIONS), np.empty((2 * MAX_REGIONS, 3, count))
+    ordinary = total = _cover(model, family, states, log_weights, odds)
+    if chance > 0:
+        treated = without_controls(model, family)
+        if _may_share(model, family, treated, states[log_weights[:ordinary].argmax()], chance):
+            total += _cover(model, treated, states, log_weights[ordinary:], odds[ordinary:])
+
+    soft_share = np.empty((total, count))
+    for region in range(total):
+        log_weights[region] += math.log(1 - chance if region < ordinary else chance)
+        for c in range(count):
+            soft_share[region, c] = family.soft_share[c]
+            if region >= ordinary:  # Seen from the controls, to share this mechanism is soft.
+                soft_share[region, c] = 1 - odds[region, OWN, c] * (1 - family.soft_share[c])
+                for state in range(3):
+                    odds[region, state, c] = state == OWN
+    return Regions(log_weights[:total], odds[:total], soft_share)
+
+
+@inner
+def _may_share(
+    model: Mechanisms, family: Family, treated: Family, mode: Ints, chance: float
+) -> bool:
+    """Say whether a common change can matter: most conditions have left, or the controls would."""
+    left = 0
+    for state in mode:
+        left += state == OWN
+    gain = treated.constant + shared_score(model, treated, mode)
+    gain -= family.constant + shared_score(model, family, mode)
+    return 2 * left > len(mode) or gain + math.log(chance) > math.log(_TOLERANCE / 4)
+
+
+@inner
+def _cover(
+    model: Mechanisms, family: Family, states: Ints, log_weights: Floats, gains: Floats
+) -> int:
+    """Fill in each region's mode, log weight and probabilities, and return their number."""
+    count = states.shape[1]
     allowed = np.empty((MAX_REGIONS, count), np.int64)  # One bit for each state.
-    log_weights, gains = np.empty(MAX_REGIONS), np.empty((MAX_REGIONS, 3, count))
     regions = _find_modes(model, family, states, allowed, log_weights, gains)
 
-    rows, heaviest, region = model.control_rows, -np.inf, 0
+    rows, heaviest, region = family.base_rows, -np.inf, 0
     for c in range(count):
         rows += model.counts[c] * (states[0, c] != OWN)
     while region < regions:
@@ -82,7 +135,7 @@ def split_states(model: Mechanisms, child: int, parents: Ints) -> Regions:
             )
             regions += 1
         region += 1
-    return Regions(log_weights[:regions], gains[:regions], family.soft_share)
+    return regions
 
 
 @inner
