@@ -14,6 +14,7 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.engines.exact import Solution, solve
+from causalbayes.kernels.scores.sets import masks_to_sets
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.scores.bound import STATES, BoundScore
 from causalbayes.scores.families import Families
@@ -42,12 +43,15 @@ class Verdict(NamedTuple):
         Of the bare target name over the assertion.
     state
         The target's likeliest state when the data decide.
+    edge_change
+        The most that the assertion moves the probability of an arrow near the target.
     """
 
     condition: str | None
     assertion: str
     log_bayes_factor: float
     state: str
+    edge_change: float
 
 
 def judge_assertions(posterior: GraphPosterior) -> Iterator[Verdict]:
@@ -84,7 +88,7 @@ def _judge_kinds(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdi
         asserted = block.rescored(score.component(context.component), touched).solve()
         row = design.conditions.index(condition)
         state = block.likeliest_state(solution, free, context.component, row)
-        yield Verdict(condition, describe([item]), solution.log_total - asserted.log_total, state)
+        yield _verdict(condition, item, solution, asserted, state)
 
 
 def _judge_mask(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdict]:
@@ -94,15 +98,21 @@ def _judge_mask(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdic
     if not len(targets):
         return
     context = _Context(posterior)
-    for target in targets.tolist():
+    for target in sorted(targets.tolist(), key=variables.__getitem__):
         name = variables[target]
         design = Design(variables, {OBSERVED: (), "set": (Aimed(name),)})
         free = bound.pooled(design, masked[:, target].astype(np.int64))
         block = context.block(target, bound.component(0))
         solution = (relaxed := block.rescored(free.component(0), 1)).solve()
         state = relaxed.likeliest_state(solution, free, 0, 1)
-        factor = solution.log_total - block.solve().log_total
-        yield Verdict(None, describe([Perfect(name)]), factor, state)
+        yield _verdict(None, Perfect(name), solution, block.solve(), state)
+
+
+def _verdict(
+    condition: str | None, item: Targeted, free: Solution, asserted: Solution, state: str
+) -> Verdict:
+    change = float(abs(free.edge_probability - asserted.edge_probability).max())
+    return Verdict(condition, describe([item]), free.log_total - asserted.log_total, state, change)
 
 
 def _relaxed(
@@ -151,15 +161,13 @@ class _Context:
     def block(self, target: int, score: LocalScore) -> _Block:
         members = np.argsort(-self._adjacency[target], kind="stable")[: 1 + _NEIGHBOURS]
         every = np.arange(1 << len(members))
-        inside = np.where(every[:, None] >> np.arange(len(members)) & 1, members, -1)
+        inside = np.append(members, -1)[masks_to_sets(every)]
         block = _Block(members, [], [], [], [], self._prior.count_orders)
-        for place, member in enumerate(members):
-            masks = every[every >> place & 1 == 0]
-            outside = [
-                node for node in self._likeliest[member] if node >= 0 and node not in members
-            ]
-            sets = np.c_[inside[masks], np.tile(np.array(outside, np.int64), (len(masks), 1))]
-            sets = -np.sort(-sets, axis=1)  # The padding goes last.
+        for place, member in enumerate(members.tolist()):
+            masks = every[every & 1 << place == 0]
+            outside = sorted(set(self._likeliest[member].tolist()) - {-1, *members.tolist()})
+            sets = np.empty((len(masks), len(outside) + len(members)), np.int64)
+            sets[:, : len(outside)], sets[:, len(outside) :] = outside, inside[masks]
             weights = self._prior.set_log_weights(member, sets)
             allowed = np.isfinite(weights)
             block.masks.append(masks[allowed])

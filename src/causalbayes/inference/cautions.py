@@ -15,6 +15,9 @@ from causalbayes.study.study import Study
 
 _AT_CAP = 0.25  # The probability of a full parent set at which a cap counts as binding.
 _STRONG = 20.0  # A Bayes factor, after Kass and Raftery (1995); raised when many are tested.
+# A true kind loses to a simpler one that fits as well, as a knockout of a root does to a shift. So
+# a Bayes factor must be overwhelming unless the assertion also moves an arrow.
+_OVERWHELMING, _MOVED = 1e6, 0.2
 _SHOWN = 5
 _FINDINGS = {
     "unchanged": "no effect on it",
@@ -57,21 +60,29 @@ def _binding_cap(posterior: GraphPosterior) -> Iterator[str]:
 def refutations(verdicts: Iterable[Verdict]) -> list[str]:
     """Describe the assertions that the data contradict strongly, the worst first."""
     ranked = sorted(verdicts, key=lambda verdict: -verdict.log_bayes_factor)
-    limit = math.log(max(_STRONG, 5 * len(ranked)))
-    return [_refutation(verdict) for verdict in ranked if verdict.log_bayes_factor > limit]
+    return [_refutation(verdict) for verdict in ranked if _refutes(verdict, len(ranked))]
+
+
+def _refutes(verdict: Verdict, tested: int) -> bool:
+    limit = max(_STRONG, 5 * tested) if verdict.edge_change > _MOVED else _OVERWHELMING
+    return verdict.log_bayes_factor > math.log(limit)
 
 
 def _contradictions(posterior: GraphPosterior) -> Iterator[str]:
-    if refuted := refutations(judge_assertions(posterior)):
+    verdicts, design = judge_assertions(posterior), posterior.design
+    if design.masked:  # One example is enough, as the remedy concerns the whole mask.
+        tested = int(design.targets().any(axis=0).sum())
+        if wrong := next((verdict for verdict in verdicts if _refutes(verdict, tested)), None):
+            yield (
+                f"The data contradict the mask: {_refutation(wrong)}. A wrong mask reverses arrows "
+                "with certainty. Label the conditions in a Study and name the targets, so that the "
+                "data decide; causalbayes.check judges every masked variable."
+            )
+    elif refuted := refutations(verdicts):
         more = f"; and {len(refuted) - _SHOWN} more" if len(refuted) > _SHOWN else ""
-        subject, remedy = (
-            ("the mask", "Label the conditions in a Study and name the targets")
-            if posterior.design.masked
-            else ("what was declared", "Give the bare target name")
-        )
         yield (
-            f"The data contradict {subject}: {'; '.join(refuted[:_SHOWN])}{more}. A wrong kind "
-            f"reverses arrows with certainty. {remedy}, so that the data decide."
+            f"The data contradict what was declared: {'; '.join(refuted[:_SHOWN])}{more}. A wrong "
+            "kind reverses arrows with certainty. Give the bare target name, and the data decide."
         )
 
 

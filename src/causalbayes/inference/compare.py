@@ -17,13 +17,14 @@ from causalbayes.errors import DataError, InputError, TooLargeError
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.inference.cautions import find_cautions, warn
 from causalbayes.inference.exact import exact_graphs
+from causalbayes.inference.fitting import check_inputs
 from causalbayes.inference.kinds import KindSearch
 from causalbayes.posterior.exact import ExactGraphs
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.scores.bge import BGe
 from causalbayes.scores.bound import BoundScore
 from causalbayes.scores.choice import Score, choose_score
-from causalbayes.scores.prior import Prior, StructurePrior, structure_prior
+from causalbayes.scores.prior import Prior, StructurePrior
 from causalbayes.study.study import Study
 
 _SAME = 1e-9  # In standard deviations; sums differ by this much with the order of the rows.
@@ -132,7 +133,7 @@ def compare_interventions(
 
     def fit_all(rivals: Sequence[Study], bounds: Sequence[BoundScore]) -> list[GraphPosterior]:
         tasks = [
-            (bound, structure_prior(study.variables, prior, knowledge, max_parents))
+            (bound, check_inputs(study, chosen, prior, knowledge, max_parents)[2])
             for study, bound in zip(rivals, bounds, strict=True)
         ]
         answers = run_tasks(
@@ -171,13 +172,11 @@ def _solve(task: tuple[BoundScore, StructurePrior]) -> ExactGraphs:
 
 
 def _weigh(posteriors: Mapping[str, GraphPosterior], log_priors: Floats) -> pd.DataFrame:
-    fits = list(posteriors.values())
-    totals = np.array([fit.graphs.log_total for fit in fits], dtype=float)
-    evidence = totals - totals[0] + fits[0].log_evidence  # All share the prior's total weight.
-    joint = totals + log_priors
+    evidence = np.array([fit.log_evidence for fit in posteriors.values()])
+    joint = evidence + log_priors
     columns = {
         "log_evidence": evidence,
-        "log_bayes_factor": totals - totals[joint.argmax()],
+        "log_bayes_factor": evidence - evidence[joint.argmax()],
         "weight": softmax(joint),
     }
     table = pd.DataFrame(columns, pd.Index(posteriors, name="description"))

@@ -53,7 +53,7 @@ class KindSearch:
             fitted = fit_all(rivals, [bound.with_design(rival.design) for rival in rivals])
             for forms, rival, fit in zip(fresh, rivals, fitted, strict=True):
                 fits[forms], self.studies[self._name(forms)] = fit, rival
-                joint[forms] = (fit.graphs.log_total or 0.0) + _LOG_PRIORS[list(forms)].sum()
+                joint[forms] = fit.log_evidence + _LOG_PRIORS[list(forms)].sum()
 
         expanded: set[Forms] = set()
         center: Forms | None = (0,) * len(self._claims)
