@@ -38,7 +38,7 @@ def test_a_wrong_kind_is_reported_with_its_bayes_factor(done, declared, finding)
 def test_the_bayes_factor_is_that_of_the_two_full_fits():
     bare = simulate(cb.Shift("b"), rows=30).study()
     score = cb.BGe(offset_variance=0)
-    with pytest.warns(ModelWarning):
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):
         post = cb.discover(bare.with_interventions({"drug": cb.Perfect("b")}), score=score)
     (verdict,) = judge_assertions(post)
     expected = cb.discover(bare, score=score).log_evidence - post.log_evidence

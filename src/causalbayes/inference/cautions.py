@@ -17,7 +17,7 @@ _AT_CAP = 0.25  # The probability of a full parent set at which a cap counts as 
 _STRONG = 20.0  # A Bayes factor, after Kass and Raftery (1995); raised when many are tested.
 # A true kind loses to a simpler one that fits as well, as a knockout of a root does to a shift. So
 # a Bayes factor must be overwhelming unless the assertion also moves an arrow.
-_OVERWHELMING, _MOVED = 1e6, 0.2
+_OVERWHELMING, _MOVED = 1000.0, 0.2
 _SHOWN = 5
 _FINDINGS = {
     "unchanged": "no effect on it",

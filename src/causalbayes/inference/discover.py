@@ -7,9 +7,9 @@ from typing import Literal
 from causalbayes.common.arrays import Seed
 from causalbayes.common.resources import thread_count
 from causalbayes.engines.mcmc.options import MCMC
-from causalbayes.errors import ConvergenceWarning, ModelWarning
+from causalbayes.errors import ConvergenceWarning
 from causalbayes.graphs.knowledge import Knowledge
-from causalbayes.inference.cautions import find_cautions
+from causalbayes.inference.cautions import find_cautions, warn
 from causalbayes.inference.fitting import check_inputs, check_method, fit_study, fit_table
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.scores.choice import Score
@@ -82,6 +82,5 @@ def discover(
     if not posterior.converged:
         warnings.warn(posterior.diagnostics.caution, ConvergenceWarning, stacklevel=2)
     cautions = tuple(find_cautions(posterior, None if isinstance(source, ScoreTable) else source))
-    for caution in cautions:
-        warnings.warn(caution, ModelWarning, stacklevel=2)
+    warn(cautions)
     return replace(posterior, cautions=posterior.cautions + cautions)

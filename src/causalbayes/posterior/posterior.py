@@ -245,7 +245,10 @@ class GraphPosterior(Displayed):
     @cached_property
     def _fixed(self) -> Bools:
         """The arrows that knowledge or a probable change of mechanism tells from their reverse."""
-        changed = None if self.design.is_control.all() else self._states[:, :, 0] < 0.5
+        changed = None
+        if not self.design.is_control.all():  # Any change; and a change beyond a shift.
+            at_most = self._states.cumsum(axis=2)
+            changed = np.vstack([at_most[:, :, 0], at_most[:, :, 1]]) < 0.5
         return fixed_directions(len(self.variables), changed, self.prior.constraints)
 
     @cached_property
