@@ -119,7 +119,8 @@ def change_p_values(rows: Rows, statistics: Statistics, is_control: Bools) -> Fl
     usable, largest = counts >= _FEWEST_ROWS, np.zeros((len(counts), 3 * size))
     enough = counts[usable & is_control].sum() >= _FEWEST_CONTROLS
     reference = usable & (is_control | (not enough))
-    base, m = sum(map(moments, np.flatnonzero(reference).tolist())), counts[reference].sum()
+    base = sum(map(moments, np.flatnonzero(reference).tolist()), np.zeros(1))
+    m = counts[reference].sum()
     for condition in np.flatnonzero(usable & ~is_control).tolist():
         own, n = moments(condition), counts[condition]
         rest, k = (base, m) if enough else (base - own, m - n)
