@@ -142,6 +142,12 @@ def test_the_data_decide_what_a_treatment_did(change, described):
     assert post.mechanism_states.loc["drug", "y", change] > 0.9
 
 
+def test_the_sampler_agrees_with_the_exact_engine():
+    study = cb.Study(experiment({"control": None, "drug": "soft"}, rows=30), "c", {"drug": "y"})
+    sampled = cb.discover(study, method="mcmc", random_seed=1)
+    assert abs(sampled.edge_probability - cb.discover(study).edge_probability).max() < 0.04
+
+
 def test_a_dud_orients_nothing():
     data = experiment({"control": None, "drug": None}).drop(columns="z")
     post = cb.discover(cb.Study(data, "c", {"drug": "y"}))

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import gzip
+import io
 import re
 import warnings
 
@@ -61,6 +62,7 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "title": "Sachs, 2005\n\n" + CLEAN,
+    "title as wide as the table": "a," * 11 + "b\n\n" + CLEAN,
     "padded title": "Sachs" + ";" * 11 + "\n" + ";" * 11 + "\n" + EUROPEAN,
     "export details": "Exported,2024-01-01\nCells,125\n" + CLEAN,
     "group names": "MAPK,,lipids,,,kinases,,,,,,\n" + CLEAN,
@@ -108,11 +110,20 @@ def test_other_formats(tmp_path, name, write):
     assert_frame_equal(cb.read_table(tmp_path / name), SAMPLE, check_exact=True)
 
 
-def test_letter_case_is_merged_with_a_warning(read):
-    text = CLEAN.replace(",pma", ",PMA", 2)
-    with pytest.warns(FileWarning, match="pma = PMA"):
+@pytest.mark.parametrize("typed", ["PMA", "pma.", "\uff50\uff4d\uff41"])
+def test_spellings_are_merged_with_a_warning(read, typed):
+    text = CLEAN.replace(",pma", f",{typed}", 2)
+    with pytest.warns(FileWarning, match=f"pma = {typed}"):
         assert_frame_equal(read(text), SAMPLE)
-    assert (read(text, match_case=True).condition == "PMA").sum() == 2
+    assert (read(text, match_case=True).condition == typed).sum() == 2
+
+
+def test_a_remark_is_not_the_header_of_labels(read):
+    assert read("# soil, wet\nrain,grass\nyes,wet\nno,dry\nno,wet\n").shape == (3, 2)
+
+
+def test_tiny_values_are_not_totals(read):
+    assert len(read(joined("a,b", *(f"{k}e-12,{k}e-11" for k in range(1, 9))))) == 8
 
 
 def test_labels_keep_their_meaning(read):
@@ -141,6 +152,8 @@ def test_missing_numbers(read, token):
         (joined(*LINES), "looks like data"),
         ("low,wet\nhigh,dry\nlow,dry\nhigh,wet\n", "looks like data"),
         (CLEAN.replace("mek", ""), "Name every column"),
+        ("a,b\n1.5,2,3\n2.5,3,4\n", "row 2 has 3 cells"),
+        ("a, mg;b, mg\n1,5;2,5\n3,1;4,2\n", "both commas and ';'"),
         (CLEAN.replace("mek", "raf"), "named 'raf'"),
         (joined(HEADER, "au," * 11, *LINES), "row 1 and the next"),
         (joined(HEADER, "au," * 11 + "name", *LINES), "units"),
@@ -216,6 +229,16 @@ def test_one_file_or_sheet_for_each_condition(tmp_path):
 def test_a_file_of_another_kind(read, name):
     with pytest.raises(FileFormatError, match=f"{name}: it cannot be read"):
         read(CLEAN, name)
+
+
+@given(st.sampled_from(["parquet", "xlsx"]), st.integers(1, 3000), st.integers(0, 255))
+def test_a_damaged_file_gives_a_table_or_a_clear_error(read, kind, place, byte):
+    stream, table = io.BytesIO(), SAMPLE.iloc[:3, -2:]
+    table.to_parquet(stream) if kind == "parquet" else table.to_excel(stream)
+    content = bytearray(stream.getvalue())
+    content[-place % len(content)] = byte
+    with contextlib.suppress(InputError):
+        assert len(read(bytes(content), f"table.{kind}")) == 3
 
 
 def test_a_path_with_nothing_to_read(tmp_path):

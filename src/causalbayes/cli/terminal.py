@@ -18,6 +18,7 @@ _PHRASES = {
     "Label the conditions in a Study and name the targets": "Use --condition and --target",
     'astype("category") or pd.qcut': "--factors",
     "Study.from_partitions": "--out-of-core",
+    "or drop it.": "or leave it out with --exclude.",
     "causalbayes.bag": "causalbayes.bag in Python",
     "Use study.sample, or load": "Load",
 }

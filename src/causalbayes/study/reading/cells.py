@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import batched
 from pathlib import Path
 
@@ -73,26 +74,27 @@ def text_cells(path: Path, separator: str | None, encoding: str | None) -> Cells
 
 
 def sheet_cells(path: Path, sheet: str | None) -> Cells:
-    """Read a worksheet: the named one, or the only one that is visible and not empty."""
+    """Read a worksheet: the named one, or the only visible one with several rows and columns."""
     import python_calamine as calamine
 
     with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+        open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
         if sheet is None:
             used = [
                 entry.name
                 for entry in book.sheets_metadata
                 if entry.visible == calamine.SheetVisibleEnum.Visible
-                and book.get_sheet_by_name(entry.name, load_merged_cells=False).height
+                and len(page := open_sheet(entry.name).to_python()) > 1
+                and len(page[0]) > 1
             ]
             if len(used) > 1:
                 raise FileFormatError(
                     f"it has the sheets {listing(used)}. Choose one with sheet=, or several if "
                     "each holds a condition."
                 )
-            sheet = (used or book.sheet_names)[0]
+            sheet = next(iter(used or book.sheet_names), "")
         locate(sheet, book.sheet_names, "sheet", "sheet")
-        chosen = book.get_sheet_by_name(sheet, load_merged_cells=False)
-        rows = chosen.to_python(skip_empty_area=False)
+        rows = open_sheet(sheet).to_python(skip_empty_area=False)
     return Cells.from_rows(_as_lists(list(map(_as_text, row)) for row in rows), None)
 
 

@@ -59,13 +59,13 @@ def unify_labels(column: pd.Series, *, match_case: bool) -> pd.Series:
     for label in counts.index:
         text = tidy(label)
         group = spellings.setdefault(
-            text if match_case or _GENOTYPE.fullmatch(text) else text.casefold(), []
+            text if match_case or _GENOTYPE.fullmatch(text) else _folded(text), []
         )
         group += [] if text in group else [text]
         unified[label] = group[0]
     if merged := [" = ".join(group) for group in spellings.values() if len(group) > 1]:
         warnings.warn(
-            f"Column {column.name!r} has labels that differ only in letter case, and each group "
+            f"Column {column.name!r} has labels that differ only in case or form, and each group "
             f"is read as its first: {listing(merged)}. Pass match_case=True to keep them apart.",
             FileWarning,
             stacklevel=4,
@@ -75,6 +75,11 @@ def unify_labels(column: pd.Series, *, match_case: bool) -> pd.Series:
     return column.map(unified).astype("category" if column.dtype == "category" else "str")
 
 
+def _folded(text: str) -> str:
+    """Disregard letter case, full-width letters and a closing full stop."""
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+
+
 def _key(name: str) -> str | float:
-    text = tidy(name).casefold()
+    text = _folded(tidy(name))
     return float(text) if is_number(text) and re.fullmatch(r"[-+.\de]+", text) else text

@@ -86,7 +86,7 @@ def refuse_summary_rows(frame: pd.DataFrame) -> None:
         above = numbers[last.index].iloc[:-1]
         # Totals are rounded, and must stand out from the rows, as those of 0s and 1s may not.
         with np.errstate(all="ignore"):
-            summed = np.isclose(above.sum(), last, rtol=1e-3) & (abs(last) > above.abs().max())
+            summed = np.isclose(above.sum(), last, rtol=1e-3, atol=0) & (abs(last) > above.abs().max())
         if summed.sum() > len(last) / 2:
             found.append((frame.index[-1], "the sums of the rows above"))
     if found:
@@ -98,51 +98,71 @@ def _find_header(cells: Cells, rows: Ints, width: int) -> int:
     """Take the first row that has a cell over every column in use, but perhaps the first."""
     head = rows[: min(_HEAD, max(_HEAD_CELLS // width, 10))].tolist()
     body = [cells.row(row) for row in head if cells.lengths[row] == width]
-    body = body[len(body) // 4 :] or [cells.row(rows[-1])]
+    body = body[(len(body) + 2) // 4 :] or [cells.row(rows[-1])]
     used = [
         place
         for place, column in enumerate(zip(*body, strict=True))
         if sum(map(bool, column)) > len(body) / 2
     ]
-    for row, below in zip(head, [*head[1:], None], strict=True):
+    needed = used[1:] or used
+
+    def candidate(row: int) -> list[str] | None:
         names = cells.row(row)
-        if len(names) == width - 1 and len(names) > 1 and used[-1:] == [width - 1]:
+        if names[0].startswith(_REMARK) and not any(names[1:]):
+            return None
+        if len(names) == width - 1 > 1 and used[-1:] == [width - 1]:
             names = ["", *names]
-        needed = used[1:] if len(used) > 2 else used
-        if all(place < len(names) and names[place] for place in needed) and not _is_remark(names):
-            _check_header(names, row, [] if below is None else cells.row(below), body)
+        return names if all(place < len(names) and names[place] for place in needed) else None
+
+    for row, below in zip(head, [*head[1:], head[-1]], strict=True):
+        if names := candidate(row):
+            # A title may have as many commas as the header, but a blank row or # sets it apart.
+            apart = below > row + 1 or cells.row(row)[0].partition(" ")[0] == "#"
+            if apart and below > row and (later := candidate(below)) and not _is_data(later, body):
+                continue
+            _check_header(names, row, cells.row(below) if below > row else [], body)
+            for rival in ";\t" if cells.separator == "," else "":
+                if all(rival in "".join(line) for line in [names, *body]):
+                    raise FileFormatError(
+                        f"every row holds both commas and {rival!r}. Pass separator=."
+                    )
             return int(row)
     raise FileFormatError(
         "no row near the top names every column. Name them, or pass header_row= or separator=."
     )
 
 
-def _is_remark(cells: list[str]) -> bool:
-    """Whether a row is a comment, and not a header that NumPy marked as one."""
-    first = cells[0] or cells[min(1, len(cells) - 1)]
-    return first.startswith(_REMARK) and not (cells[0] and len(cells) > 1 and cells[1])
+def _sampled_columns(names: list[str], body: list[list[str]]) -> dict[int, tuple[str, ...]]:
+    """Return the cells that lie below each name, by position."""
+    columns = zip(*(cells for cells in body if cells != names), strict=True)
+    return {p: cells for p, (name, cells) in enumerate(zip(names, columns, strict=False)) if name}
+
+
+def _numeric(columns: dict[int, tuple[str, ...]]) -> list[int]:
+    return [p for p, cells in columns.items() if sum(map(is_number, cells)) > len(cells) / 2]
+
+
+def _is_data(names: list[str], body: list[list[str]]) -> bool:
+    """Whether a row is like those below it: numbers over numbers, or labels that recur."""
+    columns = _sampled_columns(names, body)
+    if not (numeric := _numeric(columns)):
+        return sum(names[place] in cells for place, cells in columns.items()) > len(columns) / 2
+    # pandas names the columns of an array 0, 1, 2, ...
+    counting = [name for name in names if name] == list(map(str, range(len(columns))))
+    fractions = any(not cell.isdigit() for place in numeric for cell in columns[place])
+    return not any(is_text(names[place]) for place in numeric) and not (counting and fractions)
 
 
 def _check_header(names: list[str], row: int, below: list[str], body: list[list[str]]) -> None:
-    others = [cells for cells in body if cells != names]
-    columns = dict(zip(range(len(names)), zip(*others, strict=True), strict=False))
-    columns = {place: column for place, column in columns.items() if names[place]}
-    numeric = [p for p, column in columns.items() if sum(map(is_number, column)) > len(column) / 2]
-    if numeric:
-        counting = [name for name in names if name] == list(map(str, range(sum(map(bool, names)))))
-        fractions = any(not cell.isdigit() for place in numeric for cell in columns[place])
-        is_data = not any(is_text(names[p]) for p in numeric) and not (counting and fractions)
-    else:
-        is_data = (
-            sum(names[place] in column for place, column in columns.items()) > len(columns) / 2
-        )
-    if is_data:
+    if _is_data(names, body):
         raise FileFormatError(
             f"row {row + 1} ({listing(names[:4])}) is the first that fills every column, and it "
             f"looks like data. Name every column in a row above it, or pass header_row={row + 1} "
             "if these are the names."
         )
-    second = [below[place] for place in numeric if place < len(below)]
+    second = [
+        below[place] for place in _numeric(_sampled_columns(names, body)) if place < len(below)
+    ]
     if below != names and not any(map(is_number, second)) and any(map(is_text, second)):
         raise FileFormatError(
             f"row {row + 1} and the next both hold text above the numbers ({listing(second[:4])}). "
@@ -173,7 +193,8 @@ def _has_row_names(cells: Cells, names: list[str], rows: Ints) -> bool:
     if not (cells.lengths[rows] == len(names) + 1).all() or len(names) < 2:
         return False
     labels, last = cells.column(0, rows), cells.column(len(names), rows)
-    return len(pc.unique(labels)) == len(rows) and _is_used(last)
+    measured = any(is_number(cell) and not cell.isdigit() for cell in labels[:_HEAD].to_pylist())
+    return len(pc.unique(labels)) == len(rows) and _is_used(last) and not measured
 
 
 def _refuse_ragged(cells: Cells, names: list[str], header: int, rows: Ints) -> None:

@@ -109,7 +109,10 @@ def _read_cells(
 
 
 def _read_parquet(path: Path, wanted: Wanted | None) -> pd.DataFrame:
-    frame = pd.read_parquet(path, page_checksum_verification=True)
+    try:
+        frame = pd.read_parquet(path, page_checksum_verification=True)
+    except (ValueError, LookupError, TypeError) as error:  # From pandas' notes in a damaged file.
+        raise OSError(error) from error
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     if levels and not frame.index.is_unique:  # Labels that repeat are data, such as conditions.
         frame = frame.reset_index(levels)

@@ -1,0 +1,186 @@
+"""Reading files, large and categorical studies, and the demo."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import isolated, main, timed
+
+import causalbayes as cb
+from causalbayes.errors import TooLargeError
+
+CONDITIONS = ["control", "a", "b", "c"]
+TARGETS = {"a": "x1", "b": "x2", "c": "x3"}
+
+
+def screen(rows, size, seed=0):
+    """A chain of variables, three of which are each shifted in one condition."""
+    random = np.random.default_rng(seed)
+    codes, values = random.integers(4, size=rows), random.standard_normal((size, rows))
+    for node in range(1, size):
+        values[node] += 0.7 * values[node - 1] + (codes == node)
+    frame = pd.DataFrame(values.T, columns=[f"x{node}" for node in range(size)], copy=False)
+    return frame.assign(condition=pd.Categorical.from_codes(codes, CONDITIONS).astype("str"))
+
+
+def reading(options):
+    """Reading 200,000 rows of 12 measurements and a label."""
+    data = screen(200_000, 12).round(4)
+    forms = {
+        "commas": {},
+        "semicolons and decimal commas": {"sep": ";", "decimal": ","},
+        "quoted labels": {"quoting": 2},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        for form, dialect in forms.items():
+            data.to_csv(path, index=False, **dialect)
+            ours = timed(lambda: cb.read_table(path), warm_up=True)
+            peer = timed(lambda dialect=dialect: pd.read_csv(path, **dialect))
+            assert ours.result.equals(data)
+            yield {"file": form, "read_table s": ours.seconds, "read_csv s": peer.seconds}
+
+
+def _fit_in_memory(rows):
+    cb.discover(cb.Study(screen(1000, 12), "condition", TARGETS))
+    data = screen(rows, 12)
+    study = timed(lambda: cb.Study(data, "condition", TARGETS))
+    return study.seconds, timed(lambda: cb.discover(study.result)).seconds
+
+
+def many_rows(options):
+    """Twelve variables in four conditions, in memory."""
+    for rows in 500_000, 5_000_000:
+        (study, fit), peak = isolated(_fit_in_memory, rows)
+        yield {"rows": f"{rows:,}", "Study s": study, "discover s": fit, "peak MB": peak}
+
+
+def refusal(options):
+    """Refusing 17,000 columns by 44 rows."""
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(44, 17_000))).add_prefix("g")
+
+    def refused(function, source):
+        try:
+            function(source)
+        except TooLargeError:
+            return True
+        raise AssertionError("It was accepted.")
+
+    with tempfile.TemporaryDirectory() as folder:
+        wide.to_csv(path := Path(folder, "wide.csv"))
+        for function, source in (cb.discover, wide), (cb.read_table, path):
+            seconds = timed(lambda f=function, s=source: refused(f, s)).seconds
+            yield {"call": function.__name__, "s": seconds}
+
+
+def _write_part(path):
+    screen(1_000_000, 20, seed=int(path.stem)).to_parquet(
+        path, compression=None, use_dictionary=["condition"]
+    )
+
+
+def _fit_out_of_core(folder, dask):
+    if dask:
+        import dask.dataframe as dd
+
+    source = dd.read_parquet(folder) if dask else folder
+    study = timed(lambda: cb.Study.from_partitions(source, "condition", TARGETS))
+    fit = timed(lambda: cb.discover(study.result))
+    chain = [(f"x{node}", f"x{node + 1}") for node in range(19)]
+    return study.seconds, fit.seconds, cb.metrics.shd(fit.result, chain)
+
+
+def out_of_core(options):
+    """50 million rows by 20 variables, in 50 Parquet files (8 GB)."""
+    with tempfile.TemporaryDirectory() as folder:
+        with ProcessPoolExecutor(2) as pool:
+            list(pool.map(_write_part, [Path(folder, f"{k}.parquet") for k in range(50)]))
+        for source in "Parquet folder", "Dask DataFrame":
+            (study, fit, shd), peak = isolated(_fit_out_of_core, folder, "Dask" in source)
+            yield {
+                "source": source,
+                "one pass s": study,
+                "discover s": fit,
+                "peak MB": peak,
+                "SHD": shd,
+            }
+
+
+def _discrete_sachs(options):
+    table = cb.read_table(Path(options.data, "sachs", "discrete_interventional.txt"))
+    labels = table.pop("INT")
+    return table.set_axis(cb.datasets.sachs().data.columns[:-1], axis=1).astype("category"), labels
+
+
+def categorical(options):
+    """The authors' three-level Sachs cells, against their 17 arrows."""
+    if options.data is None:
+        return
+    table, labels = _discrete_sachs(options)
+    targets = {label: table.columns[label - 1] for label in labels.unique() if label}
+    studies = {
+        "from_mask": cb.Study.from_mask(table, labels.to_numpy()[:, None] == np.arange(1, 12)),
+        "Perfect": cb.Study(table, labels, {k: cb.Perfect(name) for k, name in targets.items()}),
+        "bare names": cb.Study(table, labels, targets),
+    }
+    truth = cb.datasets.sachs().references["sachs_reconstructed17"].matrix
+    for name, study in studies.items():
+        fit = timed(lambda study=study: cb.discover(study, threads=1), warm_up=True)
+        found = fit.result.edge_probability.to_numpy() > 0.5
+        yield {
+            "targets": name,
+            "right": int((found & truth).sum()),
+            "reversed": int((found & truth.T).sum()),
+            "extra": int((found & ~truth & ~truth.T).sum()),
+            "log evidence": fit.result.log_evidence,
+            "s": fit.seconds,
+        }
+
+
+def family_scores(options):
+    """BDeu for the 120 sets of three parents of one variable, beside pgmpy if it is installed."""
+    if options.data is None:
+        return
+    from itertools import combinations
+
+    table, _ = _discrete_sachs(options)
+    sets = np.array(list(combinations(range(1, 11), 3)))
+
+    def ours():
+        return cb.BDeu().bind(cb.Study(table)).component(0).set_log_scores(0, sets)
+
+    mine = timed(ours, warm_up=True)
+    yield {"tool": "causalbayes", "ms": 1e3 * mine.seconds, "largest difference": None}
+    try:
+        from pgmpy.structure_score import BDeu
+    except ImportError:
+        return
+
+    def theirs():
+        score = BDeu(table, equivalent_sample_size=1)
+        return [score.local_score("raf", tuple(table.columns[parents])) for parents in sets]
+
+    peer = timed(theirs, warm_up=True)
+    gap = float(abs(mine.result - peer.result).max())
+    yield {"tool": "pgmpy", "ms": 1e3 * peer.seconds, "largest difference": gap}
+
+
+def demo(options):
+    """`causalbayes demo`, in a new process."""
+    command = [sys.executable, "-c", "from causalbayes.cli import main; exit(main(['demo']))"]
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder, "MPLCONFIGDIR": folder}
+        for run in "first, with compilation", "second":
+            start = time.perf_counter()
+            subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+            yield {"run": run, "s": time.perf_counter() - start}
+
+
+if __name__ == "__main__":
+    main(reading, many_rows, refusal, out_of_core, categorical, family_scores, demo)
