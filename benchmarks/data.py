@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -147,8 +148,6 @@ def family_scores(options):
     """BDeu for the 120 sets of three parents of one variable, beside pgmpy if it is installed."""
     if options.data is None:
         return
-    from itertools import combinations
-
     table, _ = _discrete_sachs(options)
     sets = np.array(list(combinations(range(1, 11), 3)))
 

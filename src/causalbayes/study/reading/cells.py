@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import batched
 from pathlib import Path
@@ -20,7 +20,7 @@ from causalbayes.study.reading.numbers import unambiguous
 # Detectors cannot tell one legacy code page from another by a few names among many digits.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = (",", ";", "\t", "|", " ")
-_SNIFFED = 20_000  # Characters.
+_SNIFFED = 4000  # Characters.
 _ROWS = pa.list_(pa.large_string())
 
 
@@ -68,8 +68,13 @@ def text_cells(path: Path, separator: str | None, encoding: str | None) -> Cells
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     separator = separator or _sniff(text)
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").values
-    if separator != " " and '"' not in text:  # Many times faster, and the same where it applies.
-        return Cells.from_rows(pc.split_pattern(lines, separator), separator)
+    if separator != " ":  # Splitting is many times faster, and right unless quotes hide something.
+        cells = Cells.from_rows(pc.split_pattern(lines, separator), separator)
+        if '"' not in text:
+            return cells
+        quoted = cells.text.filter(pc.match_substring(cells.text, '"'))
+        if pc.all(pc.match_substring_regex(quoted, '^"[^"]*"$')).as_py():
+            return replace(cells, text=pc.utf8_trim_whitespace(pc.ascii_trim(cells.text, '"')))
     return Cells.from_rows(_as_lists(_unquoted(lines, separator)), separator)
 
 
@@ -122,7 +127,7 @@ def _decode(content: bytes, encoding: str | None) -> str:
 def _sniff(text: str) -> str:
     import clevercsv
 
-    sample = text[: max(text.find("\n", _SNIFFED), 0) or None][: 50 * _SNIFFED]
+    sample = text[: max(text.find("\n", _SNIFFED), 0) or None][: 4 * _SNIFFED]
     sample = re.sub(r" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", sample))  # Padding misleads it.
     dialect = clevercsv.Detector().detect(sample, delimiters=list(_SEPARATORS))
     if dialect is None:

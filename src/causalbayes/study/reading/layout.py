@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,9 @@ def refuse_summary_rows(frame: pd.DataFrame) -> None:
         above = numbers[last.index].iloc[:-1]
         # Totals are rounded, and must stand out from the rows, as those of 0s and 1s may not.
         with np.errstate(all="ignore"):
-            summed = np.isclose(above.sum(), last, rtol=1e-3, atol=0) & (abs(last) > above.abs().max())
+            summed = np.isclose(above.sum(), last, rtol=1e-3, atol=0) & (
+                abs(last) > above.abs().max()
+            )
         if summed.sum() > len(last) / 2:
             found.append((frame.index[-1], "the sums of the rows above"))
     if found:
@@ -139,7 +142,8 @@ def _sampled_columns(names: list[str], body: list[list[str]]) -> dict[int, tuple
 
 
 def _numeric(columns: dict[int, tuple[str, ...]]) -> list[int]:
-    return [p for p, cells in columns.items() if sum(map(is_number, cells)) > len(cells) / 2]
+    first = islice(columns.items(), _HEAD)
+    return [p for p, cells in first if sum(map(is_number, cells)) > len(cells) / 2]
 
 
 def _is_data(names: list[str], body: list[list[str]]) -> bool:
