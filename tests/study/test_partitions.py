@@ -80,6 +80,8 @@ def test_folders_that_dask_and_pandas_write(tmp_path):
     data = table().iloc[::-1].drop(columns=["batch", "depth"])
     dd.from_pandas(data, npartitions=3).to_parquet(tmp_path / "dask", write_metadata_file=True)
     data.to_parquet(tmp_path / "hive", partition_cols=["condition"])
+    assert cb.read_table(tmp_path / "dask", condition="file").shape == data.shape
+    assert cb.read_table(tmp_path / "hive").shape == data.shape
     expected = cb.discover(cb.Study(data, "condition", TARGETS)).edge_probability
     for folder in "dask", "hive":
         post = cb.discover(cb.Study.from_partitions(tmp_path / folder, "condition", TARGETS))
@@ -131,6 +133,12 @@ def test_bad_tables(tmp_path, change, options, error, message):
     write(change(table().drop(columns="batch")), tmp_path)
     with pytest.raises(error, match=message):
         cb.Study.from_partitions(tmp_path, "condition", **options)
+
+
+def test_a_label_for_every_row_is_refused(tmp_path):
+    pd.DataFrame({"x": np.arange(20_000.0), "id": range(20_000)}).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="more than 10,000 conditions"):
+        cb.Study.from_partitions(tmp_path, "id")
 
 
 def test_bad_sources(tmp_path):

@@ -27,6 +27,7 @@ _KINDS: dict[str, Callable[[str], Intervention]] = {
     "activity": cb.Activity,
     "blocked": partial(cb.Activity, blocked=True),
 }
+_FEW_LEVELS = 5
 _UNKNOWN = ("unknown", "?")
 _NO_TARGET = ("", "none", "control", "-")
 
@@ -58,6 +59,8 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
         if data.mask is not None:
             return cb.Study.from_mask(source, _read_mask(data.mask, source, label), **options)
         study = cb.Study(source, label, **options)
+        if study.levels is None and fit is None:
+            _suggest_categorical(source[variables])
     elif coded or data.mask:
         raise InputError("--categorical, --factors and --mask need a table that is in memory.")
     elif data.out_of_core:
@@ -125,6 +128,16 @@ def _open(
         row_numbers=True,
     )
     return table, list(table.columns)
+
+
+def _suggest_categorical(table: pd.DataFrame) -> None:
+    if all(column.nunique() <= _FEW_LEVELS < len(table) // 4 for _, column in table.items()):
+        warnings.warn(
+            f"No variable has more than {_FEW_LEVELS} distinct values, yet they are read as "
+            "measurements. If the numbers code levels, pass --categorical.",
+            FileWarning,
+            stacklevel=1,
+        )
 
 
 def _read_screen(path: Path) -> Any:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.errors import DataError
+from causalbayes.errors import DataError, TooLargeError
 from causalbayes.study import columns
 from causalbayes.study.design import OBSERVED
 from causalbayes.study.intake import Plan, require_rows
@@ -28,6 +28,7 @@ from causalbayes.study.transforms import apply_transform
 _SAMPLED_ROWS = 20_000  # For each condition, unless that would pass this many cells in all:
 _SAMPLED_CELLS = 2_000_000
 _FEWEST_SAMPLED = 8
+_MOST_CONDITIONS = 10_000
 
 type Column = tuple[str, Hashable]  # A name and a level; None for a column of numbers.
 
@@ -166,6 +167,7 @@ def _digest(table: pd.DataFrame, plan: Plan, random: np.random.Generator) -> Dig
         codes, labels = np.zeros(len(table), dtype=np.int64), pd.Index([OBSERVED])
     else:
         codes, labels = pd.factorize(table[plan.label])
+    _check_conditions(len(labels))
     standard, center, scale = standardise(values)
     low, high = values.min(axis=0), values.max(axis=0)
     statistics = summarise(standard, codes, center, scale * (high > low))
@@ -178,6 +180,7 @@ def _merged(first: Digest, second: Digest) -> Digest:
     _check_levels(named)
     first, second = first.with_columns(named), second.with_columns(named)
     places = {label: k for k, label in enumerate(dict.fromkeys(first.labels + second.labels))}
+    _check_conditions(len(places))
     groups = np.array([places[label] for label in first.labels + second.labels])
 
     low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
@@ -206,6 +209,14 @@ def _thinned(sample: Sample) -> Sample:
     ]
     kept = np.sort(np.concatenate(chosen))
     return Sample(sample.values[kept], sample.codes[kept], sample.keys[kept])
+
+
+def _check_conditions(count: int) -> None:
+    if count > _MOST_CONDITIONS:
+        raise TooLargeError(
+            f"The table has more than {_MOST_CONDITIONS:,} conditions, the limit out of core. "
+            "Check that condition= names the treatments, or merge some."
+        )
 
 
 def _check_levels(named: Iterable[Column]) -> None:

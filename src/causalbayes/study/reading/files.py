@@ -1,6 +1,7 @@
 """Which files to read, and errors that name them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ type Source = FilePath | Iterable[FilePath] | Mapping[str, FilePath]
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TABLES = (".csv", ".tsv", ".tab", ".txt", *PARQUET, *WORKBOOKS)
+_PART = re.compile(r"part[-._]\d.*\.parquet")  # As Dask, Arrow and Spark name the parts of a table.
 _COMPRESSED = (".gz", ".bz2", ".zst")
 
 
@@ -48,6 +50,8 @@ def _files(path: Path) -> list[Path]:
     entries = visible(path)
     if any(entry.is_dir() and "=" in entry.name for entry in entries):
         return [path]  # One Parquet table, partitioned by a column.
+    if entries and all(_PART.fullmatch(entry.name) for entry in entries):
+        return [path]
     if not (files := [entry for entry in entries if suffix(entry) in _TABLES]):
         raise FileFormatError(f"The folder {path} holds no file that ends in {listing(_TABLES)}.")
     return files
