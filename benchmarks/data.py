@@ -92,7 +92,7 @@ def _fit_out_of_core(folder, dask):
 
     source = dd.read_parquet(folder) if dask else folder
     study = timed(lambda: cb.Study.from_partitions(source, "condition", TARGETS))
-    fit = timed(lambda: cb.discover(study.result))
+    fit = timed(lambda: cb.discover(study.result, random_seed=1))
     chain = [(f"x{node}", f"x{node + 1}") for node in range(19)]
     return study.seconds, fit.seconds, cb.metrics.shd(fit.result, chain)
 

@@ -1,6 +1,7 @@
 """A table that is read in parts gives the study that it would give in memory."""
 
 import pickle
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -100,6 +101,17 @@ def test_heavy_tails_are_judged_on_the_sample(tmp_path, monkeypatch, sampled, to
     streamed, held = cb.discover(study), cb.discover(cb.Study(data, "condition", TARGETS))
     assert "far from Gaussian" in streamed.cautions[0]
     np.testing.assert_allclose(streamed.edge_probability, held.edge_probability, atol=tolerance)
+
+
+def test_rows_past_the_exact_engines_range_are_sampled():
+    study = cb.Study(np.random.default_rng(0).normal(size=(100, 3)).cumsum(axis=1))
+    few = study.statistics
+    study.statistics = replace(few, counts=few.counts * 10**7, scatter=few.scatter * 1e7)
+    post = cb.discover(study, random_seed=1)
+    assert post.method == "mcmc"
+    assert post.edge_probability.sum() == pytest.approx(3)
+    with pytest.raises(InputError, match='Use method="mcmc"'):
+        cb.discover(study, method="exact")
 
 
 def test_what_needs_the_rows_says_so(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats
 from causalbayes.common.resources import thread_map
-from causalbayes.errors import InputError, KnowledgeError
+from causalbayes.errors import KnowledgeError, TooLargeError
 from causalbayes.kernels.exact import orders, subset_sums
 from causalbayes.kernels.exact.subset_sums import Lists
 from causalbayes.kernels.exact.wide import FLOOR, LOG_TWO, Wide
@@ -37,6 +37,7 @@ class Table:
 
     def __init__(self, families: Families, threads: int) -> None:
         self.size, self._threads = len(families.masks), threads
+        self._log_weights = families.log_weights
         starts = np.array([0, *accumulate(map(len, families.masks))])
         self.lists = Lists(
             starts,
@@ -81,13 +82,15 @@ class Table:
         for start in range(1, count, SLICE):
             orders.sweep(self.values, self.size, sums, backward, start, min(start + SLICE, count))
         whole = 0 if backward else -1
-        if sums.mantissa[whole] == 0.0:
+        empty = sums.mantissa[whole] == 0.0
+        # A weight below the floor counts as zero, though its set is allowed.
+        if empty and all(np.ptp(w) < -FLOOR * LOG_TWO for w in self._log_weights if len(w)):
             raise KnowledgeError(NO_DAG)
-        if sums.exponent[whole] < FLOOR // 2:
-            raise InputError(
+        if empty or sums.exponent[whole] < FLOOR // 2:
+            raise TooLargeError(
                 f"Every DAG scores over {-FLOOR // 2 * LOG_TWO:.0e} nats below the variables' best "
-                "parent sets, which is past the exact engine's range. Use fewer rows or smaller "
-                "scores."
+                "parent sets, which is past the exact engine's range. "
+                'Use method="mcmc", or fewer rows.'
             )
         return sums
 

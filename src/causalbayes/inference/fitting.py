@@ -1,5 +1,6 @@
 """Choosing an engine and running it, with no cautions about the data."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from causalbayes.engines.listing import exact_seconds
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.engines.mcmc.run import run_sampler
 from causalbayes.engines.problem import Problem, require_size
-from causalbayes.errors import InputError
+from causalbayes.errors import InputError, TooLargeError
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.inference.exact import exact_graphs, table_graphs
 from causalbayes.posterior.graphs import GraphDistribution
@@ -74,12 +75,13 @@ def fit_study(
 ) -> GraphPosterior:
     """Fit a study."""
     bound = score.bind(study)
-    graphs: GraphDistribution
-    if method == "exact" or (
-        method == "auto" and exact_seconds(bound.component(0), prior, 1) < _EXACT_SECONDS
-    ):
+    graphs: GraphDistribution | None = None
+    if method == "exact":
         graphs = exact_graphs(bound, prior, threads)
-    else:
+    elif method == "auto" and exact_seconds(bound.component(0), prior, 1) < _EXACT_SECONDS:
+        with suppress(TooLargeError):  # Tens of millions of rows can pass its range of numbers.
+            graphs = exact_graphs(bound, prior, threads)
+    if graphs is None:
         graphs = _sample(Problem.of_score(bound, prior), method, random_seed, threads, progressbar)
     return _flagged(
         GraphPosterior(study.design, prior, graphs, score, bound, study.transform, study.covariates)

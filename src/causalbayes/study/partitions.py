@@ -67,8 +67,8 @@ class _Dask(Partitions):
             )
         used = [self._frame.columns[self.columns.index(name)] for name in plan.columns]
         parts = [
-            dask.delayed(partial(reduce_rows, plan=plan, seed=(seed, k), where=f"Partition {k}"))(p)
-            for k, p in enumerate(self._frame[used].to_delayed())
+            dask.delayed(partial(_reduce_partition, plan, seed, number))(part)
+            for number, part in enumerate(self._frame[used].to_delayed())
         ]
         while len(parts) > 1:
             parts = [dask.delayed(merge)(list(group)) for group in batched(parts, _FAN_IN)]
@@ -144,6 +144,18 @@ def _parquet_files(folder: Path) -> Iterator[Path]:
             yield entry
 
 
+def _batch_rows(columns: int) -> int:
+    return max(_BATCH_CELLS // columns, 1)
+
+
+def _reduce_partition(plan: Plan, seed: int, number: int, frame: pd.DataFrame) -> Reduced:
+    size = _batch_rows(frame.shape[1])
+    return merge(
+        reduce_rows(frame.iloc[row : row + size], plan, (seed, number, row), f"Partition {number}")
+        for row in range(0, len(frame), size)
+    )
+
+
 def _reduce_stretch(plan: Plan, seed: int, stretch: _Stretch) -> Reduced:
     return merge(
         reduce_rows(frame, plan, (seed, stretch.number, batch), str(stretch.path))
@@ -155,7 +167,7 @@ def _frames(stretch: _Stretch, columns: list[str]) -> Iterator[pd.DataFrame]:
     options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
     with naming(stretch.path), pq.ParquetFile(stretch.path, **options) as file:
         stored = [name for name in columns if name not in stretch.constants]
-        size, row = max(_BATCH_CELLS // len(columns), 1), stretch.first_row + 1
+        size, row = _batch_rows(len(columns)), stretch.first_row + 1
         for batch in file.iter_batches(size, stretch.groups, stored, use_threads=False):
             for name, value in stretch.constants.items():
                 batch = batch.append_column(name, pa.repeat(value, len(batch)))
