@@ -83,7 +83,8 @@ def _push_flat(
     target: Floats, base: int, inside: float, rows: Terms, height: int, lanes: Terms, width: int
 ) -> None:
     members, factors = lanes.members, lanes.factors
-    for row in range(0, height, ROWS_AT_ONCE):
+    for batch in range((height - 1) // ROWS_AT_ONCE + 1):
+        row = batch * ROWS_AT_ONCE
         (a, b, c, d), (w, x, y, z) = _four_rows(rows, row, base, inside)
         for lane in range(np.uint64(width)):
             offset, factor = np.uint64(members[lane]), factors[lane]
@@ -167,7 +168,8 @@ def _pull_flat(
     source: Floats, base: int, rows: Terms, height: int, lanes: Terms, width: int
 ) -> None:
     members, _, _, _, _, factors, sums = lanes
-    for row in range(0, height, ROWS_AT_ONCE):
+    for batch in range((height - 1) // ROWS_AT_ONCE + 1):
+        row = batch * ROWS_AT_ONCE
         (a, b, c, d), (w, x, y, z) = _four_rows(rows, row, base, 1.0)
         sum_a = sum_b = sum_c = sum_d = 0.0
         for lane in range(np.uint64(width)):

@@ -96,8 +96,12 @@ def find_terms(
 
 @inner
 def sum_by_member(terms: Terms, count: int, by_member: Floats) -> None:
-    """Add each set's sum to each of its members, and leave the total of all in sums[0]."""
+    """Give each member the total of the sets that hold it, and leave that of all in sums[0]."""
     _, stem, last, _, _, _, sums = terms
-    for term in range(count - 1, 0, -1):
-        by_member[np.uint64(last[term])] += sums[term]
+    total = 0.0
+    for back in range(1, count):
+        term = np.uint64(count - back)
+        total += sums[term]
         sums[np.uint64(stem[term])] += sums[term]
+        if back == count - 1 or last[term] != last[term - np.uint64(1)]:
+            by_member[np.uint64(last[term])], total = total, 0.0
