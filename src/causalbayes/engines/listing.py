@@ -19,8 +19,9 @@ from causalbayes.scores.families import Families, subsets
 from causalbayes.scores.local import LocalScore
 from causalbayes.scores.prior import StructurePrior
 
-# All sets are listed if scoring them should take less than this, or less than growing the lists.
+# All sets are listed under a small cap, or if that should beat this time or growing the lists.
 _SCORING_SECONDS = 0.5
+_SMALL_CAP = 4
 _MOST_FAMILIES = 5e7
 # `all_log_scores` is about this much faster a set than `log_scores`, if the score is cheap.
 _WALK_GAIN = 8
@@ -79,8 +80,9 @@ def _plan(score: LocalScore, prior: StructurePrior) -> tuple[float, float, bool]
     """
     size, count = prior.size, sum(prior.count_sets())
     seconds = count * score.seconds_per_family
-    grown = min(count, 12.0 * size**3)
+    grown = min(count, 12.0 * size**3)  # As measured on graphs of mean degree 2 to 4.
     growing = grown * score.seconds_per_family + 3e-7 * size * 2.0**size
-    if count <= _MOST_FAMILIES and seconds <= max(_SCORING_SECONDS, growing):
+    is_quick = seconds <= max(_SCORING_SECONDS, growing) or prior.max_parents <= _SMALL_CAP
+    if is_quick and count <= _MOST_FAMILIES:
         return count, seconds, True
     return grown, growing, False

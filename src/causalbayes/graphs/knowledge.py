@@ -141,7 +141,9 @@ class Knowledge:
 
 def resolve_knowledge(knowledge: Knowledge | None, variables: Sequence[str]) -> Constraints:
     """Lay out the `knowledge` argument of a public function."""
-    knowledge = Knowledge() if knowledge is None else knowledge
+    if knowledge is None:
+        permitted = ~np.eye(len(variables), dtype=bool)
+        return Constraints(np.zeros_like(permitted), permitted, np.zeros(permitted.shape))
     check_type(knowledge, Knowledge, "knowledge")
     return knowledge.constraints(variables)
 

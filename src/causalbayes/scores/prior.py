@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -91,8 +92,9 @@ class StructurePrior:
         bits, required = 1 << np.arange(self.size), self.required[:, child]
         return int(bits @ required), bits[self.permitted[:, child] & ~required]
 
-    def count_sets(self) -> list[int]:
-        """Return the number of parent sets that each variable may have."""
+    @cached_property
+    def set_counts(self) -> list[int]:
+        """The number of parent sets that each variable may have."""
         needed = self.required.sum(axis=0)
         optional, room = self.permitted.sum(axis=0) - needed, self.max_parents - needed
         return [
