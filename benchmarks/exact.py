@@ -198,7 +198,7 @@ def grown(options):
             score, prior = cb.BGe().bind(study).component(0), structure_prior(study.variables)
             whole = solve(listing.list_families(score, prior, 1), count_orders=False)
             families, solution = growth.grow(score, prior, 1)
-            shares.append(sum(map(len, families.masks)) / sum(prior.count_sets()))
+            shares.append(sum(map(len, families.masks)) / sum(prior.set_counts))
             errors.append(np.abs(solution.edge_probability - whole.edge_probability).max())
             losses.append(whole.log_total - solution.log_total)
         yield {

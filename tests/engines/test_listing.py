@@ -63,7 +63,7 @@ def test_full_lists_hold_just_the_allowed_sets(cap, knowledge, treatments):
     score = score_of(simulated(8, interventions=treatments))
     prior = structure_prior(NAMES[:8], "sparse", knowledge, cap)
     families = listing.list_families(score, prior, 1)
-    assert list(map(len, families.masks)) == prior.count_sets()
+    assert list(map(len, families.masks)) == prior.set_counts
     for child, masks in enumerate(families.masks):
         weights = prior.log_weights(child, np.arange(256))
         np.testing.assert_array_equal(masks, np.flatnonzero(np.isfinite(weights)))
@@ -83,7 +83,7 @@ def assert_growth_matches_full_lists(score, prior):
     families, grown = growth.grow(score, prior, 1)
     np.testing.assert_allclose(grown.edge_probability, whole.edge_probability, atol=2e-3, rtol=0)
     assert -1e-8 < whole.log_total - grown.log_total < 5e-3
-    return sum(map(len, families.masks)) / sum(prior.count_sets())
+    return sum(map(len, families.masks)) / sum(prior.set_counts)
 
 
 @pytest.mark.parametrize("prior", ["sparse", "uniform", "order"])

@@ -53,7 +53,7 @@ def exact_seconds(score: LocalScore, prior: StructurePrior, threads: int) -> flo
 
 def list_families(score: LocalScore | None, prior: StructurePrior, threads: int) -> Families:
     """Weigh every parent set that the prior allows; with no score, by the prior alone."""
-    counts = prior.count_sets()
+    counts = prior.set_counts
 
     def weigh(child: int) -> tuple[Ints, Floats]:
         required, bits = prior.choices(child)
@@ -78,7 +78,7 @@ def _plan(score: LocalScore, prior: StructurePrior) -> tuple[float, float, bool]
 
     Only the problem's shape decides, so that all machines give the same answer.
     """
-    size, count = prior.size, sum(prior.count_sets())
+    size, count = prior.size, sum(prior.set_counts)
     seconds = count * score.seconds_per_family
     grown = min(count, 12.0 * size**3)  # As measured on graphs of mean degree 2 to 4.
     growing = grown * score.seconds_per_family + 3e-7 * size * 2.0**size

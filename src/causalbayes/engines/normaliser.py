@@ -15,7 +15,7 @@ def log_prior_total(prior: StructurePrior) -> float:
     if prior.is_symmetric:
         return _by_size(prior)
     threads = thread_count(None)
-    count = sum(prior.count_sets())
+    count = sum(prior.set_counts)
     require_feasible(prior.size, count, count_orders=prior.count_orders, threads=threads)
     families = list_families(None, prior, threads)
     return solve(families, count_orders=prior.count_orders, threads=threads).log_total
