@@ -56,13 +56,13 @@ def list_families(score: LocalScore | None, prior: StructurePrior, threads: int)
     counts = prior.set_counts
 
     def weigh(child: int) -> tuple[Ints, Floats]:
-        required, bits = prior.choices(child)
         candidates = np.flatnonzero(prior.permitted[:, child])
         if score and score.is_cheap and 1 << len(candidates) <= _WALK_GAIN * counts[child]:
             masks = subsets(1 << candidates, len(candidates))
             weights = prior.log_weights(child, masks) + score.all_log_scores(child, candidates)
             kept = slice(None) if len(masks) == counts[child] else np.isfinite(weights)
             return masks[kept], weights[kept]
+        required, bits = prior.choices(child)
         masks = required | subsets(bits, prior.max_parents - required.bit_count())
         weights = prior.log_weights(child, masks)
         if score:

@@ -64,6 +64,8 @@ def refuse_wide(columns: int, option: str = "variables") -> None:
 
 def unusable_cells(frame: pd.DataFrame) -> Bools:
     """Mark the missing and infinite cells."""
+    if all(dtype == np.float64 for dtype in frame.dtypes):
+        return np.asarray(~np.isfinite(frame.to_numpy()))
     bad = np.empty(frame.shape, dtype=bool, order="F")
     for place, (_, column) in enumerate(frame.items()):
         if types.is_float_dtype(column.dtype):

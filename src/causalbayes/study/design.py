@@ -19,6 +19,7 @@ from causalbayes.study.interventions import (
 )
 
 OBSERVED = "observed"
+_BITS_AT_ONCE = 24  # With a row's earlier code, they fit in an integer.
 
 
 @dataclass(frozen=True)
@@ -94,10 +95,12 @@ def labelled_design(
 
 def masked_design(variables: tuple[str, ...], mask: Bools) -> tuple[Design, Ints]:
     """Make one condition of each distinct row of a mask, and give each row's condition."""
-    packed = np.packbits(mask, axis=1)
     codes = np.zeros(len(mask), dtype=np.int64)
-    for column in packed.T[packed.any(axis=0)]:
-        codes = pd.factorize(codes * 256 + column)[0]
+    targeted = np.flatnonzero(mask.any(axis=0))
+    for start in range(0, len(targeted), _BITS_AT_ONCE):
+        for node in targeted[start : start + _BITS_AT_ONCE]:
+            codes = 2 * codes + mask[:, node]
+        codes = pd.factorize(codes)[0]
     examples = np.empty(codes.max() + 1, dtype=np.int64)
     examples[codes] = np.arange(len(codes))
     declared: dict[str, tuple[Intervention, ...]] = {}
@@ -137,6 +140,6 @@ def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
                 f"mask: column {names[column]!r} holds {cells[row, column]} in row {index[row]}. "
                 "Use True or 1 where the value was set from outside, and False or 0 elsewhere."
             )
-    full = np.zeros((len(index), len(variables)), dtype=bool)
+    full = np.zeros((len(index), len(variables)), dtype=bool, order="F")
     full[:, nodes] = cells
     return full
