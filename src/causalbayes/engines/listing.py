@@ -20,7 +20,7 @@ from causalbayes.scores.local import LocalScore
 from causalbayes.scores.prior import StructurePrior
 
 # All sets are listed under a small cap, or if that should beat this time or growing the lists.
-_SCORING_SECONDS = 0.5
+_SCORING_SECONDS = 0.1
 _SMALL_CAP = 4
 _MOST_FAMILIES = 5e7
 # `all_log_scores` is about this much faster a set than `log_scores`, if the score is cheap.
@@ -80,7 +80,7 @@ def _plan(score: LocalScore, prior: StructurePrior) -> tuple[float, float, bool]
     """
     size, count = prior.size, sum(prior.set_counts)
     seconds = count * score.seconds_per_family
-    grown = min(count, 12.0 * size**3)  # As measured on graphs of mean degree 2 to 4.
+    grown = min(count, 4.0 * size**3)  # As measured on graphs of mean degree 2 to 4.
     growing = grown * score.seconds_per_family + 3e-7 * size * 2.0**size
     is_quick = seconds <= max(_SCORING_SECONDS, growing) or prior.max_parents <= _SMALL_CAP
     if is_quick and count <= _MOST_FAMILIES:
