@@ -179,7 +179,7 @@ def threads(options):
         data = observations(size, 1)
         options = {"prior": prior, "max_parents": cap, "method": "exact"}
         one, two = (
-            timed(lambda: cb.discover(data, **options, threads=count), repeats=2).seconds  # noqa: B023
+            timed(lambda: cb.discover(data, **options, threads=count), repeats=5).seconds  # noqa: B023
             for count in (1, 2)
         )
         yield {"Variables": size, "Prior": prior, "Cap": cap, "One s": one, "Two s": two,
