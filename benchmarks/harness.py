@@ -2,11 +2,12 @@
 
 import argparse
 import multiprocessing
-import resource
+import re
 import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
@@ -40,8 +41,9 @@ def isolated(function, *arguments):
 def _with_peak(function, arguments):
     warnings.simplefilter("ignore", ModelWarning)
     result = function(*arguments)
-    unit = 1e6 if sys.platform == "darwin" else 1e3
-    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    # getrusage would report the parent's peak where that is larger.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return result, int(peak[1]) / 1e3
 
 
 def print_table(title, rows):
