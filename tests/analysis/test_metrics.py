@@ -251,3 +251,11 @@ def test_without_gadjid(monkeypatch):
     monkeypatch.setitem(sys.modules, "gadjid", None)
     with pytest.raises(ImportError, match="distances"):
         metrics.sid(CHAIN, CHAIN)
+
+
+def test_any_result_that_holds_a_graph_or_probabilities_can_be_scored():
+    sim = cb.datasets.simulate(4, interventions=4, random_seed=1)
+    search = cb.order_search(sim.study(), random_seed=1)
+    assert cb.metrics.shd(search, sim.graph) == cb.metrics.shd(search.graph, sim.graph)
+    kinds = cb.compare_interventions(sim.study())
+    assert cb.metrics.auroc(kinds, sim.graph) == cb.metrics.auroc(kinds.edge_probability, sim.graph)

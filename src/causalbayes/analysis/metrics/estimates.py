@@ -1,6 +1,7 @@
 """Any method's answer, laid out beside a reference graph."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,11 +10,11 @@ from causalbayes.common.arguments import check_count, check_number, default_name
 from causalbayes.common.arrays import Bools, Floats, Seed
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph
+from causalbayes.graphs.results import GraphResult, unwrap
 from causalbayes.graphs.tables import read_matrix
-from causalbayes.inference.gies import GIESResult
 from causalbayes.posterior.posterior import GraphPosterior
 
-type Estimate = GraphPosterior | GIESResult | GraphLike
+type Estimate = GraphResult
 
 _ROUNDING = 1e-9
 
@@ -69,14 +70,14 @@ class Pairing:
         return self.posterior.sample_graphs(count, random_seed=random_seed).to_numpy()
 
 
-def pair_up(estimate: Estimate, reference: GraphLike) -> Pairing:
+def pair_up(estimate: Any, reference: GraphLike) -> Pairing:
     """Match the two by name. A matrix without labels takes the other's, or else x0, x1, ..."""
     if isinstance(estimate, GraphPosterior):
         laid_out = _reference_on(reference, estimate.variables)
         return Pairing(estimate.graphs.edge_probability, laid_out, estimate)
-    if isinstance(estimate, GIESResult):
-        graph = estimate.graph
-        return Pairing(graph.matrix.astype(float), _reference_on(reference, graph.variables))
+    if isinstance(held := unwrap(estimate), Graph) and held is not estimate:
+        return Pairing(held.matrix.astype(float), _reference_on(reference, held.variables))
+    estimate = held
     if isinstance(estimate, xr.DataArray):
         estimate = estimate.mean(
             [dim for dim in ("chain", "draw") if dim in estimate.dims], skipna=False
