@@ -14,8 +14,8 @@ from causalbayes.common.arrays import Floats, Ints
 
 _SPLITS = 3
 _FEWEST_ROWS = 8
-_TOLERATED = 0.15  # Even a right model finds a weak edge in one half and misses it in the other.
-_CHANCE_FAILURES = 2
+# Even a right model finds a weak edge in one half and is in doubt in the other. It rarely denies.
+_TOLERATED, _CHANCE_DENIALS = 0.15, 2
 
 
 def check_halves(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
@@ -69,7 +69,8 @@ def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
         f"{1 - share:.0%} of the arrows above {SURE} in one half stay above 0.5 in the other "
         f"({claims.sum() - failures.sum()} of {claims.sum()}, over {_SPLITS} splits)."
     )
-    if share <= _TOLERATED or failures.sum() <= _CHANCE_FAILURES:
+    denials = (claimed & (splits[1:, ::-1] < 1 - SURE)).sum()
+    if share <= _TOLERATED or denials <= _CHANCE_DENIALS:
         return Finding("ok", found, table=table)
     return Finding(
         "warning",

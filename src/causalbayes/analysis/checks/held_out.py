@@ -126,7 +126,7 @@ def _conclude(folds: list[pd.DataFrame]) -> Finding:
     outside = np.mean(abs(table["quantile"] - 0.5) > (1 - _OUTSIDE) / 2)
     found = (
         f"The means in {counted(table['condition'].nunique(), 'held-out condition')} are missed by "
-        f'{error:.2g} sd, against {no_effect:.2g} for "no effect"; {1 - outside:.0%} lie in their '
+        f'{error:.3f} sd, against {no_effect:.3f} for "no effect"; {1 - outside:.0%} lie in their '
         f"{1 - _OUTSIDE:.0%} intervals."
     )
     if error < _BETTER * no_effect:
