@@ -1,5 +1,6 @@
 """Edge probabilities averaged over bootstrap resamples (BayesBag; Huggins and Miller 2023)."""
 
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -9,12 +10,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.analysis.refits import fitted_study, refitted_edges, strata
+from causalbayes.analysis.refits import (
+    Refitted,
+    convergence_cautions,
+    fitted_study,
+    refitted_edges,
+    strata,
+)
 from causalbayes.common.arguments import check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory, run_tasks
-from causalbayes.errors import DataError
+from causalbayes.errors import ConvergenceWarning, DataError
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair
 from causalbayes.study.study import Study, Table
@@ -35,6 +42,7 @@ class BaggedEdges(Displayed):
     variables: tuple[str, ...]
     resampled: xr.DataArray
     unbagged: xr.DataArray
+    cautions: tuple[str, ...] = ()
 
     @property
     def edge_probability(self) -> xr.DataArray:
@@ -64,7 +72,8 @@ class BaggedEdges(Displayed):
         return Summary(
             f"Edge probabilities bagged over {len(self.resampled):,} resamples",
             [f"Of {counted(int(sure.sum()), 'arrow')} above {_SURE} in the fit, {kept} stay above"],
-            table=pairs[pairs["adjacency"] >= 0.2],
+            self.cautions,
+            pairs[pairs["adjacency"] >= 0.2],
         )
 
 
@@ -126,8 +135,13 @@ def bag(
         threads=threads,
         show=progressbar,
     )
-    resampled = edge_array(np.array(fits), study.variables, "edge_probability")
-    return BaggedEdges(study.variables, resampled, posterior.edge_probability)
+    resampled = edge_array(
+        np.array([fit.result for fit in fits]), study.variables, "edge_probability"
+    )
+    cautions = tuple(convergence_cautions(fits))
+    for caution in cautions:
+        warnings.warn(caution, ConvergenceWarning, stacklevel=2)
+    return BaggedEdges(study.variables, resampled, posterior.edge_probability, cautions)
 
 
 def _fit_resample(
@@ -136,7 +150,7 @@ def _fit_resample(
     groups: Sequence[Ints],
     fraction: float,
     rng: np.random.Generator,
-) -> Floats:
+) -> Refitted[Floats]:
     picks = [
         rng.choice(rows, max(round(fraction * len(rows)), min(len(rows), 2))) for rows in groups
     ]

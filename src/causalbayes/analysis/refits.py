@@ -1,5 +1,8 @@
 """Fitting a posterior's model again, to other rows."""
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from causalbayes.common.arguments import check_type, listing
@@ -9,6 +12,13 @@ from causalbayes.inference.fitting import refit
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.statistics import condition_rows
 from causalbayes.study.study import Study, Table, as_study
+
+
+class Refitted[T](NamedTuple):
+    """What was wanted of one more fit, and whether its sampler, if it had one, converged."""
+
+    result: T
+    converged: bool
 
 
 def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -> Study:
@@ -45,10 +55,20 @@ def refitted_edges(
     rng: np.random.Generator,
     rows: Ints | None = None,
     codes: Ints | None = None,
-) -> Floats:
+) -> Refitted[Floats]:
     """Fit the study, or the part that `Study.take` selects, and return the edge probabilities."""
-    part = study if rows is None else study.take(rows, codes)
-    return refit(posterior, part, rng).graphs.edge_probability
+    fit = refit(posterior, study if rows is None else study.take(rows, codes), rng)
+    return Refitted(fit.graphs.edge_probability, fit.converged)
+
+
+def convergence_cautions(fits: Sequence[Refitted[Any]]) -> list[str]:
+    """Say so if the sampler stopped short in some of the fits."""
+    stopped = sum(not fit.converged for fit in fits)
+    caution = (
+        f"The sampler did not converge in {stopped} of these {len(fits)} fits, so some of the "
+        "differences between them are its own. Fit with a larger MCMC(max_sweeps=...)."
+    )
+    return [caution] if stopped else []
 
 
 def strata(study: Study, *, pool_single_rows: bool) -> list[Ints]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from causalbayes.analysis.refits import Refitted
 from causalbayes.common.arrays import Bools
 from causalbayes.inference.assertions import Verdict, judge_assertions
 from causalbayes.posterior.posterior import GraphPosterior
@@ -45,7 +46,7 @@ class Finding:
 class Plan(NamedTuple):
     """A check that needs more fits: tasks that pickle, and what to make of their results."""
 
-    tasks: Sequence[Callable[[], Any]]
+    tasks: Sequence[Callable[[], Refitted[Any]]]
     conclude: Callable[[list[Any]], Finding]
 
 

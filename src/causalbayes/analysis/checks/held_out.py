@@ -20,6 +20,7 @@ from causalbayes.analysis.linear import (
     propagate,
     reached,
 )
+from causalbayes.analysis.refits import Refitted
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.display import counted
 from causalbayes.inference.fitting import refit
@@ -60,7 +61,7 @@ def check_held_out(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
 
 def _predict_fold(
     posterior: GraphPosterior, study: Study, held_out: Ints, rng: np.random.Generator
-) -> pd.DataFrame:
+) -> Refitted[pd.DataFrame]:
     fit = refit(posterior, study.take(np.flatnonzero(~np.isin(study.rows.codes, held_out))), rng)
     families, dags = fit.graphs.families, fit.graphs.draw(_DRAWS, rng)
     is_target, size = study.design.targets(), len(study.variables)
@@ -100,7 +101,7 @@ def _predict_fold(
             "quantile": ndtr(errors).mean(axis=0),
         }
         tables.append(pd.DataFrame(table))
-    return pd.concat(tables)
+    return Refitted(pd.concat(tables), fit.converged)
 
 
 def _adjusted(statistics: Statistics, size: int) -> Statistics:

@@ -18,7 +18,7 @@ from causalbayes.analysis.checks.kinds import check_kinds
 from causalbayes.analysis.checks.residuals import check_residuals
 from causalbayes.analysis.checks.shuffled_labels import check_shuffled_labels
 from causalbayes.analysis.checks.targets import check_targets
-from causalbayes.analysis.refits import fitted_study
+from causalbayes.analysis.refits import convergence_cautions, fitted_study
 from causalbayes.common.arguments import as_names, locate
 from causalbayes.common.arrays import Seed
 from causalbayes.common.display import Displayed, Summary, counted
@@ -135,12 +135,13 @@ def check(
             operator.call, tasks, "Checking", executor=executor, threads=threads, show=progressbar
         )
     )
-    return CheckReport(
-        tuple(
-            replace(plan.conclude(list(islice(results, len(plan.tasks)))), check=name)
-            for name, plan in plans.items()
-        )
-    )
+    findings = []
+    for name, plan in plans.items():
+        fits = list(islice(results, len(plan.tasks)))
+        finding = plan.conclude([fit.result for fit in fits])
+        advice = " ".join([*convergence_cautions(fits), finding.advice]).strip()
+        findings.append(replace(finding, check=name, advice=advice))
+    return CheckReport(tuple(findings))
 
 
 def _plan(name: str, audit: Audit, rng: np.random.Generator) -> Plan:

@@ -18,7 +18,7 @@ _LIKELY = 0.8
 
 def check_residuals(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     """Look at the noise, and refit under the transform that would help it."""
-    study, names = audit.study, np.array(audit.study.variables)
+    study, names = audit.study.sample, np.array(audit.study.variables)
     linear_score(audit.posterior, "A residual")
     shape, curved = study.shape, curved_share(audit.posterior, study)
     if np.isinf(shape.kurtosis_error):
@@ -55,7 +55,10 @@ def check_residuals(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
         return Finding(
             "warning", " ".join(faults), advice + (linear if curved.any() else "."), table
         )
-    finding = Finding("warning", " ".join(faults), f'Use transform="{transform}"', table)
+    advice = f'Use transform="{transform}", which brings the noise closer to Gaussian.'
+    finding = Finding("warning", " ".join(faults), advice, table)
+    if not audit.study.in_memory:
+        return finding
     task = partial(refitted_edges, audit.posterior, study.transformed(transform), rng)
     return Plan([task], partial(_with_flips, audit, finding))
 
@@ -73,5 +76,6 @@ def _with_flips(audit: Audit, finding: Finding, fits: list[Floats]) -> Finding:
         if chosen.any()
     ]
     outcome = f"It {'; '.join(changes)}. Trust most what both fits share."
-    closer = f"{finding.advice}, which brings the noise closer to Gaussian."
-    return replace(finding, advice=f"{closer} {outcome if changes else 'It flips no arrow.'}")
+    return replace(
+        finding, advice=f"{finding.advice} {outcome if changes else 'It flips no arrow.'}"
+    )
