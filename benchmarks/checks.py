@@ -138,7 +138,7 @@ def clean(options):
         "40 and 20 rows": lambda seed: simulate(seed, rows=40, treated_rows=20).study(),
         "no treatments, 60 rows": lambda seed: simulate(seed, rows=60, interventions=0).study(),
     }.items():
-        counts = Counter(check for seed in range(RUNS) for check in fired(make(1000 + seed)))
+        counts = Counter(check for seed in range(RUNS) for check in fired(make(100 + seed)))
         yield {"Design": name} | {check: counts[check] for check in CHECKS}
 
 

@@ -1,6 +1,5 @@
 """Effects, bagging and experiment ranking: accuracy and time. The checks are in checks.py."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -94,7 +93,9 @@ def replication(options):
             for half in study.take(order[::2]), study.take(order[1::2]):
                 post = cb.discover(half, **settings)
                 fits["no"].append(post.edge_probability)
-                fits["yes"].append(cb.bag(post, half, random_seed=rng).edge_probability)
+                fits["yes"].append(
+                    cb.bag(post, half, resamples=20, random_seed=rng).edge_probability
+                )
         for bagged, matrices in fits.items():
             row, arrows = {"Model": name, "Bagged": bagged}, np.reshape(matrices, (3, 2, 12, 12))
             for what, halves in [("Arrows", arrows), ("Adjacencies", np.triu(arrows + arrows.mT))]:
@@ -137,58 +138,38 @@ def ranking(options):
     def ranked(post, left):
         return cb.rank_experiments(post, candidates=left, random_seed=rng).table["target"][0]
 
-    for degree in 2, 3:
-        counts = []
-        for seed in range(30):
-            sim = cb.datasets.simulate(
-                12, degree=degree, rows=500, interventions=12, treated_rows=100, random_seed=seed
-            )
-            at_random = [
-                experiments_needed(sim, lambda _, left: rng.choice(left)) for _ in range(3)
-            ]
-            counts.append((experiments_needed(sim, ranked), np.mean(at_random)))
-        by_rank, by_chance = np.mean(counts, axis=0)
-        yield {
-            "Mean degree": degree,
-            "Following the ranking": by_rank,
-            "Random choice": by_chance,
-            "Ratio": by_rank / by_chance,
-        }
-
-
-def analysis_seconds(name, study, *, refits):
-    post = cb.discover(study, random_seed=1)
-    pair = tuple(post.edges().iloc[0, :2])
-    calls = {
-        "One effect": lambda: cb.causal_effect(post, *pair),
-        "All effects": lambda: cb.causal_effect(post),
-        "predict": lambda: cb.predict(post, shift={pair[0]: 1.0}),
-        "Ranking": lambda: cb.rank_experiments(post, threads=1),
-        "Ranking for one effect": lambda: cb.rank_experiments(post, effect=pair, threads=1),
-        "check": lambda: cb.check(post, study, threads=1),
-        "bag": lambda: cb.bag(post, study, threads=1),
-    }
-    cb.rank_experiments(post, candidates=pair[0], draws=2)  # Loads the kernels.
-    skipped = [] if refits else ["check", "bag"]
-    return {"Study": name} | {
-        label: None if label in skipped else timed(call).seconds for label, call in calls.items()
+    counts = []
+    for seed in range(30):
+        sim = cb.datasets.simulate(
+            12, degree=2, rows=500, interventions=12, treated_rows=100, random_seed=seed
+        )
+        at_random = [experiments_needed(sim, lambda _, left: rng.choice(left)) for _ in range(3)]
+        counts.append((experiments_needed(sim, ranked), np.mean(at_random)))
+    by_rank, by_chance = np.mean(counts, axis=0)
+    yield {
+        "Following the ranking": by_rank,
+        "Random choice": by_chance,
+        "Ratio": by_rank / by_chance,
     }
 
 
 def speed(options):
-    """Seconds on one thread, at the defaults."""
+    """Seconds on Sachs, on one thread, at the defaults."""
     sachs = cb.datasets.sachs()
-    yield analysis_seconds("Sachs", cb.Study(sachs.data, "condition", sachs.targets), refits=True)
-    few = cb.datasets.simulate(12, rows=20, random_seed=1).study()
-    yield analysis_seconds("12 variables, 20 rows", few, refits=True)
-
-
-def speed_sampled(options):
-    """Seconds on one thread, on a sampled posterior."""
-    warnings.simplefilter("ignore", cb.errors.ConvergenceWarning)
-    study = cb.datasets.simulate(100, rows=1000, random_seed=1).study()
-    yield analysis_seconds("100 variables, 1,000 rows", study, refits=False)
+    study = cb.Study(sachs.data, "condition", sachs.targets)
+    post = cb.discover(study)
+    cb.rank_experiments(post, draws=2)  # Loads the kernels.
+    calls = {
+        "All effects": lambda: cb.causal_effect(post),
+        "predict": lambda: cb.predict(post, shift={"pka": 1.0}),
+        "Ranking": lambda: cb.rank_experiments(post, threads=1),
+        "Ranking for one effect": lambda: cb.rank_experiments(
+            post, effect=("pka", "akt"), threads=1
+        ),
+        "check": lambda: cb.check(post, study, threads=1),
+    }
+    yield {label: timed(call).seconds for label, call in calls.items()}
 
 
 if __name__ == "__main__":
-    main(coverage, replication, held_out, ranking, speed, speed_sampled)
+    main(coverage, replication, held_out, ranking, speed)

@@ -65,6 +65,10 @@ def test_a_treatment_that_did_nothing(declare):
     assert (found.table["move"] > 0.5).tolist() == [False, True, True]
 
 
+def test_one_row_cannot_show_that_a_treatment_did_nothing():
+    assert finding(simulate(treated_rows=1).study(), "targets").status == "skipped"
+
+
 def test_a_shift_declared_perfect():
     data = simulate(kind="shift", interventions={"on_a": "a", "on_b": "b", "on_c": "c"}).data
     declared = {"on_a": cb.Shift("a"), "on_b": cb.Perfect("b"), "on_c": cb.Shift("c")}
@@ -211,6 +215,29 @@ def test_the_study_must_be_the_fitted_one(analysis, clean, tmp_path):
     (tmp_path / "t.jkl").write_text("1\na 1\n0 0\n")
     with pytest.raises(UnavailableError, match="ScoreTable"):
         analysis(cb.discover(cb.ScoreTable.read_jkl(tmp_path / "t.jkl")), study)
+
+
+def test_categories_get_the_checks_that_need_no_linear_model():
+    sim = simulate()
+    sim.data[["a", "b", "c"]] = sim.data[["a", "b", "c"]].apply(pd.qcut, q=2, labels=["lo", "hi"])
+    post = cb.discover(sim.study())
+    report = cb.check(post, sim.study(), checks=["targets", "held_out", "residuals"])
+    assert [one.status for one in report] == ["ok", "skipped", "skipped"]
+    for analysis in cb.causal_effect, cb.predict, cb.rank_experiments:
+        with pytest.raises(UnavailableError, match=r"linear model.*categories"):
+            analysis(post)
+
+
+def test_a_streamed_study_gets_the_checks_that_need_no_rows(tmp_path):
+    sim = simulate(rows=30_000, interventions={"on_b": "b"}, noise="skewed")
+    sim.data.to_parquet(tmp_path / "rows.parquet")
+    study = cb.Study.from_partitions(tmp_path / "rows.parquet", "condition", sim.targets)
+    post = cb.discover(study)
+    report = cb.check(post, study)
+    assert [one.check for one in report if one.status != "skipped"] == ["targets", "residuals"]
+    assert "study.sample" in report["halves"].finding
+    with pytest.raises(UnavailableError, match="sample"):
+        cb.bag(post, study)
 
 
 def test_a_misspelt_check(clean):

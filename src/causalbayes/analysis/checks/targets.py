@@ -7,6 +7,7 @@ from causalbayes.analysis.linear import control_moments
 from causalbayes.common.display import counted
 from causalbayes.scores.gaussian import GaussianScore
 
+_FEWEST_ROWS = 5  # With fewer, a real change often looks like none.
 _NOTABLE = 0.5  # In the controls' standard deviations.
 
 
@@ -16,6 +17,13 @@ def check_targets(audit: Audit, rng: np.random.Generator) -> Finding:
     if table.empty:
         return Finding("skipped", "No treatment names a variable that it should move.")
     if isinstance(score, GaussianScore):
+        if not design.masked:  # A mask's targets are judged on all their set cells together.
+            counts = dict(zip(design.conditions, score.statistics.counts, strict=True))
+            table = table[table["condition"].map(counts) >= _FEWEST_ROWS]
+            if table.empty:
+                return Finding(
+                    "skipped", f"No treatment has the {_FEWEST_ROWS} rows that it takes."
+                )
         mean, sd = control_moments(score)
         moves = (score.statistics.means[:, : score.size] - mean) / sd
         rows = [design.conditions.index(name) for name in table["condition"]]
