@@ -61,7 +61,7 @@ def draw(ax: Axes, layout: Layout, edges: Edges, shown: Bools, reference: Bools 
     (left, bottom), (right, top) = layout.bounds()
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
     ax.set_axis_off()
-    graded = {"graded"} if (edges.weight[shown] < 1).any() else set()
+    graded = {"graded"} if edges.graded(shown) else set()
     return graded | {mark for marks in arrows.values() for mark in marks}
 
 

@@ -15,6 +15,7 @@ from causalbayes.graphs.graph import Graph, GraphLike, as_graph
 from causalbayes.posterior.posterior import GraphPosterior
 
 _ROUNDING = 1e-6
+_CERTAIN = 0.99
 
 
 class _HasGraph(Protocol):
@@ -51,6 +52,10 @@ class Edges:
     weight: Floats
     undirected: Bools
     unidentified: Bools
+
+    def graded(self, shown: Bools) -> bool:
+        """Whether any arrow shown is visibly less than certain."""
+        return bool((self.weight[shown] < _CERTAIN).any())
 
     def on(self, variables: Sequence[str]) -> "Edges":
         """Lay the edges out on other variables; those that are new get none."""

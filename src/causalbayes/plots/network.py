@@ -178,7 +178,7 @@ class _Scene:
 
     @property
     def needs_legend(self) -> bool:
-        graded = any((edges.weight[shown] < 1).any() for edges, shown in self.panels)
+        graded = any(edges.graded(shown) for edges, shown in self.panels)
         return graded or self.reference is not None
 
     def draw(self, axes: list[Axes], titles: list[str | None], legend: bool) -> None:
