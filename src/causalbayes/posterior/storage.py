@@ -1,9 +1,11 @@
 """Saving and loading a posterior. docs/file-formats.md describes the layout."""
 
+import hashlib
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import xarray as xr
 
@@ -21,6 +23,9 @@ from causalbayes.study.design import Design
 FORMAT = "causalbayes posterior"
 FORMAT_VERSION = 1
 
+_SEAL = b"\ncausalbayes sha256 "
+_SEAL_BYTES = len(_SEAL) + 65
+_CHUNK = 1 << 20
 _ENGINES: dict[str, type[GraphDistribution]] = {"exact": ExactGraphs, "mcmc": SampledGraphs}
 _KINDS: dict[str, type] = {
     name: getattr(interventions, name)
@@ -57,13 +62,12 @@ def save(posterior: GraphPosterior, path: FilePath) -> None:
         groups["mechanisms"] = posterior.mechanism_states.drop_vars(
             ["condition", "variable", "state"]
         ).to_dataset()
-    # The header is an array of bytes so that a checksum covers it, as it does all the others.
     text = json.dumps(header, default=lambda number: number.item()).encode()
     groups["header"] = xr.Dataset({"json": ("byte", memoryview(text))})
     root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
     encoding = {
         f"/{group}": {
-            name: {"zlib": True, "complevel": 1, "fletcher32": True}
+            name: {"zlib": True, "complevel": 1}
             for name, array in stored.items()
             if array.ndim and array.size
         }
@@ -72,6 +76,8 @@ def save(posterior: GraphPosterior, path: FilePath) -> None:
     with replacing(path) as scratch:
         tree = xr.DataTree.from_dict({"/": root, **groups})
         tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+        with scratch.open("r+b") as file:  # HDF5 readers ignore what follows the data.
+            file.write(_seal(file, scratch.stat().st_size))
 
 
 def load(path: FilePath) -> GraphPosterior:
@@ -88,28 +94,52 @@ def load(path: FilePath) -> GraphPosterior:
     ('x0', 'x1', 'x2')
     """
     with Path(path).expanduser().open("rb") as file:
+        _check_seal(file, path)
         try:
             with xr.open_datatree(file, engine="h5netcdf") as tree:
-                _check_format(tree.attrs, path)
+                _check_version(tree.attrs["format_version"], path)
                 return _read(
                     {name: group.to_dataset().load() for name, group in tree.children.items()}
                 )
         except (FileFormatError, MemoryError):
             raise
-        except Exception as error:  # HDF5 reports damage under many exception types.
+        except Exception as error:  # HDF5 reports faults under many exception types.
             raise FileFormatError(
-                f"{path} is damaged, or is not a saved posterior ({error!r}). Restore it from a "
-                "copy, or fit and save again."
+                f"{path} does not hold a valid posterior ({error!r}). Fit and save again."
             ) from error
 
 
-def _check_format(attrs: dict[Any, Any], path: FilePath) -> None:
-    if attrs.get("format") != FORMAT:
-        raise FileFormatError(f"{path} was not written by GraphPosterior.save. Check the path.")
-    if attrs["format_version"] > FORMAT_VERSION:
+def _seal(file: BinaryIO, length: int) -> bytes:
+    """Return the line that follows a file's first bytes."""
+    digest = hashlib.sha256()
+    file.seek(0)
+    for start in range(0, length, _CHUNK):
+        digest.update(file.read(min(_CHUNK, length - start)))
+    return _SEAL + digest.hexdigest().encode() + b"\n"
+
+
+def _check_seal(file: BinaryIO, path: FilePath) -> None:
+    """Refuse a damaged file before HDF5 reads it, since damage can hang or crash that library."""
+    length = file.seek(max(file.seek(0, os.SEEK_END) - _SEAL_BYTES, 0))
+    found = file.read()
+    if not found.startswith(_SEAL):
         raise FileFormatError(
-            f"{path} has format version {attrs['format_version']}, newer than the "
-            f"{FORMAT_VERSION} that this release reads. Upgrade causalbayes."
+            f"{path} was not written by GraphPosterior.save, or has lost its end. Check the path, "
+            "or copy the file again."
+        )
+    if found != _seal(file, length):
+        raise FileFormatError(
+            f"{path} is damaged: it has changed since it was saved. Restore it from a copy, or fit "
+            "and save again."
+        )
+    file.seek(0)
+
+
+def _check_version(version: int, path: FilePath) -> None:
+    if version > FORMAT_VERSION:
+        raise FileFormatError(
+            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
+            "release reads. Upgrade causalbayes."
         )
 
 
