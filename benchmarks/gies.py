@@ -83,14 +83,18 @@ def peer(data, mask, lambda_value=1.0, knowledge=None):
         return andrey.gies(data, mask, lambda_value=lambda_value, knowledge=known)
 
 
-def agree(ours, theirs):
-    """Return whether the graphs are equal, and the gap between the scores."""
-    edges = theirs.structure.oriented_edges()
-    graph = cb.Graph.from_edges(
+def peer_graph(result, variables):
+    edges = result.structure.oriented_edges()
+    return cb.Graph.from_edges(
         [edge[:2] for edge in edges if edge[2] == "directed"],
-        ours.graph.variables,
+        variables,
         undirected=[edge[:2] for edge in edges if edge[2] != "directed"],
     )
+
+
+def agree(ours, theirs):
+    """Return whether the graphs are equal, and the gap between the scores."""
+    graph = peer_graph(theirs, ours.graph.variables)
     return graph == ours.graph, abs(ours.score - theirs.metadata["score"])
 
 

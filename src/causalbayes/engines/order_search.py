@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from causalbayes.common.arrays import Floats, Ints
 from causalbayes.engines.problem import Parents, Problem, Targets, as_matrix, as_rows, as_sets
 from causalbayes.errors import InputError
 from causalbayes.graphs.edges import topological_order
+from causalbayes.kernels.sampler.additions import screen_dag
 from causalbayes.kernels.sampler.parents import GAIN, Chooser
-from causalbayes.kernels.sampler.search import Ordered, build_order, descend, refresh
+from causalbayes.kernels.sampler.search import Ordered, build_order, descend, refresh, weigh_dag
 
-_SCREEN_BYTES = 64 << 20
+_CHEAP_SCREENS, _COSTLY_SCREENS = 1 << 18, 1 << 24  # The numbers that a search keeps.
 _LONGEST_KICK = 6
+_CLOSE, _CLOSE_CALLS = 4.0, 6  # In nats, and for each child.
 
 
 class Optimum(NamedTuple):
@@ -71,6 +74,10 @@ class Search:
         weight = self._now.weights.sum() + self._problem.log_priors[self._component]
         return Optimum(as_sets(self._now.parents), self._component, float(weight))
 
+    def log_weights(self) -> Floats:
+        """Weigh the present DAG under each component."""
+        return self._problem.log_priors + weigh_dag(self._targets.addresses, self._now.parents)
+
     def settle(self) -> None:
         """Move every variable until none gains, changing the component whenever that helps."""
         while True:
@@ -79,7 +86,7 @@ class Search:
                 pass
             if len(self._problem.scores) == 1:
                 return
-            weights = self._problem.log_weights(self.optimum.dag)
+            weights = self.log_weights()
             if weights.max() < weights[self._component] + GAIN:
                 return
             self._choose(int(weights.argmax()))
@@ -91,13 +98,22 @@ class Search:
         gain, nodes = self._descend(1 + int(length * _LONGEST_KICK), floor)
         return Change(gain, tuple(nodes.tolist()), as_sets(self._trial.parents[nodes]))
 
-    def _descend(self, kicks: int, floor: float) -> tuple[float, np.ndarray]:
+    def close_calls(self) -> Iterator[Change]:
+        """Yield the single edges that the present DAG might nearly as well have."""
+        gains = screen_dag(self._chooser.target, self._now.parents)
+        for child, parents in enumerate(as_sets(self._now.parents)):
+            for node in np.argsort(abs(gains[child]), kind="stable")[:_CLOSE_CALLS].tolist():
+                if abs(gain := float(gains[child, node])) < _CLOSE:
+                    yield Change(gain, (child,), [tuple(sorted([*parents, node]))])
+
+    def _descend(self, kicks: int, floor: float) -> tuple[float, Ints]:
         lists = self._problem.complete
         return descend(self._now, self._trial, self._chooser, lists, self._rng, kicks, floor)
 
     def _choose(self, component: int) -> None:
         size = self._problem.size
-        ways = 1 << int(np.clip(math.log2(_SCREEN_BYTES / (8 * size**2)), 2, min(size, 10) + 2))
+        room = _CHEAP_SCREENS if self._problem.scores[0].is_cheap else _COSTLY_SCREENS
+        ways = 1 << int(np.clip(math.log2(room / size**2), 2, size + 2))
         self._component = component
         self._chooser = Chooser(
             int(self._targets.addresses[component]),

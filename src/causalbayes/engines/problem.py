@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -87,17 +88,14 @@ class Problem:
         )
         return cls((LocalScore(model, prior.size),), np.zeros(1), prior, complete)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A cluster may deliver read-only arrays, which are of another type to the kernels.
+        vars(self).update(deepcopy(state))
+
     @property
     def size(self) -> int:
         """The number of variables."""
         return self.prior.size
-
-    def log_weights(self, dag: Sequence[Parents]) -> Floats:
-        """Weigh a DAG under each component."""
-        sets = [np.array([parents], dtype=np.int64) for parents in dag]
-        prior = sum(self.prior.set_log_weights(*family)[0] for family in enumerate(sets))
-        scores = [sum(map(score.log_score, range(self.size), dag)) for score in self.scores]
-        return np.asarray(self.log_priors + prior + scores)
 
 
 class Targets:

@@ -75,7 +75,7 @@ def order_search(
         As in `discover`. Orders are not counted, so "order" is the same as "fair".
     kicks
         How often to disturb a few neighbouring variables and climb again. More find a better graph,
-        in proportionally more time. The default is one for each variable, and at least 50.
+        in proportionally more time. The default is half the number of variables, and at least 50.
 
     Examples
     --------
@@ -85,7 +85,7 @@ def order_search(
     True
     """
     source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
-    count = max(weights.size, 50) if kicks is None else check_count(kicks, "kicks", 0)
+    count = max(weights.size // 2, 50) if kicks is None else check_count(kicks, "kicks", 0)
     if isinstance(source, ScoreTable):
         bound, problem = None, Problem.of_table(source, weights)
     else:
@@ -104,7 +104,7 @@ def order_search(
         Graph(names, essential_matrix(dag, _changed(bound, best), weights.constraints)),
         Graph(names, dag),
         tuple(names[node] for node in topological_order(dag)),
-        float(np.logaddexp.reduce(problem.log_weights(best.dag))),
+        float(np.logaddexp.reduce(search.log_weights())),
     )
 
 

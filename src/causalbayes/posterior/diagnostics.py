@@ -9,6 +9,7 @@ import xarray as xr
 from causalbayes.common.arrays import edge_array
 from causalbayes.common.display import Displayed, Summary
 from causalbayes.engines.mcmc.diagnostics import GAP_PER_ERROR
+from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.posterior.sampled import SampledGraphs
 
 _COLUMNS = ("mcse", "r_hat", "ess", "gap")
@@ -98,15 +99,13 @@ class Diagnostics(Displayed):
             f"{errors.mcse[cause, effect]:.3f}; the limits are "
             f"{GAP_PER_ERROR * options.tolerance:g} and {options.tolerance:g}. "
         )
-        ending, remedy = (
-            ("was interrupted", "Let it run to its end")
-            if self._graphs.ending == "interrupted"
-            else ("ran out of sweeps", f"Pass method=MCMC(max_sweeps={4 * options.max_sweeps})")
-        )
+        ending, remedy = f"was interrupted after {self.sweeps:,} sweeps", "Let it run to its end"
+        if self._graphs.ending == "budget":
+            ending = f"spent its budget of {options.max_sweeps:,} sweeps"
+            remedy = f"Pass method=MCMC(max_sweeps={max(4 * options.max_sweeps, MCMC.max_sweeps)})"
         return (
-            f"The sampler has not converged: it {ending} after {self.sweeps:,}"
-            f"{' sweeps' * (self._graphs.ending == 'interrupted')}. "
-            f"{worst * bool(errors.error.max() > options.tolerance)}{remedy}, or trust only the "
+            f"The sampler has not converged: it {ending}. "
+            f"{worst if errors.error.max() > options.tolerance else ''}{remedy}, or trust only the "
             "edges with a small gap in edges()."
         )
 

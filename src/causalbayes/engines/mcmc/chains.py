@@ -4,6 +4,7 @@ Each is a function of its argument alone, so where it runs changes nothing.
 """
 
 from concurrent.futures import CancelledError
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK, new_lattice
 from causalbayes.kernels.sampler.chain import Ancestry, Dag
 from causalbayes.kernels.sampler.sweeps import Plan, Record, run_chain
 
-NEAR = 12.0  # In nats: how far below a local optimum another is still worth knowing.
+_NEAR = 12.0  # In nats: how far below a local optimum another is still worth knowing.
 _HEAT = 1.5
 _SLICE_MOVES = 100_000  # Between looks at whether to stop.
 
@@ -31,12 +32,11 @@ class State(NamedTuple):
 
 
 class Exploration(NamedTuple):
-    """A search of `kicks` kicks, from a DAG or from scratch."""
+    """One chain's order search."""
 
     problem: Problem
     seed: np.random.SeedSequence
     component: int
-    dag: list[Parents] | None
     kicks: int
 
 
@@ -53,15 +53,16 @@ class Run(NamedTuple):
 
 def explore(task: Exploration) -> tuple[Optimum, list[Change]]:
     """Climb for half the kicks and wander for the rest; return the top, and the steps nearby."""
-    search = Search(task.problem, np.random.default_rng(task.seed), task.component, task.dag)
+    search = Search(task.problem, np.random.default_rng(task.seed), task.component)
     changes: list[Change] = []
     for heat in 0.0, _HEAT:
         for _ in range(task.kicks // 2):
             _check_stop(task.problem)
             change = search.kick(heat)
-            if change.nodes and change.gain > -NEAR:
+            if change.nodes and change.gain > -_NEAR:
                 changes.append(change)
         search.settle()
+        changes.extend(search.close_calls())
         if not heat:
             best = search.optimum
     return max(best, search.optimum, key=lambda optimum: optimum.log_weight), changes
@@ -77,15 +78,14 @@ def start_at(problem: Problem, optimum: Optimum) -> State:
 
 def sample(task: Run) -> tuple[State, Draws]:
     """Advance a chain."""
-    problem, (parents, component, times), plan = task.problem, task.state, task.plan
+    problem, (parents, component, times) = task.problem, task.state
+    plan = deepcopy(task.plan)  # The kernel fills in the weights of its lists.
     size, rng, targets = problem.size, np.random.default_rng(task.seed), Targets(problem)
     dag = Dag(as_rows(parents, size), np.zeros(size), times.copy())
     trial = Dag(np.zeros_like(dag.parents), np.zeros(size), times.copy())
     shapes = LARGEST_BLOCK + 1, size, size + 1, (size, 2)
     ancestry = Ancestry(*(np.zeros(shape, np.int64) for shape in shapes))
     lattice = new_lattice(size, max(len(plan.lists.rows), len(plan.complete.rows)))
-    # The kernel fills in weights, and an executor may hand over arrays that are read-only.
-    plan = plan._replace(lists=plan.lists._replace(weights=plan.lists.weights.copy()))
     step, parts = max(_SLICE_MOVES // (len(plan.moves) * task.thinning), 1), []
     for done in range(0, task.draws, step):
         _check_stop(problem)

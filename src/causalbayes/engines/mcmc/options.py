@@ -35,7 +35,7 @@ class MCMC:
 
     chains: int = 4
     tolerance: float = 0.01
-    max_sweeps: int = 20_000
+    max_sweeps: int = 50_000
     executor: Executor | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:

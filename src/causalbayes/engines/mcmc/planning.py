@@ -114,6 +114,8 @@ class Planner:
         """Spread the kinds of move evenly over a sweep."""
         problem, visits = self._problem, max(self._problem.size, _FEWEST_VISITS)
         counts = {move: math.ceil(rate * visits) for move, rate in _MOVES_PER_VISIT.items()}
+        if not problem.scores[0].is_cheap:  # Edits are the moves that miss the memo.
+            counts[sweeps.EDIT] //= 3
         counts[sweeps.COMPLETE_BLOCK] = math.ceil(0.05 * visits) * bool(len(problem.complete.rows))
         counts[sweeps.RETIME] = 2 * visits * problem.prior.count_orders
         counts[sweeps.COMPONENT] = len(problem.scores) > 1

@@ -96,7 +96,7 @@ class _Rounds:
         components = np.linspace(0, len(problem.scores) - 1, self._options.chains).round()
         kicks = min(2 * size**2, max(3 * size, 500))
         tasks = [
-            Exploration(problem, seed, int(component), None, kicks)
+            Exploration(problem, seed, int(component), kicks)
             for seed, component in zip(self._spawn(), components, strict=True)
         ]
         for optimum, changes in self._map(explore, tasks, show):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.kernels.jit import plain_int
 from causalbayes.kernels.sampler.rows import Lists, copy, equal, fingerprint, lean, toggle
 from causalbayes.kernels.sampler.seam import screen, weigh
 
@@ -58,36 +59,48 @@ def improve(chooser: Chooser, lists: Lists, child: int, row: Ints) -> float:
         if position[row[place]] >= limit:
             toggle(row, row[place])
     weight, other = weigh(chooser.target, child, row), chooser.rows[1]
-    ceiling, tries = np.inf, 0
     while weight > -np.inf:
-        gains = chooser.screens[child, _screened(chooser, child, row)]
-        new, hope = -1, GAIN if tries < _TRIES else np.inf
+        copy(row, other)
+        best, dropped = _extend(chooser, child, other, plain_int(-1), weight), -1
+        for place in range(1, 1 + row[0] * (best == -np.inf)):
+            toggle(other, row[place])
+            without = weigh(chooser.target, child, other)
+            toggle(other, row[place])
+            if without > max(best, weight + GAIN):
+                best, dropped = without, row[place]
+        if dropped >= 0:
+            toggle(other, dropped)
+        for place in range(1, 1 + row[0] * (row[0] == chooser.cap)):  # No room to add, so swap.
+            if best == -np.inf:
+                copy(row, other)
+                toggle(other, row[place])
+                best = _extend(chooser, child, other, row[place], weight)
+        if best == -np.inf:
+            break
+        copy(other, row)
+        weight = best
+    return weight
+
+
+@lean
+def _extend(chooser: Chooser, child: int, row: Ints, dropped: int, weight: float) -> float:
+    """Add a parent that beats `weight`, perhaps in place of a dropped one; else return -inf."""
+    position, gains = chooser.position, chooser.screens[child, _screened(chooser, child, row)]
+    limit, ceiling = position[child], np.inf
+    for _ in range(_TRIES):
+        new, hope = -1, GAIN + (gains[dropped] if dropped >= 0 else 0.0)
         for node in range(len(position)):
             if gains[node] > hope and position[node] < limit and gains[node] < ceiling:
                 new, hope = node, gains[node]
-        copy(row, other)
-        if new >= 0:
-            toggle(other, new)
-        best, dropped = -np.inf, -1
-        if new >= 0 and row[0] < chooser.cap:
-            best = weigh(chooser.target, child, other)
-        else:
-            for place in range(1, row[0] + 1):
-                toggle(other, row[place])
-                without = weigh(chooser.target, child, other)
-                toggle(other, row[place])
-                if without > best:
-                    best, dropped = without, row[place]
-        if best > weight + GAIN:
-            copy(other, row)
-            if dropped >= 0:
-                toggle(row, dropped)
-            weight, ceiling, tries = best, np.inf, 0
-        elif new < 0:
+        if new < 0:
             break
-        else:
-            ceiling, tries = hope, tries + 1
-    return weight
+        toggle(row, new)
+        grown = weigh(chooser.target, child, row)
+        if grown > weight + GAIN:
+            return grown
+        toggle(row, new)
+        ceiling = hope
+    return -np.inf
 
 
 @lean
@@ -105,6 +118,12 @@ def note_hopes(chooser: Chooser, lists: Lists, child: int, row: Ints, column: in
         gains = chooser.screens[child, _screened(chooser, child, row)]
         for node in range(len(gains)):
             chooser.hopes[node, column] = gains[node] > GAIN
+        for place in range(1, 1 + row[0] * (row[0] == chooser.cap)):
+            copy(row, chooser.rows[1])
+            toggle(chooser.rows[1], row[place])
+            gains = chooser.screens[child, _screened(chooser, child, chooser.rows[1])]
+            for node in range(len(gains)):
+                chooser.hopes[node, column] |= gains[node] > gains[row[place]] + GAIN
 
 
 @lean

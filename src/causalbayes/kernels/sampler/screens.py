@@ -115,10 +115,15 @@ def _partial_gains(
                 line[node] -= ratio * pivot[node]
         for node in range(len(pivot)):
             diagonal[node] -= pivot[node] * pivot[node] * inverse
-    residual, skipped = lines[last, columns[last]], len(diagonal) - len(gains)
+    residual, skipped = max(lines[last, columns[last]], prior.t), len(diagonal) - len(gains)
     step = size_term(prior, rows, parents + 1) - size_term(prior, rows, parents)
+    step += fit_term(prior, rows, parents + 1, 0.0, residual)
     step -= fit_term(prior, rows, parents, 0.0, residual)
+    power, cross, spreads = rows + prior.a + parents + 2, lines[last, skipped:], diagonal[skipped:]
+    # Logarithms do not vectorise. With r a squared partial correlation, r / sqrt(1 - r) is at least
+    # -log(1 - r), and equal to second order; and a float's bits are its logarithm to within 0.03.
     for node in range(len(gains)):
-        spread = max(diagonal[skipped + node], prior.t)
-        left = residual - lines[last, skipped + node] ** 2 / spread
-        gains[node] = step + fit_term(prior, rows, parents + 1, math.log(spread), left)
+        spread = max(spreads[node], prior.t)
+        share = min(cross[node] * cross[node] / (spread * residual), 1 - 1e-12)
+        log_spread = (np.float32(spread).view(np.int32) * 2.0**-23 - 126.957) * math.log(2)
+        gains[node] = step + (power * share / math.sqrt(1 - share) - log_spread) / 2

@@ -4,7 +4,8 @@ A step takes one variable through every position and leaves it at the best (BOSS
 2023). As in FLOP (Wienoebst, Henckel and Weichwald 2025), parents are grown and shrunk from those
 at the neighbouring position, and local optima are left by kicks. Here a variable that is passed
 costs one look-up unless the newcomer would help it, and after a kick only the variables whose
-families changed are moved again.
+families changed are moved again. A variable goes no further once the graph has become both worse
+and much denser, since that is where the time would go.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,9 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.kernels.jit import kernel, plain_int
 from causalbayes.kernels.sampler.parents import GAIN, Chooser, improve, note_hopes
 from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, equal, lean
+from causalbayes.kernels.sampler.seam import weigh
+
+_DETOUR = 2.5  # The edges that a move may add, for each parent that the average variable has.
 
 
 class Ordered(NamedTuple):
@@ -108,6 +112,16 @@ def refresh(now: Ordered, chooser: Chooser, lists: Lists) -> None:
         note_hopes(chooser, lists, node, now.parents[node], node)
 
 
+@kernel
+def weigh_dag(targets: Ints, parents: Ints) -> Floats:
+    """Return a DAG's log weight under each target."""
+    totals = np.zeros(len(targets))
+    for index in range(len(targets)):
+        for node in range(len(parents)):
+            totals[index] += weigh(targets[index], node, parents[node])
+    return totals
+
+
 @lean
 def _climb(
     now: Ordered,
@@ -166,12 +180,15 @@ def _reinsert(
 ) -> None:
     """Move a variable towards a goal; or if that is -1, to one of its best positions."""
     size, position, row = len(now.order), chooser.position, chooser.rows[0]
-    start = position[node] // 2
+    start, detour = position[node] // 2, 0.0
+    for other in range(size):
+        detour += _DETOUR * now.parents[other, 0] / size
+    detour = max(detour, 2 * _DETOUR)
     best, best_gain, ties = start, 0.0, 1
     for step in range(-1, 2, 2):
         end = goal if goal >= 0 else (size - 1) * (step > 0)
         copy(now.parents[node], row)
-        weight, others = now.weights[node], 0.0
+        weight, others, added = now.weights[node], 0.0, -row[0]
         for other in range(size * (step > 0)):
             chooser.hopes[other, size] = chooser.hopes[other, node]
         for place in range(start + step, end + step, step):
@@ -182,12 +199,13 @@ def _reinsert(
                 copy(now.parents[other], trial.parents[other])
                 trial.weights[other] = improve(chooser, lists, other, trial.parents[other])
                 others += trial.weights[other] - now.weights[other]
+                added += trial.parents[other, 0] - now.parents[other, 0]
             if contains(row, other) if step < 0 else chooser.hopes[other, size]:
                 weight = improve(chooser, lists, node, row)
                 if step > 0 and weight > -np.inf:
                     note_hopes(chooser, lists, node, row, size)
             gain = others + weight - now.weights[node]
-            if gain == -np.inf:
+            if gain == -np.inf or (gain < best_gain and added + row[0] > detour):
                 break
             if gain < best_gain - GAIN and goal < 0:
                 continue

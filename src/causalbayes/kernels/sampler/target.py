@@ -75,8 +75,6 @@ def _screen(pointer: Any, child: int, row: Ints, gains: Floats) -> float:
     weights, size = pointer[0], row[0]
     screen_parents(weights.model, child, row[1 : size + 1], gains)
     step = weights.size_weights[size + 1] - weights.size_weights[size]
-    if step == -np.inf:  # At the cap, a new parent can still take the place of an old one.
-        step = 0.0
     edge_weights = weights.edge_weights[child]
     for node in range(len(gains)):
         gains[node] += step + edge_weights[node]

@@ -1,0 +1,165 @@
+"""The sampler and the order search: error, agreement between seeds, CPU time and memory."""
+
+import itertools
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from gies import peer, peer_graph, protocol
+from harness import isolated, main, timed
+
+import causalbayes as cb
+
+ORACLE = Path(__file__).parents[1] / "tests" / "oracles" / "sampler.npz"
+
+
+def sample(study, seed=1, **options):
+    """Fit on one thread at the sampler's defaults, after a tiny fit that loads the kernels."""
+    treated = 2 * (isinstance(study, cb.Study) and len(study.conditions) > 1)
+    cb.discover(cb.datasets.simulate(3, interventions=treated).study(), method="mcmc", threads=1)
+    run = timed(partial(cb.discover, study, method="mcmc", random_seed=seed, threads=1, **options))
+    return run.result, run.cpu_seconds
+
+
+def error(post, expected):
+    return float(np.abs(post.edge_probability.to_numpy() - np.asarray(expected)).max())
+
+
+def skeleton_errors(graph, truth):
+    return int(((graph.matrix | graph.matrix.T) != (truth.matrix | truth.matrix.T)).sum() // 2)
+
+
+def ending(post, seconds):
+    return {
+        "CPU s": seconds,
+        "Sweeps": f"{post.diagnostics.sweeps:,}",
+        "Largest gap": float(post.diagnostics.gap.max()),
+        "Converged": "yes" if post.converged else "no",
+    }
+
+
+def against_exact(label, cases):
+    """Sum up (study, options, seed, exact probabilities) cases in one row."""
+    runs = [(*sample(study, seed, **options), exact) for study, options, seed, exact in cases]
+    errors, seconds = [error(post, exact) for post, _, exact in runs], [run[1] for run in runs]
+    return {
+        "Data": label,
+        "Converged": f"{sum(run[0].converged for run in runs)} of {len(runs)}",
+        "Median error": np.median(errors),
+        "Worst error": max(errors),
+        "Median CPU s": np.median(seconds),
+        "Worst CPU s": max(seconds),
+    }
+
+
+def with_exact(study):
+    return study, {}, 1, cb.discover(study, method="exact", threads=1).edge_probability
+
+
+def exact(options):
+    """The largest edge error against the exact engine."""
+    stored, capped = np.load(ORACLE), {"prior": "fair", "max_parents": 3}
+    cases = itertools.product(range(3), range(3))
+    yield against_exact(
+        "20 variables, at most 3 parents",
+        ((stored[f"X{k}"], capped, seed, stored[f"edges{k}"]) for k, seed in cases),
+    )
+    for rows in 200, 2000:
+        sims = (
+            cb.datasets.simulate(20, degree=4 - seed % 3, rows=rows, random_seed=[rows, seed])
+            for seed in range(10)
+        )
+        label = f"20 variables, degree 2 to 4, {rows:,} rows"
+        yield against_exact(label, (with_exact(sim.study()) for sim in sims))
+    sachs = cb.datasets.sachs()
+    studies = (
+        cb.Study(sachs.data, "condition", sachs.targets, transform=transform)
+        for transform in (None, "normal_scores")
+    )
+    yield against_exact("Sachs with conditions, both scales", map(with_exact, studies))
+
+
+def hundred(options):
+    """Two seeds on 100 variables and 1,000 rows."""
+    for degree in 2, 3, 4:
+        sim = cb.datasets.simulate(100, degree=degree, rows=1000, random_seed=[100, degree])
+        data = sim.data.drop(columns="condition")
+        (first, seconds), (second, again) = sample(data, 1), sample(data, 2)
+        greedy = (cb.gies(data, lambda_value=penalty).graph for penalty in (1, 2))
+        yield {
+            "Mean degree": degree,
+            "CPU s": f"{seconds:.1f}, {again:.1f}",
+            "Converged": f"{first.converged + second.converged} of 2",
+            "Largest difference": error(first, second.edge_probability),
+            "Skeleton errors": skeleton_errors(first.summary_graph(), sim.graph),
+            "GIES, better penalty": min(skeleton_errors(graph, sim.graph) for graph in greedy),
+        }
+
+
+def large_fit(size, degree):
+    sim = cb.datasets.simulate(size, degree=degree, rows=1000, random_seed=[size, degree])
+    post, seconds = sample(sim.study())
+    errors = skeleton_errors(post.summary_graph(), sim.graph)
+    return ending(post, seconds) | {"Skeleton errors": f"{errors} in {sim.graph.matrix.sum():,}"}
+
+
+def large(options):
+    """Many variables, with 1,000 rows."""
+    for size, degree in (500, 4), (1000, 2):
+        row, peak = isolated(large_fit, size, degree)
+        yield {"Variables": size, "Mean degree": degree, **row, "Peak MB": peak}
+
+
+def conditions(options):
+    """Studies with conditions."""
+    sim = cb.datasets.simulate(100, rows=100, interventions=200, treated_rows=1, random_seed=1)
+    yield {"Data": "100 variables, 200 one-row conditions", **ending(*sample(sim.study()))}
+    if options.data:
+        data = pd.read_csv(Path(options.data) / "dixit24" / "data.csv")
+        targets = {gene: gene for gene in data["condition"].unique() if gene != "control"}
+        study = cb.Study(data, "condition", targets)
+        yield {"Data": "Perturb-seq, 24 genes", **ending(*sample(study))}
+
+
+def search(options):
+    """The order search beside its peers: 100 variables, degree 4, 1,000 rows, eight data sets."""
+    import flopsearch
+
+    def flop(data, mask, penalty):
+        return cb.Graph(data.columns, flopsearch.flop(data.to_numpy(), penalty, restarts=0) > 0)
+
+    def andrey_gies(data, mask, penalty):
+        return peer_graph(peer(data, mask, penalty), data.columns)
+
+    def ours(data, mask):
+        return cb.order_search(data if mask is None else cb.Study.from_mask(data, mask)).graph
+
+    masked = [protocol(100, 4, seed) for seed in range(8)]
+    sims = [cb.datasets.simulate(100, degree=4, rows=1000, random_seed=seed) for seed in range(8)]
+    tables = [sim.data.drop(columns="condition") for sim in sims]
+    plain = [((t - t.mean()) / t.std(), None, sim) for t, sim in zip(tables, sims, strict=True)]
+    for kind, cases, name, fit in [
+        ("interventional", masked, "order_search", ours),
+        ("interventional", masked, "andrey GIES, penalty 1", partial(andrey_gies, penalty=1.0)),
+        ("interventional", masked, "andrey GIES, penalty 2", partial(andrey_gies, penalty=2.0)),
+        ("observational", plain, "order_search", ours),
+        ("observational", plain, "flopsearch, penalty 2", partial(flop, penalty=2.0)),
+    ]:
+        fit(*cases[0][:2])
+        runs = [timed(partial(fit, data, mask)) for data, mask, _ in cases]
+        distances = [
+            cb.metrics.shd(run.result, sim.graph, essential=True, targets=sim.targets)
+            for run, (_, _, sim) in zip(runs, cases, strict=True)
+        ]
+        yield {
+            "Data": kind,
+            "Method": name,
+            "Mean seconds": np.mean([run.seconds for run in runs]),
+            "Mean SHD": np.mean(distances),
+            "Worst SHD": max(distances),
+        }
+
+
+if __name__ == "__main__":
+    main(exact, hundred, large, conditions, search)
