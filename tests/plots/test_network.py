@@ -209,6 +209,8 @@ def test_variables_choose_what_is_drawn():
         (matrix([[0, np.nan], [0, 0]], "ab"), {}, InputError, "value nan"),
         (xr.DataArray(np.zeros((2, 2))), {}, InputError, "cause and effect"),
         (pd.DataFrame({"x": [0.5]}), {}, InputError, "same labels"),
+        (matrix(np.eye(3)).expand_dims("chain"), {}, InputError, r"plots\.chains"),
+        (np.zeros((2, 3)), {}, InputError, "square"),
         (3, {}, TypeError, "not int"),
         ([], {}, InputError, "nothing to draw"),
         (CHAIN, {"layout": "spring"}, InputError, "'circular', 'layered'"),

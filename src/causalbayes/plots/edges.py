@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,26 +12,12 @@ from causalbayes.common.arguments import as_names, default_names, locate
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph
+from causalbayes.graphs.results import GraphResult, HasProbability, unwrap
+from causalbayes.graphs.tables import read_matrix
 from causalbayes.posterior.posterior import GraphPosterior
 
 _ROUNDING = 1e-6
 _CERTAIN = 0.99
-
-
-class _HasGraph(Protocol):
-    @property
-    def graph(self) -> Graph: ...
-
-
-class HasProbability(Protocol):
-    """A result that holds probabilities of edges."""
-
-    @property
-    def edge_probability(self) -> xr.DataArray:
-        """By (cause, effect), and perhaps by chain."""
-
-
-type Drawable = GraphLike | _HasGraph | HasProbability
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +51,20 @@ class Edges:
         return Edges(tuple(variables), *(np.pad(matrix, (0, 1))[cells] for matrix in matrices))
 
 
-def read_edges(source: Any) -> Edges:
+def read_edges(source: GraphResult) -> Edges:
     """Read a posterior, a graph, a result that holds either, or a matrix of probabilities."""
     if isinstance(source, GraphPosterior):
         return _from_posterior(source)
-    if not isinstance(source, xr.DataArray | pd.DataFrame):
-        if hasattr(source, "edge_probability"):
-            return read_edges(source.edge_probability)
-        if isinstance(held := getattr(source, "graph", None), Graph):
-            return read_edges(held)
-    matrix = _as_frame(source)
-    if matrix is not None and any(dtype.kind == "f" for dtype in matrix.dtypes):
-        return _from_probabilities(matrix)
-    graph = as_graph(source)
+    held = unwrap(source)
+    if isinstance(held, xr.DataArray) and held.ndim > 2:
+        raise InputError(
+            f"There is one graph to draw, but the matrix has the dimensions {held.dims}. Select "
+            "one, or use plots.graphs or plots.chains for panels."
+        )
+    names, values = read_matrix(held) or (None, np.zeros(0))
+    if values.dtype.kind == "f" and values.ndim == 2 and len(values) == len(values.T):
+        return _from_probabilities(names or default_names(len(values)), values)
+    graph = as_graph(held)
     both = graph.matrix & graph.matrix.T
     return Edges(graph.variables, graph.matrix.astype(float), both, np.zeros_like(both))
 
@@ -121,24 +108,8 @@ def choose(
     return names
 
 
-def _as_frame(source: object) -> pd.DataFrame | None:
-    """Return a square matrix with its labels, or None for anything else."""
-    if isinstance(source, xr.DataArray):
-        if set(source.dims) != {"cause", "effect"}:
-            raise InputError(
-                f"A matrix needs the dimensions cause and effect, not {source.dims}. Use "
-                "plots.graphs for one panel along a third."
-            )
-        source = source.transpose("cause", "effect").to_pandas()
-    if isinstance(source, np.ndarray) and source.ndim == 2 and len(source) == len(source.T):
-        return pd.DataFrame(source, default_names(len(source)), default_names(len(source)))
-    if isinstance(source, pd.DataFrame) and set(source.index) == set(source.columns):
-        return source[source.index]
-    return None
-
-
-def _from_probabilities(matrix: pd.DataFrame) -> Edges:
-    variables, weight = as_names(matrix.index, "variables"), matrix.to_numpy(float, copy=True)
+def _from_probabilities(variables: tuple[str, ...], values: Floats) -> Edges:
+    weight = values.astype(float)
     np.fill_diagonal(weight, 0)
     for cause, effect in np.argwhere(~(np.abs(weight - 0.5) <= 0.5 + _ROUNDING))[:1]:
         raise InputError(

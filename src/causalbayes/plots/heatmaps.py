@@ -12,8 +12,9 @@ from causalbayes.common.arguments import check_type
 from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import GraphLike
+from causalbayes.graphs.results import GraphResult
 from causalbayes.plots import style
-from causalbayes.plots.edges import Drawable, choose, read_edges, read_reference
+from causalbayes.plots.edges import choose, read_edges, read_reference
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.interventions import Targeted
 
@@ -26,7 +27,7 @@ _STATES = ["no_effect", "shift", "soft", "perfect"]
 
 
 def edge_matrix(
-    source: Drawable,
+    source: GraphResult,
     *,
     reference: GraphLike | None = None,
     variables: Iterable[str] | None = None,

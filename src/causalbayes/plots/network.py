@@ -11,12 +11,11 @@ from causalbayes.common.arguments import check_number
 from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import GraphLike
+from causalbayes.graphs.results import GraphResult, HasProbability
 from causalbayes.plots import style
 from causalbayes.plots.drawing import draw, legend_entries
 from causalbayes.plots.edges import (
-    Drawable,
     Edges,
-    HasProbability,
     by_chain,
     choose,
     read_edges,
@@ -30,7 +29,7 @@ _NARROWEST = 5.6  # Inches, for a figure with a legend.
 
 
 def graph(
-    source: Drawable,
+    source: GraphResult,
     *,
     reference: GraphLike | None = None,
     layout: LayoutChoice = "circular",
@@ -80,7 +79,7 @@ def graph(
 
 
 def graphs(
-    sources: Mapping[str, Drawable] | Sequence[Drawable] | xr.DataArray,
+    sources: Mapping[str, GraphResult] | Sequence[GraphResult] | xr.DataArray,
     *,
     reference: GraphLike | None = None,
     layout: LayoutChoice = "circular",
@@ -217,9 +216,9 @@ def _compose(
 
 
 def _titled(
-    sources: Mapping[str, Drawable] | Sequence[Drawable] | xr.DataArray,
-) -> list[tuple[str | None, Drawable]]:
-    titled: list[tuple[str | None, Drawable]]
+    sources: Mapping[str, GraphResult] | Sequence[GraphResult] | xr.DataArray,
+) -> list[tuple[str | None, GraphResult]]:
+    titled: list[tuple[str | None, GraphResult]]
     if isinstance(sources, Mapping):
         titled = [(str(title), source) for title, source in sources.items()]
     elif isinstance(sources, xr.DataArray):
