@@ -5,7 +5,7 @@ import numpy as np
 from causalbayes.study.study import Study
 from causalbayes.study.transforms import Transform
 
-_TRIAL_ROWS = 1000
+_TRIAL_ROWS = 600
 _ROWS_A_CONDITION = 20
 _HELPS = 0.5  # The share of the distance from Gaussian that may remain.
 
@@ -17,16 +17,16 @@ def helpful_transform(study: Study) -> Transform:
     """
     if study.transform == "normal_scores":
         return None
-    rows, wanted = (
-        len(study.rows.codes),
-        max(_TRIAL_ROWS, _ROWS_A_CONDITION * len(study.conditions)),
-    )
+    rows = len(study.rows.codes)
+    wanted = max(_TRIAL_ROWS, _ROWS_A_CONDITION * len(study.conditions))
     sample = study.take(np.linspace(0, rows - 1, min(rows, wanted)).astype(np.int64))
-    distances: dict[Transform, float] = {None: _HELPS * sample.shape.distance}
+    # Among many variables, the noise of those that fit would drown the few that do not.
+    worst = study.shape.misfit if study.shape.misfit.any() else slice(None)
+    distances: dict[Transform, float] = {None: _HELPS * study.shape.distance[worst].mean()}
     if study.transform is None and study.rows.values.min() > 0:
         logged = sample.transformed("log").shape
-        if logged.distance < distances[None] and not logged.misfit.any():
+        distances["log"] = logged.distance[worst].mean()
+        if distances["log"] < distances[None] and not logged.misfit.any():
             return "log"
-        distances["log"] = logged.distance
-    distances["normal_scores"] = sample.transformed("normal_scores").shape.distance
+    distances["normal_scores"] = sample.transformed("normal_scores").shape.distance[worst].mean()
     return min(distances, key=distances.__getitem__)

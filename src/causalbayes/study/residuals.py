@@ -46,9 +46,9 @@ class Shape(NamedTuple):
         return skewed | (self.kurtosis > max(_HEAVY, 2 * _CHANCE * self.kurtosis_error))
 
     @property
-    def distance(self) -> float:
-        """The mean over variables of the Jarque-Bera measure of non-normality, for one row."""
-        return float(np.mean(self.skewness**2 / 6 + self.kurtosis**2 / 24))
+    def distance(self) -> Floats:
+        """Each variable's Jarque-Bera measure of non-normality, for one row."""
+        return self.skewness**2 / 6 + self.kurtosis**2 / 24
 
 
 def residual_shape(rows: Rows, statistics: Statistics) -> Shape:
