@@ -19,7 +19,7 @@ from causalbayes.engines.order_search import Optimum, Search
 from causalbayes.engines.problem import Problem
 
 _FIRST_ROUND = 2 * BATCHES
-_FEWEST_SWEEPS = 1000  # Agreement any sooner may only mean that no chain has left its start.
+_FEWEST_SWEEPS = 62 * BATCHES  # Earlier agreement may only mean that no chain has left its start.
 _WARM_UP = 0.25  # The share of the sweeps so far that is left out.
 _DRAWS_PER_EFFECTIVE = 5  # More draws than this for each that the tolerance needs are thinned.
 
@@ -105,7 +105,7 @@ class _Rounds:
         self._states = [start_at(problem, optimum) for optimum in self._optima]
 
     def advance(self) -> None:
-        """Run one round, as long as seems to be needed, but at most doubling the run."""
+        """Run one round, as long as seems to be needed but at most 60% of the run so far."""
         dags = [state.dag for state in self._states]
         self._planner.note_rivals(dags)
         plan = self._planner.plan(dags, self.draws, self._errors)
@@ -124,8 +124,9 @@ class _Rounds:
         self._thinning *= step
         kept = min(int((1 - _WARM_UP) * sweeps / self._thinning), len(draws) // step)
         draws = draws[len(draws) - step * (kept - kept % BATCHES) + step - 1 :: step]
-        self._errors = edge_errors(draws)
-        self._states, self.draws, self.sweeps = list(states), draws, sweeps
+        # In one step, so that Ctrl-C finds the draws with their own errors.
+        self._errors, self.draws, self.sweeps = edge_errors(draws), draws, sweeps
+        self._states = list(states)
 
     def best(self, *, polish: bool) -> Optimum:
         """Return the heaviest DAG: a search's, or the heaviest draw after a last climb."""

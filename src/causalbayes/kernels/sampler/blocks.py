@@ -25,7 +25,7 @@ from causalbayes.kernels.sampler.rows import Lists, copy, equal, lean
 from causalbayes.kernels.sampler.seam import weigh
 
 LARGEST_BLOCK = 24
-_MOST_SETS = 1 << 14  # Past this many sets of members, there is no move.
+_ALWAYS, _MOST_SETS = 1 << 8, 1 << 14  # The bounds on how many sets of members a move may visit.
 _NEGLIGIBLE = 1e-13
 
 
@@ -98,7 +98,10 @@ def redraw_block(
             if np.isnan(weights[index]):
                 weights[index] = weigh(target, node, lists.rows[index])
         _gather(lattice, member, weights, lists.starts[node], lists.starts[node + 1])
-    if _sum_orders(lattice, size, rng) < 0:
+    # A large, loose block is slow and gains little, so a move is made with a chance inverse to its
+    # cost. That cost does not depend on the members' present parents, so the move stays valid.
+    room = int(_ALWAYS / max(rng.random(), _ALWAYS / _MOST_SETS))
+    if _sum_orders(lattice, size, room, rng) < 0:
         return
 
     subset, moved = (1 << size) - 1, False
@@ -118,7 +121,7 @@ def redraw_block(
             lattice.ends[member + 1] = member + 1
             lattice.masks[member] = lattice.listed[chosen[side, member]]
             lattice.terms[member, 0], lattice.terms[member, 1] = 0.0, 1.0
-        orders = _sum_orders(lattice, size, rng)
+        orders = _sum_orders(lattice, size, room, rng)
         ratio = ratio / orders if side else orders
     if rng.random() >= ratio:
         return
@@ -178,8 +181,8 @@ def _fitting(lattice: Lattice, member: int, subset: int) -> tuple[float, float]:
 
 
 @lean
-def _sum_orders(lattice: Lattice, size: int, rng: np.random.Generator) -> float:
-    """Run the forward sum, smaller sets first; return the whole block's sum, or -1 if too large."""
+def _sum_orders(lattice: Lattice, size: int, room: int, rng: np.random.Generator) -> float:
+    """Run the forward sum, smaller sets first; return the whole block's sum, or -1 past `room`."""
     subsets, totals = lattice.subsets, lattice.totals
     subsets[0, 0], totals[0, 0], totals[0, 1] = 0, 0.0, 1.0
     here, count = 0, 1
@@ -200,7 +203,7 @@ def _sum_orders(lattice: Lattice, size: int, rng: np.random.Generator) -> float:
             if slot < count and subsets[slot, 0] == grown:
                 if _add(totals[slot], scale, total) > rng.random():
                     subsets[slot, 1] = member
-            elif count == len(subsets):
+            elif count == room:
                 return -1.0
             else:
                 lattice.slots[grown], subsets[count, 0], subsets[count, 1] = count, grown, member
