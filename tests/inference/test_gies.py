@@ -269,3 +269,30 @@ def test_no_heavy_library_is_loaded():
         "assert not {'pymc', 'arviz', 'matplotlib', 'andrey'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_errors_name_the_arguments_of_gies():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 2)), columns=["x", "y"])
+    unset = data > 9
+    for mask in (unset[:2], unset.to_numpy()[:2], unset + 2, unset.assign(z=False)):
+        with pytest.raises(ValueError, match="mask of interventions"):
+            cb.gies(data, mask)
+    with pytest.raises(ValueError, match="holds 'False'"):
+        cb.gies(data, unset.to_numpy().astype(str))
+    with pytest.raises(ValueError, match=r"belong to cb\.Study"):
+        cb.gies(data.assign(batch=list("uvuvu")))
+
+
+def test_a_long_search_keeps_returning_to_python_so_that_ctrl_c_works(monkeypatch):
+    rng, advance, statuses = np.random.default_rng(0), engine.advance, []
+
+    def until_paused(*arguments):
+        if engine.PAUSED in statuses:
+            raise KeyboardInterrupt
+        steps, status = advance(*arguments)
+        statuses.append(status)
+        return steps, status
+
+    monkeypatch.setattr(engine, "advance", until_paused)
+    with pytest.raises(KeyboardInterrupt):
+        cb.gies(rng.normal(size=(20_000, 24)) + rng.normal(size=(20_000, 1)))

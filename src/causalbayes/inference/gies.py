@@ -29,8 +29,8 @@ class GIESResult(Displayed):
     graph
         The interventional essential graph, with the directions that knowledge decides.
     score
-        Its BIC; lower is better. It is the sum over variables of ``n_v * log(RSS / (n_v - 1))``,
-        on the n_v rows where v was not intervened on, plus ``lambda_value * log(rows)`` an edge.
+        Its BIC; lower is better. Each variable v adds ``n_v * log(RSS / (n_v - 1))``, from the n_v
+        rows in which it was not set, and each edge adds ``lambda_value * log(rows)``.
     lambda_value
         The weight of the penalty.
     targets
@@ -146,9 +146,14 @@ def _as_study(
             "cb.Study(data, condition=..., interventions=...) as the data."
         )
     table = np.array(data, dtype=object) if isinstance(data, list | tuple) else data
-    if mask is None:
-        return Study(table, missing=missing)
-    return Study.from_mask(table, mask, missing=missing)
+    try:
+        if mask is None:
+            return Study(table, missing=missing)
+        return Study.from_mask(table, mask, missing=missing)
+    except InputError as error:
+        if "condition=" in str(error) or "variables=" in str(error):
+            error.add_note("Those options belong to cb.Study, which gies takes as its data.")
+        raise
 
 
 def _refuse_other_models(study: Study) -> None:

@@ -114,14 +114,15 @@ def masked_design(variables: tuple[str, ...], mask: Bools) -> tuple[Design, Ints
 
 def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
     """Check a per-cell mask. A DataFrame is matched by its labels, and may omit columns."""
+    where = "The mask of interventions"  # The argument goes by either name.
     if isinstance(mask, pd.DataFrame):
-        names = as_names(mask.columns, "mask")
-        nodes = [locate(name, variables, "mask") for name in names]
+        names = as_names(mask.columns, where)
+        nodes = [locate(name, variables, where) for name in names]
         if not mask.index.equals(index):
             if not (mask.index.is_unique and index.isin(mask.index).all()):
                 raise DataError(
-                    "mask: its row labels are not those of the data. Give both the same index, "
-                    "or pass mask.to_numpy() to match rows and columns by position."
+                    f"{where}: its row labels are not those of the data. Give both the same index, "
+                    "or convert it with to_numpy() to match rows and columns by position."
                 )
             mask = mask.loc[index]
         cells = mask.to_numpy()
@@ -129,7 +130,7 @@ def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
         names, nodes, cells = variables, list(range(len(variables))), np.asarray(mask)
         if cells.shape != (len(index), len(variables)):
             raise DataError(
-                f"mask has shape {cells.shape}, but the data have {len(index)} rows and "
+                f"{where} has shape {cells.shape}, but the data have {len(index)} rows and "
                 f"{len(variables)} variables. Give one entry for each cell."
             )
     if cells.dtype != bool:
@@ -137,8 +138,9 @@ def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
         if wrong.any():
             row, column = np.argwhere(wrong)[0]
             raise DataError(
-                f"mask: column {names[column]!r} holds {cells[row, column]} in row {index[row]}. "
-                "Use True or 1 where the value was set from outside, and False or 0 elsewhere."
+                f"{where}: column {names[column]!r} holds {cells.item(row, column)!r} in row "
+                f"{index[row]}. Use True or 1 where the value was set from outside, and False or "
+                "0 elsewhere."
             )
     full = np.zeros((len(index), len(variables)), dtype=bool, order="F")
     full[:, nodes] = cells
