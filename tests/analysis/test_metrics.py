@@ -259,3 +259,15 @@ def test_any_result_that_holds_a_graph_or_probabilities_can_be_scored():
     assert cb.metrics.shd(search, sim.graph) == cb.metrics.shd(search.graph, sim.graph)
     kinds = cb.compare_interventions(sim.study())
     assert cb.metrics.auroc(kinds, sim.graph) == cb.metrics.auroc(kinds.edge_probability, sim.graph)
+
+
+def test_a_mask_gives_the_targets_that_its_rows_mark():
+    truth, guess = [("a", "b"), ("b", "c")], [("b", "a"), ("b", "c")]
+    mask = pd.DataFrame({"b": [0, 0, 0], "a": [0, 0, 0], "c": [0, 1, 1]})
+    assert cb.metrics.shd(guess, truth, targets=mask) == 0
+    assert cb.metrics.shd(guess, truth, targets=mask.assign(a=[True, False, False])) == 1
+    with pytest.raises(InputError, match="only True and False"):
+        cb.metrics.shd(guess, truth, targets=mask * 2)
+    for unlabelled in (mask.to_numpy(), cb.Study(np.eye(3))):
+        with pytest.raises(TypeError, match="mask as a DataFrame"):
+            cb.metrics.shd(guess, truth, targets=unlabelled)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 type GraphLike = Graph | Iterable[Edge] | xr.DataArray | pd.DataFrame | np.ndarray
-type Targets = Iterable[str | Iterable[str]] | Mapping[Any, Any]
+type Targets = Iterable[str | Iterable[str]] | Mapping[Any, Any] | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,8 +163,9 @@ class Graph(Displayed):
         Parameters
         ----------
         targets
-            For each condition, the variable or variables intervened on; a list, or a mapping
-            from conditions. ``["a", "b"]`` is two experiments and ``[["a", "b"]]`` is one.
+            For each condition, the variable or variables intervened on; a list, a mapping from
+            conditions, or a mask as a DataFrame. ``["a", "b"]`` is two experiments and
+            ``[["a", "b"]]`` is one.
         knowledge
             Narrows the class to the DAGs that obey it. It is an error if none does.
 
@@ -342,6 +343,8 @@ def _read(graph: Any, variables: Sequence[str] | None) -> Graph:
     if isinstance(graph, pd.DataFrame):
         arrows, lines = read_edge_table(graph)
         return Graph.from_edges(arrows, undirected=lines)
+    if isinstance(graph, xr.DataTree):
+        raise TypeError("A fit holds slopes, not edges. Pass cb.models.edge_probability(idata).")
     if hasattr(graph, "is_directed"):
         return Graph.from_edges(graph.to_directed().edges(), graph.nodes)
     if isinstance(graph, Iterable) and not isinstance(graph, str):

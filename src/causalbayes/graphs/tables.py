@@ -43,8 +43,16 @@ def read_edge_table(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return pairs[arrows], pairs[~arrows]
 
 
-def target_matrix(targets: Iterable[object], variables: Sequence[str]) -> Bools:
-    """Mark the targets by (condition, variable); they may be written as for a `Study`."""
+def target_matrix(targets: object, variables: Sequence[str]) -> Bools:
+    """Mark the targets by (condition, variable); they come as for a `Study`, or as a mask."""
+    if isinstance(targets, pd.DataFrame):
+        return _mask_patterns(targets, variables)
+    is_unlabelled = isinstance(targets, np.ndarray) and targets.dtype.kind in "biuf"
+    if is_unlabelled or not isinstance(targets, Iterable):
+        raise TypeError(
+            "targets must be a list of names, a mapping, or a mask as a DataFrame, not "
+            f"{type(targets).__name__}. For a Study, pass study.interventions."
+        )
     listed = [targets] if isinstance(targets, str) else targets
     sets = list(listed.values() if isinstance(listed, Mapping) else listed)
     marks = np.zeros((len(sets), len(variables)), dtype=bool)
@@ -54,4 +62,14 @@ def target_matrix(targets: Iterable[object], variables: Sequence[str]) -> Bools:
             # Activity changes the equations of its target's children, so it names no target here.
             name = item if hasattr(item, "blocked") else getattr(item, "target", item)
             marks[row, locate(name, variables, "targets")] = True
+    return marks
+
+
+def _mask_patterns(mask: pd.DataFrame, variables: Sequence[str]) -> Bools:
+    """Return the distinct rows of a mask, which may leave out variables."""
+    patterns = mask.drop_duplicates()
+    if not patterns.isin([0, 1]).all(axis=None):
+        raise InputError("targets: a table must be a mask, which holds only True and False.")
+    marks = np.zeros((len(patterns), len(variables)), dtype=bool)
+    marks[:, [locate(name, variables, "targets") for name in mask]] = patterns.to_numpy(bool)
     return marks
