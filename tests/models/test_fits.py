@@ -11,8 +11,8 @@ import pytest
 import xarray as xr
 
 import causalbayes as cb
-from causalbayes.errors import ModelWarning
-from causalbayes.models import compiled
+from causalbayes.errors import InputError, ModelWarning, UnavailableError
+from causalbayes.models import compiled, pointwise
 from causalbayes.models.blueprint import blueprint_of
 
 pytestmark = pytest.mark.filterwarnings("error::causalbayes.errors.ConvergenceWarning")
@@ -211,6 +211,7 @@ def test_an_extended_model_is_sampled_as_it_stands(plain):
     idata = fit(model, progressbar=False)
     assert float(mean(idata, "W").loc["a", "c"]) == pytest.approx(0.1, abs=0.01)
     assert np.isfinite(cb.models.loo(idata).elpd)
+    assert "log_likelihood" not in idata.children  # It would leave out the assay.
 
 
 def test_pymc_finds_the_same_posterior_in_the_plain_model(every_kind, chain):
@@ -221,6 +222,8 @@ def test_pymc_finds_the_same_posterior_in_the_plain_model(every_kind, chain):
         pm.sample(2000, chains=2, model=model, random_seed=1, quiet=True),
     )
     assert set(fast["posterior"]) == set(slow["posterior"])
+    for group in ("constant_data", "observed_data"):
+        assert fast[group].to_dataset().equals(slow[group].to_dataset())
     for name in ("term_slope", "condition_intercept", "condition_sigma"):
         ours, theirs = (idata["posterior"][name].std(("chain", "draw")) for idata in (fast, slow))
         assert (abs(mean(fast, name) - mean(slow, name)) < 0.15 * ours).all()
@@ -254,17 +257,16 @@ def test_a_seed_fixes_the_draws_on_any_number_of_cores(plain, chain, fitted):
 
 def test_fits_of_different_rows_are_not_compared(plain, chain, fitted):
     other = fit(cb.models.dag(plain[0] * 2, chain))
-    with pytest.raises(cb.errors.InputError, match="different rows"):
+    with pytest.raises(InputError, match="different rows"):
         cb.models.compare({"first": fitted, "doubled": other})
 
 
 def test_arviz_accepts_the_results_and_they_survive_a_file(fitted, tmp_path):
-    ours, theirs = cb.models.loo(fitted), az.loo(cb.models.with_log_likelihood(fitted))
+    ours, theirs = cb.models.loo(fitted), az.loo(fitted)
     assert (ours.elpd, ours.se, ours.p) == pytest.approx(
         (theirs.elpd, theirs.se, theirs.p), abs=0.02
     )
-    assert "log_likelihood" not in fitted.children
-    assert list(az.compare({"ours": ours, "theirs": theirs}).columns).count("elpd") == 1
+    assert list(az.compare({"ours": ours, "theirs": fitted}).columns).count("elpd") == 1
     health = cb.models.diagnostics(fitted, "sigma")
     assert health.r_hat == pytest.approx(
         float(az.rhat(fitted, var_names="sigma")["sigma"].max()), abs=1e-3
@@ -273,4 +275,65 @@ def test_arviz_accepts_the_results_and_they_survive_a_file(fitted, tmp_path):
     fitted.to_netcdf(tmp_path / "fit.nc")
     loaded = xr.load_datatree(tmp_path / "fit.nc")
     assert cb.models.loo(loaded).elpd == ours.elpd
+    assert loaded["log_likelihood"].equals(fitted["log_likelihood"])
     assert cb.models.diagnostics(loaded).divergences == (0, 0)
+
+
+def test_densities_are_computed_once_and_only_when_read(plain, chain, monkeypatch):
+    calls, densities = [], pointwise._densities
+    monkeypatch.setattr(pointwise, "_densities", lambda idata: calls.append(1) or densities(idata))
+    model = cb.models.dag(plain[0], chain)
+    idata = fit(model)
+    part, _ = idata.isel(chain=[1], draw=slice(0, None, 2)), (repr(idata), idata._repr_html_())
+    assert not calls
+    some, whole = (tree["log_likelihood/joint"].to_numpy() for tree in (part, idata))
+    assert len(calls) == 1
+    np.testing.assert_array_equal(some, whole[[1], ::2])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(idata))["log_likelihood/joint"], whole)
+    options = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    by_node = pm.compute_log_likelihood(part, model=model, **options)["log_likelihood"]
+    np.testing.assert_allclose(sum(by_node.data_vars.values()), some)
+    monkeypatch.setattr(pointwise, "_MOST_BYTES_UNASKED", whole.nbytes - 1)
+    assert "log_likelihood" not in fit(model).children
+
+
+@pytest.mark.parametrize("function", [cb.models.loo, cb.models.with_log_likelihood])
+def test_loo_refuses_rows_that_do_or_observe_replaced(fitted, function):
+    observed = fitted["observed_data"].to_dataset()
+    for replaced in (observed.drop_vars("b"), observed.assign(b=observed["b"] + 1)):
+        idata = fitted.copy()
+        idata["observed_data"] = replaced
+        with pytest.raises(UnavailableError, match="'b' was set or given other values"):
+            function(idata)
+
+
+def test_a_variable_of_the_users_named_h_does_not_pass_for_notears(fitted):
+    idata = fitted.copy()
+    idata["posterior/h"] = idata["posterior/sigma"].isel(effect=0, drop=True)
+    assert cb.models.loo(idata).elpd == cb.models.loo(fitted).elpd
+
+
+@pytest.mark.parametrize("settled_by", [None, "intervention", "knowledge", "shared_sigma"])
+def test_notears_chains_that_agree_do_not_orient_an_open_edge(settled_by):
+    treatments = {"set": cb.Perfect("b")} if settled_by == "intervention" else {}
+    sim = cb.datasets.simulate([("a", "b")], interventions=treatments, random_seed=1)
+    study = sim.study(declared=True)
+    knowledge = cb.Knowledge(forbidden=[("b", "a")] if settled_by == "knowledge" else [])
+    shared = settled_by == "shared_sigma"
+    idata = fit(cb.models.notears(study, start=sim.graph, knowledge=knowledge, shared_sigma=shared))
+    chains = cb.models.chain_graphs(idata, study)
+    assert chains.agree
+    if settled_by:
+        assert cb.models.edge_probability(idata).loc["a", "b"] == 1
+        assert cb.metrics.shd(chains, sim.graph) == 0
+    else:
+        assert "keep 'a -> b'" in repr(chains)
+        with pytest.raises(UnavailableError, match="no evidence of direction"):
+            cb.models.edge_probability(idata)
+        with pytest.raises(InputError, match="no evidence of direction"):
+            cb.metrics.shd(chains, sim.graph)
+
+
+def test_a_fit_is_not_taken_for_a_graph(fitted, chain):
+    with pytest.raises(TypeError, match="edge_probability"):
+        cb.metrics.shd(fitted, chain)

@@ -46,18 +46,16 @@ def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     with suppress(RuntimeError):  # No folder is writable, so every process compiles afresh.
         compiled._cache = FunctionCache(function)
         # Numba stamps its cache with the caller's file alone, and would keep stale callees.
-        compiled._cache._cache_file._source_stamp = _fingerprint(
-            Path(function.__code__.co_filename)
-        )
+        compiled._cache._cache_file._source_stamp = fingerprint(Path(function.__code__.co_filename))
     return cast(F, compiled)
 
 
 @cache
-def _fingerprint(path: Path) -> str:
+def fingerprint(path: Path) -> str:
     """Hash a source file together with every kernel file that it imports, at any depth."""
     source = path.read_text(encoding="utf-8")
     imported = (
         Path(__file__).parent.joinpath(*name.split(".")).with_suffix(".py")
         for name in _IMPORT.findall(source)
     )
-    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()
+    return hashlib.sha256("".join([source, *map(fingerprint, imported)]).encode()).hexdigest()

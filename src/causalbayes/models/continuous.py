@@ -13,6 +13,7 @@ from pytensor.graph import Variable
 from causalbayes.common.arguments import check_number, check_type
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.errors import InputError
+from causalbayes.graphs.equivalence import fixed_directions
 from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.models import ops, parts
@@ -86,10 +87,14 @@ def notears(
     shrunk = [system.equations.term_labels[term] for term in arrays["shrunk"]]
     values = {} if start is None else _start_values(system, arrays, _start_edges(start, study))
     coords = system.coords() | {"shrunk_term": shrunk}
+    # A shared sigma tells any two DAGs apart; otherwise only the design and the knowledge do.
+    settled = fixed_directions(p, np.vstack(changes), constraints) | shared_sigma
 
     def with_penalty_as_data(data: Data) -> None:
         _define({**data, "penalty": pm.Data("penalty", penalty)})
-        pm.modelcontext(None).register_data_var(pt.constant(int(jacobian), name="has_jacobian"))
+        model = pm.modelcontext(None)
+        model.register_data_var(pt.constant(int(jacobian), name="has_jacobian"))
+        model.register_data_var(pt.constant(settled, name="settled"), dims=("cause", "effect"))
 
     return build(system, Blueprint(_define, arrays, coords, values, 0.9), with_penalty_as_data)
 

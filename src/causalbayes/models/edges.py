@@ -8,7 +8,9 @@ import xarray as xr
 
 from causalbayes.common.arguments import check_number, listing
 from causalbayes.common.display import Displayed, Summary, counted
-from causalbayes.errors import InputError
+from causalbayes.errors import InputError, UnavailableError
+from causalbayes.graphs.edges import find_cycle
+from causalbayes.graphs.equivalence import essential_given
 from causalbayes.graphs.graph import Graph
 from causalbayes.inference.log_score import log_score
 from causalbayes.models.convergence import MAX_R_HAT, disagreement, require_agreement
@@ -17,6 +19,8 @@ from causalbayes.models.variances import varsortability
 from causalbayes.scores.choice import Score
 from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft
 from causalbayes.study.study import Study, Table, as_study
+
+_ONE_SIDED = 0.9
 
 
 def edge_probability(
@@ -31,7 +35,8 @@ def edge_probability(
     min_effect
         The least slope that counts, in standard deviations of the effect for one of the cause.
     by_chain
-        True keeps the chains apart. `notears` chains that disagree cannot be read otherwise.
+        True keeps the chains apart. `notears` chains cannot be read otherwise if they disagree, or
+        if they all keep a direction whose reverse fits just as well.
 
     Examples
     --------
@@ -43,9 +48,15 @@ def edge_probability(
     """
     posterior = group(idata, "posterior", "W_standard")
     matters = abs(posterior["W_standard"]) > check_number(min_effect, "min_effect", 0)
-    if not by_chain:
+    probability = matters.mean("draw" if by_chain else ("chain", "draw")).rename("edge_probability")
+    if not by_chain and posterior.sizes["chain"] > 1:
         require_agreement(posterior)
-    return matters.mean("draw" if by_chain else ("chain", "draw")).rename("edge_probability")
+        if arrows := _arbitrary_arrows(idata, probability):
+            raise UnavailableError(
+                f"{arrows} Read the chains with cb.models.chain_graphs or by_chain=True, and use "
+                "cb.discover for probabilities of directions."
+            )
+    return probability
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,16 +75,19 @@ class ChainGraphs(Displayed):
         `class` number that equivalent DAGs share.
     r_hat
         The largest R-hat of the slopes and scales.
+    caution
+        Why the chains may not be pooled; empty if they may.
     """
 
     edge_probability: xr.DataArray
     graphs: tuple[Graph, ...]
     table: pd.DataFrame
     r_hat: float
+    caution: str
 
     @property
     def agree(self) -> bool:
-        """Whether the chains describe one distribution, so that they may be pooled."""
+        """Whether the chains describe one distribution."""
         return self.r_hat <= MAX_R_HAT
 
     def _summary(self) -> Summary:
@@ -85,9 +99,7 @@ class ChainGraphs(Displayed):
             f"Chain {chain}: {_written(graph)}"
             for chain, graph in zip(self.table.index, self.graphs, strict=True)
         ]
-        cautions = []
-        if not self.agree:
-            cautions.append("The chains disagree, and their shares are not probabilities.")
+        cautions = [self.caution] if self.caution else []
         if not all(graph.is_dag for graph in self.graphs):
             cautions.append("A graph with a cycle has no score. A larger penalty removes cycles.")
         return Summary(title, lines, cautions, self.table.reset_index())
@@ -148,7 +160,31 @@ def chain_graphs(
         "class": pd.array([classes.get(graph) for graph in graphs], dtype="Int64"),
     }
     frame = pd.DataFrame(table, posterior.indexes["chain"])
-    return ChainGraphs(probability, graphs, frame, disagreement(posterior))
+    caution = "The chains disagree, and their shares are not probabilities."
+    if (r_hat := disagreement(posterior)) <= MAX_R_HAT:
+        caution = _arbitrary_arrows(idata, probability.mean("chain"))
+    return ChainGraphs(probability, graphs, frame, r_hat, caution)
+
+
+def _arbitrary_arrows(idata: xr.DataTree, probability: xr.DataArray) -> str:
+    """Describe the arrows that `notears` chains keep only because they cannot reach the reverse.
+
+    Four chains that each pick a side at random all pick the same one in one fit of eight.
+    """
+    record = idata.children.get("constant_data")
+    if record is None or "settled" not in record or probability.dims != ("cause", "effect"):
+        return ""
+    chance, names = probability.to_numpy(), probability["effect"].to_numpy()
+    if not np.array_equal(probability["cause"], names) or find_cycle(chance > 0.5):
+        return ""
+    reversible = essential_given(chance > 0.5, record["settled"].to_numpy()).T
+    kept = np.argwhere(reversible & (chance - chance.T > _ONE_SIDED))
+    if not len(kept):
+        return ""
+    return (
+        f"The chains all keep {listing(f'{names[i]} -> {names[j]}' for i, j in kept)}, but a DAG "
+        "with the reverse fits just as well, so their agreement is no evidence of direction."
+    )
 
 
 def _written(graph: Graph) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
-from pymc.backends.arviz import patch_nutpie_idata
+from pytensor.compile import SharedVariable
 
 from causalbayes.common.arguments import check_count, check_number, check_type
 from causalbayes.common.arrays import Seed
@@ -18,6 +18,7 @@ from causalbayes.common.resources import progress, require_memory, thread_count
 from causalbayes.models.blueprint import Blueprint, blueprint_of
 from causalbayes.models.compiled import Target
 from causalbayes.models.convergence import warn_unless_converged
+from causalbayes.models.pointwise import ready_for_arviz
 
 _POLL_SECONDS = 0.1
 _CAUTIOUS_ACCEPT = 0.9
@@ -53,7 +54,7 @@ def fit(
     xarray.DataTree
         The posterior holds "W" by (cause, effect): the change in the effect for one unit of the
         cause, in the controls, in the units of the data after any transform. "W_standard" is the
-        same in standard deviations.
+        same in standard deviations. The "log_likelihood" group is computed when first read.
 
     Examples
     --------
@@ -102,14 +103,33 @@ def _sample(
         idata = _run(target.for_nutpie(), settings, advance)
     raw = idata["posterior"].to_dataset()
     draws = target.variables(raw)
-    labels = {dim: list(model.coords[dim]) for own in dims.values() for dim in own}
-    idata["posterior"] = xr.Dataset(
-        {name: (("chain", "draw", *own), draws[name]) for name, own in dims.items()},
-        coords={"chain": raw["chain"], "draw": raw["draw"], **labels},
-        attrs=raw.attrs,
+    idata["posterior"] = (
+        _dataset(model, {name: draws[name] for name in dims}, "chain", "draw")
+        .assign_coords(chain=raw["chain"], draw=raw["draw"])
+        .assign_attrs(raw.attrs, sampling_time=time.monotonic() - started)
+        .assign_attrs(tuning_steps=settings["tune"], inference_library="nutpie")
     )
-    patch_nutpie_idata(idata, model, sampling_time=time.monotonic() - started)
-    return idata
+    idata["constant_data"] = _labelled(model, {var.name: var for var in model.data_vars})
+    if observed := {var.name: model.rvs_to_values[var] for var in model.observed_RVs}:
+        idata["observed_data"] = _labelled(model, observed)
+    return ready_for_arviz(idata)
+
+
+def _labelled(model: pm.Model, data: Mapping[str, Any]) -> xr.Dataset:
+    """Copy a model's constants or `pm.Data` into a group of its fit."""
+    arrays = {
+        name: var.get_value() if isinstance(var, SharedVariable) else var.data.copy()
+        for name, var in data.items()
+    }
+    return _dataset(model, arrays)
+
+
+def _dataset(model: pm.Model, arrays: Mapping[str, Any], *leading: str) -> xr.Dataset:
+    dims = {name: model.named_vars_to_dims.get(name, ()) for name in arrays}
+    return xr.Dataset(
+        {name: ((*leading, *dims[name]), array) for name, array in arrays.items()},
+        {dim: list(model.coords[dim]) for dim in sorted(set().union(*dims.values()))},
+    )
 
 
 def _run(

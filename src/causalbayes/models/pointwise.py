@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 from scipy.special import gammaln
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.display import counted
@@ -14,10 +19,12 @@ from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError, ModelWarning, UnavailableError
 from causalbayes.models import psis
 from causalbayes.models.convergence import efficiency, require_agreement
+from causalbayes.models.names import node_names
 from causalbayes.models.results import group, warn
 from causalbayes.study.statistics import condition_rows
 
 _CELLS = 1 << 18  # Densities in a chunk: few enough to stay in the processor's cache.
+_MOST_BYTES_UNASKED = 250e6  # Saving a fit writes its densities too.
 _PARAMETERS = ("term_slope", "condition_intercept", "condition_sigma")
 
 
@@ -49,6 +56,8 @@ def loo(idata: xr.DataTree) -> ELPDDataLOO:
 def with_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     """Return the fit with each row's joint log density, which `az.loo` and its kin need.
 
+    `fit` does this itself, unless the model was changed or the table would exceed 250 MB.
+
     Examples
     --------
     >>> import causalbayes as cb
@@ -57,23 +66,31 @@ def with_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     >>> cb.models.with_log_likelihood(idata).log_likelihood["joint"].shape
     (4, 1000, 100)
     """
+    _require_densities(idata)
     posterior, rows = group(idata, "posterior"), _rows(idata)
-    labels = {"obs_id": rows, "chain": posterior["chain"], "draw": posterior["draw"]}
-    shape = len(rows), posterior.sizes["chain"], posterior.sizes["draw"]
-    require_memory(8 * math.prod(shape), "The table of densities", "Use cb.models.loo.")
-    table = np.empty((shape[0], shape[1] * shape[2]))
-    for chunk, density in _densities(idata):
-        table[chunk] = density
-    joint = xr.DataArray(table.reshape(shape), labels).transpose("chain", "draw", ...)
+    labels = {"chain": posterior["chain"], "draw": posterior["draw"], "obs_id": rows}
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], len(rows)
+    joint = indexing.LazilyIndexedArray(_Table(idata.copy(), shape))
     extended = idata.copy()
-    extended["log_likelihood"] = xr.Dataset({"joint": joint})
+    extended["log_likelihood"] = xr.Dataset({"joint": (tuple(labels), joint)}, labels)
     return extended
+
+
+def ready_for_arviz(idata: xr.DataTree) -> xr.DataTree:
+    """Add the log likelihood to a fit, if `loo` would take it and the table is small enough."""
+    with suppress(UnavailableError):
+        require_agreement(group(idata, "posterior"))
+        extended = with_log_likelihood(idata)
+        if extended["log_likelihood/joint"].nbytes <= _MOST_BYTES_UNASKED:
+            return extended
+    return idata
 
 
 def quiet_loo(idata: xr.DataTree) -> ELPDDataLOO:
     """Compute `loo` without its warning."""
     posterior, rows = group(idata, "posterior", *_PARAMETERS), _rows(idata)
     require_agreement(posterior)
+    _require_densities(idata)
     draws = posterior.sizes["chain"] * posterior.sizes["draw"]
     if draws < psis.FEWEST_DRAWS:
         raise InputError(f"LOO needs at least {psis.FEWEST_DRAWS} draws, not {draws}. Draw more.")
@@ -108,6 +125,42 @@ def pareto_caution(result: ELPDDataLOO) -> str:
     )
 
 
+class _Table(BackendArray):
+    """Log densities by (chain, draw, row), computed when first read, since they outcost a fit."""
+
+    def __init__(self, idata: xr.DataTree, shape: tuple[int, ...]) -> None:
+        self._idata, self.shape, self.dtype = idata, shape, np.dtype(float)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        support = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._all.__getitem__)
+
+    @cached_property
+    def _all(self) -> Floats:
+        require_memory(8 * math.prod(self.shape), "The table of densities", "Use cb.models.loo.")
+        table = np.empty((self.shape[-1], math.prod(self.shape[:-1])))
+        for chunk, density in _densities(self._idata):
+            table[chunk] = density
+        return table.T.reshape(self.shape)
+
+
+def _require_densities(idata: xr.DataTree) -> None:
+    """Refuse a fit whose likelihood was not the joint density of the study's rows."""
+    posterior = group(idata, "posterior", *_PARAMETERS)
+    record = group(idata, "constant_data", "obs_values")
+    if not record.get("has_jacobian", True):
+        raise UnavailableError("With jacobian=False, rows have no density. Fit with jacobian=True.")
+    if "slope_standard" in posterior and "observed_data" in idata.children:
+        observed, nodes = idata["observed_data"], node_names(posterior["effect"].to_numpy())
+        for (column, node), values in zip(nodes.items(), record["obs_values"].T, strict=False):
+            if not np.array_equal(observed.get(node, ()), values):  # type: ignore[arg-type]
+                raise UnavailableError(
+                    f"{column!r} was set or given other values before this fit, so the fit does "
+                    "not describe the study's rows. Build a model from a Study of the new rows, "
+                    "or use pm.compute_log_likelihood."
+                )
+
+
 def _rows(idata: xr.DataTree) -> Ints:
     return group(idata, "constant_data", "obs_values")["obs_id"].to_numpy()
 
@@ -115,8 +168,6 @@ def _rows(idata: xr.DataTree) -> Ints:
 def _densities(idata: xr.DataTree) -> Iterator[tuple[Ints, Floats]]:
     """Yield row positions, and their log densities by (row, draw)."""
     posterior, record = group(idata, "posterior", *_PARAMETERS), group(idata, "constant_data")
-    if "h" in posterior and not record["has_jacobian"]:
-        raise UnavailableError("With jacobian=False, rows have no density. Fit with jacobian=True.")
     slopes, intercepts, sigmas = (_stacked(posterior[name]) for name in _PARAMETERS)
     tails = _stacked(posterior["tail_df"]) if "tail_df" in posterior else None
     values, cause, effect = (
@@ -133,7 +184,7 @@ def _densities(idata: xr.DataTree) -> Iterator[tuple[Ints, Floats]]:
             weights = np.vstack([np.ones(draws), -slopes[own], -intercepts[c, j]]) / sigmas[c, j]
             equations.append(([j, *cause[own], -1], weights))
         base = _normaliser(tails, p) - np.log(sigmas[c]).sum(axis=0)
-        if "h" in posterior:
+        if "has_jacobian" in record:
             edges, system = active & (cause < p), np.tile(np.eye(p), (draws, 1, 1))
             system[:, cause[edges], effect[edges]] -= slopes[edges].T
             base += np.linalg.slogdet(system).logabsdet

@@ -1,7 +1,7 @@
 """Any method's answer, laid out beside a reference graph."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import xarray as xr
@@ -17,6 +17,14 @@ from causalbayes.posterior.posterior import GraphPosterior
 type Estimate = GraphResult
 
 _ROUNDING = 1e-9
+
+
+@runtime_checkable
+class _Chains(Protocol):
+    """A result of `cb.models.chain_graphs`, known by its form so that PyMC is not imported."""
+
+    graphs: tuple[Graph, ...]
+    caution: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +83,8 @@ def pair_up(estimate: Any, reference: GraphLike) -> Pairing:
     if isinstance(estimate, GraphPosterior):
         laid_out = _reference_on(reference, estimate.variables)
         return Pairing(estimate.graphs.edge_probability, laid_out, estimate)
+    if isinstance(estimate, _Chains) and estimate.caution:
+        raise InputError(f"estimate: {estimate.caution} Score each of its graphs on its own.")
     if isinstance(held := unwrap(estimate), Graph) and held is not estimate:
         return Pairing(held.matrix.astype(float), _reference_on(reference, held.variables))
     estimate = held
