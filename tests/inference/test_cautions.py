@@ -2,6 +2,7 @@ import re
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import causalbayes as cb
@@ -37,10 +38,10 @@ def test_a_wrong_kind_is_reported_with_its_bayes_factor(done, declared, finding)
 
 def test_the_bayes_factor_is_that_of_the_two_full_fits():
     bare = simulate(cb.Shift("b"), rows=30).study()
-    score = cb.BGe(offset_variance=0)
+    study, score = bare.with_interventions({"drug": cb.Perfect("b")}), cb.BGe(offset_variance=0)
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
-        post = cb.discover(bare.with_interventions({"drug": cb.Perfect("b")}), score=score)
-    (verdict,) = judge_assertions(post)
+        post = cb.discover(study, score=score)
+    (verdict,) = judge_assertions(post, study)
     expected = cb.discover(bare, score=score).log_evidence - post.log_evidence
     assert verdict.log_bayes_factor == pytest.approx(expected, abs=1e-6)
 
@@ -77,3 +78,66 @@ def test_misshapen_noise_is_reported_with_the_transform_that_mends_it(distort, r
         post = cb.discover(data)
     assert remedy in post._repr_html_()
     assert cb.discover(cb.Study(data, transform=remedy)).cautions == ()
+
+
+def held(levels):
+    """a -> b -> c, with b held at each level in turn; None leaves it alone."""
+    rng, blocks = np.random.default_rng(0), []
+    for level in levels:
+        a = rng.normal(size=300)
+        b = a + rng.normal(size=300) if level is None else np.full(300, float(level))
+        blocks.append(pd.DataFrame({"a": a, "b": b, "c": b + rng.normal(size=300)}))
+    return pd.concat(blocks, ignore_index=True), np.repeat(list(map(str, levels)), 300)
+
+
+def cautions_of(study):
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        return " ".join(cb.discover(study).cautions)
+
+
+@pytest.mark.parametrize("levels", [(None, -5), (None, 0), (0, 1, 2, 4)])
+def test_a_target_held_constant_does_not_contradict_perfect(levels):
+    data, labels = held(levels)
+    declared = {str(level): cb.Perfect("b") for level in levels if level is not None}
+    assert cautions_of(cb.Study(data, labels, declared)) == ""
+    assert cautions_of(cb.Study.from_mask(data, pd.DataFrame({"b": labels != "None"}))) == ""
+
+
+def test_a_contradicted_activity_suggests_no_state_of_the_target():
+    study = simulate(cb.Shift("b")).study()
+    text = cautions_of(study.with_interventions({"drug": cb.Activity("b", blocked=True)}))
+    assert "contradict" in text
+    assert "suggest" not in text
+
+
+def test_normal_scores_of_a_target_held_constant_are_reported():
+    data, labels = held([None, -5])
+    study = cb.Study(data, labels, {"-5": "b"})
+    assert cautions_of(study) == ""
+    assert "holds 'b' at one value" in cautions_of(study.transformed("normal_scores"))
+
+
+def test_a_design_with_no_control_is_reported():
+    study = simulate(cb.Shift("b")).study()
+    assert "No condition is a control" in cautions_of(
+        study.with_interventions({"control": "a", "drug": "b"})
+    )
+
+
+@pytest.mark.parametrize(
+    ("covariate", "confounded"),
+    [
+        (np.repeat(["p", "q", "q"], 200), "'one', 'two'"),
+        (np.repeat(["p", "p", "q"], 200), "'two'"),
+        (np.repeat([0.0, 1e-9, 0.0], 200), "'one'"),
+        (np.repeat(list("pqpqqq"), 100), None),
+        (np.repeat(list("pppqqq"), 100), None),  # The first treatment links the batches.
+        (np.arange(600.0) % 250, None),
+        (np.ones(600), None),
+    ],
+)
+def test_covariates_that_follow_the_treatments_are_reported(covariate, confounded):
+    done = {"one": cb.Shift("b"), "two": cb.Shift("c")}
+    sim = cb.datasets.simulate(CHAIN, interventions=done, random_seed=0)
+    study = cb.Study(sim.data.assign(w=covariate), "condition", sim.targets, covariates="w")
+    assert re.findall("set (.*) apart", cautions_of(study)) == [confounded] * bool(confounded)

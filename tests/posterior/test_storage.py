@@ -63,6 +63,7 @@ def assert_same(loaded, post):
     assert loaded.sample_graphs(20, random_seed=1).equals(post.sample_graphs(20, random_seed=1))
     if post.bound is not None:
         assert loaded.mechanism_states.equals(post.mechanism_states)
+    if isinstance(post.score, cb.BGe):
         assert loaded.bound.to_dataset().identical(post.bound.to_dataset())
     if post.method == "exact":
         assert loaded.log_evidence == post.log_evidence

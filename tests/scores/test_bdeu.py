@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import dag_log_scores, prior_log_weights
 from scipy.special import gammaln, logsumexp, softmax
 
 import causalbayes as cb
-from causalbayes.errors import DataError, InputError, ModelWarning
+from causalbayes.errors import DataError, InputError, ModelWarning, UnavailableError
 
 ORACLE = json.loads((Path(__file__).parents[1] / "oracles/bdeu/pgmpy.json").read_text())
 PRIORS = {"control": (1, 0, 0), "aimed": (0.25, 0.375, 0.375), "other": (0.98, 0.01, 0.01)}
@@ -193,9 +194,25 @@ def test_save_and_load(tmp_path, score):
     post = cb.discover(study, score=score)
     post.save(tmp_path / "fit.nc")
     loaded = cb.load(tmp_path / "fit.nc")
-    assert loaded.score == loaded.bound.options == score
+    assert loaded.score == score
     assert loaded.edges().equals(post.edges())
-    assert loaded.bound.component(0).log_score(1, [0]) == post.bound.component(0).log_score(1, [0])
+    assert loaded.treatments().equals(post.treatments())
+    assert loaded.log_evidence == post.log_evidence
+    with pytest.raises(UnavailableError, match="fitted to categories"):
+        cb.causal_effect(loaded, "x", "y")
+
+
+def test_a_saved_fit_holds_no_rows_and_can_still_be_checked(tmp_path):
+    data = experiment({"control": None, "drug": "soft"})
+    study = cb.Study(data, "c", {"drug": cb.Perfect("y")})
+    with pytest.warns(ModelWarning):
+        post = cb.discover(study)
+    post.save(tmp_path / "fit.nc")
+    with xr.open_datatree(tmp_path / "fit.nc", engine="h5netcdf") as tree:
+        assert set(tree.children) == {"header", "prior", "graphs", "mechanisms"}
+    reports = [cb.check(fit, study).to_frame() for fit in (post, cb.load(tmp_path / "fit.nc"))]
+    assert reports[0].equals(reports[1])
+    assert "contradict" in reports[1].set_index("check").finding["kinds"]
 
 
 def test_the_wrong_kind_of_data_is_refused():

@@ -38,7 +38,7 @@ def linear_score(posterior: GraphPosterior, purpose: str) -> GaussianScore:
     check_type(posterior, GraphPosterior, "posterior")
     if isinstance(posterior.bound, GaussianScore):
         return posterior.bound
-    fitted = "a ScoreTable, which holds no data" if posterior.bound is None else "categories"
+    fitted = "a ScoreTable, which holds no data" if posterior.score is None else "categories"
     raise UnavailableError(
         f"{purpose} needs a linear model of measurements, but this posterior was fitted to "
         f"{fitted}. Fit a Study of numbers, or use ancestor_probability() to see what affects what."

@@ -18,7 +18,9 @@ from causalbayes.kernels.scores.sets import masks_to_sets
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.scores.bound import STATES, BoundScore
 from causalbayes.scores.families import Families
+from causalbayes.scores.gaussian import GaussianScore
 from causalbayes.scores.local import LocalScore
+from causalbayes.scores.state_prior import ASSERTED_STATES
 from causalbayes.study.design import OBSERVED, Design
 from causalbayes.study.interventions import (
     Activity,
@@ -28,6 +30,7 @@ from causalbayes.study.interventions import (
     Targeted,
     describe,
 )
+from causalbayes.study.study import Study
 
 _NEIGHBOURS = 5
 
@@ -41,8 +44,9 @@ class Verdict(NamedTuple):
         None for a mask, where all the set cells of one variable are judged together.
     log_bayes_factor
         Of the bare target name over the assertion.
-    state
-        The target's likeliest state when the data decide.
+    asserted, state
+        The state that is asserted of the target (None for `Activity`, which asserts none), and its
+        likeliest one when the data decide.
     edge_change
         The most that the assertion moves the probability of an arrow near the target.
     """
@@ -50,15 +54,16 @@ class Verdict(NamedTuple):
     condition: str | None
     assertion: str
     log_bayes_factor: float
+    asserted: str | None
     state: str
     edge_change: float
 
 
-def judge_assertions(posterior: GraphPosterior) -> Iterator[Verdict]:
+def judge_assertions(posterior: GraphPosterior, study: Study) -> Iterator[Verdict]:
     """Judge every `Perfect`, `Shift`, `Soft` and `Activity`, or every masked variable."""
-    if posterior.bound is not None:
+    if posterior.score is not None:
         judge = _judge_mask if posterior.design.masked else _judge_kinds
-        yield from judge(posterior, posterior.bound)
+        yield from judge(posterior, posterior.bound or posterior.score.bind(study))
 
 
 def _judge_kinds(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdict]:
@@ -112,7 +117,9 @@ def _verdict(
     condition: str | None, item: Targeted, free: Solution, asserted: Solution, state: str
 ) -> Verdict:
     change = float(abs(free.edge_probability - asserted.edge_probability).max())
-    return Verdict(condition, describe([item]), free.log_total - asserted.log_total, state, change)
+    claim = None if isinstance(item, Activity) else STATES[ASSERTED_STATES[type(item)]]
+    log_bayes_factor = free.log_total - asserted.log_total
+    return Verdict(condition, describe([item]), log_bayes_factor, claim, state, change)
 
 
 def _relaxed(
@@ -142,6 +149,9 @@ class _Block(NamedTuple):
         return solve(Families(tuple(self.masks), weights), count_orders=self.count_orders)
 
     def likeliest_state(self, solution: Solution, score: BoundScore, index: int, row: int) -> str:
+        # A target that is held at one value has no causes, whichever state scores best.
+        if isinstance(score, GaussianScore) and score.statistics.constant[row, self.members[0]]:
+            return STATES[ASSERTED_STATES[Perfect]]
         parents = self.sets[0][solution.family_probability[0].argmax()]
         chances = score.state_probabilities(index, self.members[0], parents[parents >= 0])
         return STATES[chances[row].argmax()]

@@ -11,6 +11,7 @@ from causalbayes.errors import ModelWarning
 from causalbayes.inference.assertions import Verdict, judge_assertions
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.advice import helpful_transform
+from causalbayes.study.flaws import design_flaws
 from causalbayes.study.study import Study
 
 _AT_CAP = 0.25  # The probability of a full parent set at which a cap counts as binding.
@@ -30,9 +31,11 @@ _FINDINGS = {
 def find_cautions(posterior: GraphPosterior, study: Study | None) -> Iterator[str]:
     """Check a fit against its assumptions; `study` is None for a score table."""
     yield from _binding_cap(posterior)
-    yield from _contradictions(posterior)
-    if study is not None and study.levels is None:
-        yield from _misshapen_noise(study)
+    if study is not None:
+        yield from _contradictions(posterior, study)
+        yield from design_flaws(study)
+        if study.levels is None:
+            yield from _misshapen_noise(study)
 
 
 def warn(cautions: Iterable[str]) -> None:
@@ -65,11 +68,12 @@ def refutations(verdicts: Iterable[Verdict]) -> list[str]:
 
 def _refutes(verdict: Verdict, tested: int) -> bool:
     limit = max(_STRONG, 5 * tested) if verdict.edge_change > _MOVED else _OVERWHELMING
-    return verdict.log_bayes_factor > math.log(limit)
+    # Where the data choose the asserted state too, the factor reflects only the priors within it.
+    return verdict.log_bayes_factor > math.log(limit) and verdict.state != verdict.asserted
 
 
-def _contradictions(posterior: GraphPosterior) -> Iterator[str]:
-    verdicts, design = judge_assertions(posterior), posterior.design
+def _contradictions(posterior: GraphPosterior, study: Study) -> Iterator[str]:
+    verdicts, design = judge_assertions(posterior, study), posterior.design
     if design.masked:  # One example is enough, as the remedy concerns the whole mask.
         tested = int(design.targets().any(axis=0).sum())
         if wrong := next((verdict for verdict in verdicts if _refutes(verdict, tested)), None):
@@ -90,10 +94,8 @@ def _refutation(verdict: Verdict) -> str:
     digits = verdict.log_bayes_factor / math.log(10)
     factor = f"{10**digits:,.0f}" if digits < 4 else f"10^{digits:.0f}"
     where = "" if verdict.condition is None else f" in {verdict.condition!r}"
-    return (
-        f"{verdict.assertion}{where}, by a Bayes factor of {factor} "
-        f"(they suggest {_FINDINGS[verdict.state]})"
-    )
+    instead = f" (they suggest {_FINDINGS[verdict.state]})" if verdict.asserted else ""
+    return f"{verdict.assertion}{where}, by a Bayes factor of {factor}{instead}"
 
 
 def _misshapen_noise(study: Study) -> Iterator[str]:

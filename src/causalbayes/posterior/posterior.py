@@ -41,7 +41,7 @@ _CLASS_DRAWS, _CLASS_CELLS = 1000, 50_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GraphPosterior(Displayed):
-    """The result of `discover`. It holds statistics and results, and none of the rows.
+    """The result of `discover`. It holds statistics and results.
 
     Attributes
     ----------
@@ -49,6 +49,7 @@ class GraphPosterior(Displayed):
         As in the study.
     score, bound
         The score's options, and the score with the study's statistics. None for a `ScoreTable`.
+        A loaded `BDeu` fit has no `bound`, as its statistics would give away the rows.
     prior
         The graph prior, with the knowledge.
     graphs
@@ -113,7 +114,7 @@ class GraphPosterior(Displayed):
                 'log_evidence needs the exact engine. Fit with method="exact", on fewer variables '
                 "if need be."
             )
-        return self.graphs.log_total - (0.0 if self.bound is None else log_prior_total(self.prior))
+        return self.graphs.log_total - (0.0 if self.score is None else log_prior_total(self.prior))
 
     @property
     def mechanism_states(self) -> xr.DataArray:

@@ -15,7 +15,10 @@ from causalbayes.posterior.exact import ExactGraphs
 from causalbayes.posterior.graphs import GraphDistribution
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.sampled import SampledGraphs
-from causalbayes.scores.choice import STORED_SCORES
+from causalbayes.scores.bdeu import BDeu
+from causalbayes.scores.bge import BGe
+from causalbayes.scores.choice import Score
+from causalbayes.scores.gaussian import GaussianScore
 from causalbayes.scores.prior import StructurePrior
 from causalbayes.study import interventions
 from causalbayes.study.design import Design
@@ -27,6 +30,7 @@ _SEAL = b"\ncausalbayes sha256 "
 _SEAL_BYTES = len(_SEAL) + 65
 _CHUNK = 1 << 20
 _ENGINES: dict[str, type[GraphDistribution]] = {"exact": ExactGraphs, "mcmc": SampledGraphs}
+_SCORES: dict[str, type[Score]] = {"BGe": BGe, "BDeu": BDeu}
 _KINDS: dict[str, type] = {
     name: getattr(interventions, name)
     for name in ("Aimed", "Perfect", "Shift", "Soft", "Activity", "Unknown")
@@ -57,8 +61,10 @@ def save(posterior: GraphPosterior, path: FilePath) -> None:
         ),
         "graphs": posterior.graphs.to_dataset(),
     }
-    if posterior.bound is not None:
+    # The statistics of categories are the rows themselves, and no result needs them.
+    if isinstance(posterior.bound, GaussianScore):
         groups["score"] = posterior.bound.to_dataset()
+    if posterior.score is not None:
         groups["mechanisms"] = posterior.mechanism_states.drop_vars(
             ["condition", "variable", "state"]
         ).to_dataset()
@@ -151,11 +157,8 @@ def _read(groups: dict[str, xr.Dataset]) -> GraphPosterior:
     }
     design = Design(tuple(header["variables"]), declared, header["masked"])
     arrays = {str(name): array.to_numpy() for name, array in groups["prior"].items()}
-    score = bound = None
-    if header["score"]:
-        options, bound_type = STORED_SCORES[header["score"]["type"]]
-        score = options(**header["score"]["fields"])
-        bound = bound_type.from_dataset(groups["score"], design)
+    score = header["score"] and _SCORES[header["score"]["type"]](**header["score"]["fields"])
+    bound = GaussianScore.from_dataset(groups["score"], design) if isinstance(score, BGe) else None
     posterior = GraphPosterior(
         design,
         StructurePrior(**arrays, count_orders=header["count_orders"]),
@@ -166,7 +169,7 @@ def _read(groups: dict[str, xr.Dataset]) -> GraphPosterior:
         tuple(header["covariates"]),
         tuple(header["cautions"]),
     )
-    if bound is not None:
+    if score is not None:
         vars(posterior)["_states"] = groups["mechanisms"]["mechanism_states"].to_numpy()
     return posterior
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from causalbayes.common.arguments import check_number, listing
 from causalbayes.common.arrays import Floats, Ints
@@ -21,7 +20,6 @@ from causalbayes.study.interventions import Perfect, Shift
 from causalbayes.study.study import Study
 
 _NO_PARENTS = np.empty(0, dtype=np.int64)
-_ARRAYS = {"patterns": ("pattern", "column"), "counts": ("pattern",), "levels": ("node",)}
 _SIDE_EFFECTS = 0.02
 
 
@@ -125,18 +123,6 @@ class CategoricalScore:
         patterns = np.column_stack([self.patterns[:, :-1], groups[self.patterns[:, -1]]])
         options = replace(self.options, side_effects=0.0)
         return replace(self, design=design, options=options, patterns=patterns)
-
-    def to_dataset(self) -> xr.Dataset:
-        """Lay out for storage all but the design."""
-        arrays = {name: (dims, getattr(self, name)) for name, dims in _ARRAYS.items()}
-        options = asdict(self.options).items()
-        return xr.Dataset(arrays, attrs={n: float(v) for n, v in options if v is not None})
-
-    @classmethod
-    def from_dataset(cls, stored: xr.Dataset, design: Design) -> CategoricalScore:
-        """Undo `to_dataset`."""
-        options = BDeu(**{name: float(value) for name, value in stored.attrs.items()})
-        return cls(design, options, **{name: stored[name].to_numpy() for name in _ARRAYS})
 
     @cached_property
     def _blocks(self) -> Ints:

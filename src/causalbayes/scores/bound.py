@@ -2,8 +2,6 @@
 
 from typing import Protocol, Self
 
-import xarray as xr
-
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.scores.local import LocalScore
 from causalbayes.study.design import Design
@@ -12,7 +10,7 @@ STATES = ("unchanged", "shifted", "soft", "perfect")
 
 
 class BoundScore(Protocol):
-    """A score together with one study's statistics. It holds no rows."""
+    """A score together with one study's statistics."""
 
     @property
     def design(self) -> Design:
@@ -33,10 +31,3 @@ class BoundScore(Protocol):
 
     def pooled(self, design: Design, groups: Ints) -> Self:
         """Merge the conditions into those of `design`, with no offsets or side effects."""
-
-    def to_dataset(self) -> xr.Dataset:
-        """Lay out for storage all but the design."""
-
-    @classmethod
-    def from_dataset(cls, stored: xr.Dataset, design: Design) -> Self:
-        """Undo `to_dataset`."""

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.resources import require_memory
+
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,14 @@ class Statistics:
     def slots(self) -> Ints:
         """Each condition's position in `scatter`, or -1 if it has one row."""
         return np.where(self.counts > 1, np.cumsum(self.counts > 1) - 1, -1)
+
+    @property
+    def constant(self) -> Bools:
+        """Where several rows all have one value, by (condition, column)."""
+        marks, several = np.zeros(self.means.shape, dtype=bool), self.counts > 1
+        variances = self.scatter.diagonal(axis1=1, axis2=2) / self.counts[several, None]
+        marks[several] = variances <= _ROUNDING**2 * (1 + self.means[several] ** 2)
+        return marks
 
     def rescaled(self, center: Floats, scale: Floats) -> "Statistics":
         """Express the same moments about another origin and in other units."""

@@ -60,7 +60,7 @@ class Audit:
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """The evidence against each asserted kind of intervention."""
-        return list(judge_assertions(self.posterior))
+        return list(judge_assertions(self.posterior, self.study))
 
     @cached_property
     def targets(self) -> pd.DataFrame:

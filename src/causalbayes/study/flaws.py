@@ -1,0 +1,63 @@
+"""Designs that can be fitted, but cannot answer what they are asked."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from causalbayes.common.arguments import listing
+from causalbayes.common.arrays import Bools
+from causalbayes.study.interventions import Aimed, Unknown
+from causalbayes.study.study import Study
+
+_NO_SPREAD, _NO_GAP = 1e-10, 1e-5  # A variance and a distance, in standard units.
+_FEWEST_TIED = 10
+
+
+def design_flaws(study: Study) -> Iterator[str]:
+    """Describe each flaw in a sentence or two, with its remedy."""
+    design = study.design
+    conditions, variables = design.conditions, design.variables
+    left_open = (
+        isinstance(item, Aimed | Unknown)
+        for items in study.interventions.values()
+        for item in items
+    )
+    if not study.controls and any(left_open):
+        yield (
+            "No condition is a control, so a treatment can be compared only with the others, and "
+            "no rows show the untreated levels. Add untreated rows, under a label that has no "
+            "target."
+        )
+    if confounded := [conditions[row] for row in np.flatnonzero(_confounded(study))]:
+        yield (
+            f"The covariates ({listing(study.covariates)}) set {listing(confounded)} apart from "
+            "the controls, so a shift there cannot be told from their effect. Run controls in the "
+            "same batches, or leave out the covariate that follows the treatments."
+        )
+    if study.transform == "normal_scores":
+        statistics = study.statistics
+        tied = statistics.constant[:, : len(variables)] & design.targets()
+        tied[statistics.counts < _FEWEST_TIED] = False
+        if held := [variables[node] for node in np.flatnonzero(tied.any(axis=0))]:
+            yield (
+                f"A treatment holds {listing(held)} at one value. Normal scores keep its rank and "
+                "lose how far it was moved, which can reverse the arrows around it. Compare with a "
+                'fit on the raw scale or with transform="log".'
+            )
+
+
+def _confounded(study: Study) -> Bools:
+    """Mark the treatments whose contrast with the controls is also one of the covariates.
+
+    That is so if their means differ along a combination of covariates that never varies within a
+    treatment or among the controls.
+    """
+    treated = ~study.design.is_control
+    if not study.covariates or treated.all() or study.design.masked:
+        return np.zeros_like(treated)
+    size, groups = len(study.variables), np.cumsum(treated) * treated
+    pooled = study.statistics.merged(groups)
+    within = pooled.scatter[:, size:, size:].sum(axis=0) / pooled.counts.sum()
+    variances, directions = np.linalg.eigh(within)
+    gaps = (pooled.means[groups, size:] - pooled.means[0, size:]) @ directions
+    return np.asarray((abs(gaps[:, variances < _NO_SPREAD]) > _NO_GAP).any(axis=1))
