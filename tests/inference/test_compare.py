@@ -55,17 +55,30 @@ def test_a_search_agrees_with_fitting_every_description():
     done = {"one": cb.Activity("a"), "two": cb.Shift("c")}
     study = cb.datasets.simulate(CHAIN, rows=25, interventions=done, random_seed=1).study()
     forms = {t: [t, cb.Activity(t), cb.Activity(t, blocked=True)] for t in "ac"}
-    fits = [
-        cb.discover(study.with_interventions({"one": one, "two": two}))
-        for one, two in itertools.product(forms["a"], forms["c"])
-    ]
-    prior = np.log(np.outer([4, 1, 1], [4, 1, 1])).ravel()
-    weights = softmax(prior + [fit.log_evidence for fit in fits])
+    joint, graphs = [], []
+    for one, two in itertools.product(forms["a"], forms["c"]):
+        rival = study.with_interventions({"one": one, "two": two})
+        active = rival.design.targets(cb.Activity).any(axis=0)
+        ranked = cb.rank_dags(rival)
+        graphs.append([graph.matrix for graph in ranked.graph])
+        held = np.array(graphs[-1])[:, active].any(axis=2).all(axis=1)
+        prior = 4.0 ** (2 - active.sum())
+        joint.append(prior * np.exp(cb.discover(rival).log_evidence) * ranked.probability * held)
+    weights = np.array(joint) / np.sum(joint)
     result = cb.compare_interventions(study)
-    mean = np.average([fit.edge_probability for fit in fits], axis=0, weights=weights)
-    np.testing.assert_allclose(result.edge_probability, mean, atol=0.02)
-    expected = weights.reshape(3, 3).sum(axis=1)[1:]
+    np.testing.assert_allclose(result.edge_probability, np.tensordot(weights, graphs), atol=0.02)
+    expected = weights.reshape(3, -1).sum(axis=1)[1:]
     np.testing.assert_allclose(result.kinds.loc[0, ["activity", "blocked"]], expected, atol=0.02)
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+def test_a_search_reads_neither_activity_nor_a_direction_into_a_dud(categorical):
+    pair = cb.Graph.from_edges([("x", "y")])
+    data = cb.datasets.simulate(pair, rows=2000, random_seed=0).data[["x", "y"]]
+    study = cb.Study(data > 0 if categorical else data, np.arange(2000) % 2, {1: "y"})
+    result = cb.compare_interventions(study)
+    assert result.kinds.no_effect.item() > 0.8
+    assert result.edge_probability.loc["x", "y"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_rivals_with_other_conditions_share_a_scale_in_any_order():

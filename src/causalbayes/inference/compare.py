@@ -39,6 +39,8 @@ class InterventionComparison(Displayed):
     table
         By description, the likeliest first: log_evidence, log_bayes_factor (against the first),
         and weight (its posterior probability).
+    edge_probability
+        The probability of each arrow by (cause, effect), averaged over the descriptions.
     studies, posteriors
         Each description, and its fit.
     kinds
@@ -46,6 +48,7 @@ class InterventionComparison(Displayed):
     """
 
     table: pd.DataFrame
+    edge_probability: xr.DataArray
     studies: Mapping[str, Study]
     posteriors: Mapping[str, GraphPosterior]
     kinds: pd.DataFrame | None = None
@@ -65,17 +68,6 @@ class InterventionComparison(Displayed):
     def best(self) -> str:
         """The name of the likeliest description."""
         return str(self.table.index[0])
-
-    @property
-    def edge_probability(self) -> xr.DataArray:
-        """The probability of each arrow by (cause, effect), averaged over the descriptions."""
-        names = list(next(iter(self.posteriors.values())).variables)
-        edges = [
-            self.posteriors[name].edge_probability.sel(cause=names, effect=names)
-            for name in self.table.index
-        ]
-        mean = np.average(edges, axis=0, weights=self.weights)
-        return edge_array(np.clip(mean, 0, 1), names, "edge_probability")
 
     def _summary(self) -> Summary:
         title = f"Comparison of {counted(len(self.table), 'description')}"
@@ -150,7 +142,7 @@ def compare_interventions(
     if isinstance(studies, Study):
         search = KindSearch(studies, chosen.bind(studies), fit_all)
         named, posteriors, kinds = search.studies, search.posteriors, search.table()
-        table = _weigh(posteriors, search.log_priors)
+        table, edges = _weigh(posteriors, search.log_priors), search.edges
     else:
         rivals = list(named.values())
         bounds = (
@@ -160,11 +152,15 @@ def compare_interventions(
         )
         posteriors, kinds = dict(zip(named, fit_all(rivals, bounds), strict=True)), None
         table = _weigh(posteriors, np.zeros(len(named)))
+        order = {"cause": list(first.variables), "effect": list(first.variables)}
+        edges = [fit.edge_probability.sel(order).to_numpy() for fit in posteriors.values()]
 
+    mean = np.average(edges, axis=0, weights=table.loc[list(posteriors), "weight"])
+    averaged = edge_array(np.clip(mean, 0, 1), first.variables, "edge_probability")
     best = table.index[0]
     cautions = tuple(find_cautions(posteriors[best], named[best]))
     warn(cautions)
-    return InterventionComparison(table, named, posteriors, kinds, cautions)
+    return InterventionComparison(table, averaged, named, posteriors, kinds, cautions)
 
 
 def _solve(task: tuple[BoundScore, StructurePrior]) -> ExactGraphs:

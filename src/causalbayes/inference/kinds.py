@@ -3,6 +3,10 @@
 A bare name already averages over no effect, shift, soft and perfect. `Activity` ties many families
 together, so it needs a fit of its own. Each target thus has three forms. From all bare names, the
 search fits every description that differs in one target from a likely one, until none is left.
+
+`Activity` says nothing about a target with no children, and is then a copy of "no effect". Counting
+such copies would favour the graphs in which a dud's target is a sink. So a description holds only
+the graphs in which each of its `Activity` targets has a child; their share is found from draws.
 """
 
 import math
@@ -27,6 +31,7 @@ _FORMS: tuple[Callable[[str], Targeted], ...] = (
 )
 _LOG_PRIORS = np.log([4 / 6, 1 / 6, 1 / 6])  # The six kinds are equally likely.
 _LIKELY = 0.2
+_DRAWS = 4000
 
 type Forms = tuple[int, ...]
 type FitAll = Callable[[Sequence[Study], Sequence[BoundScore]], list[GraphPosterior]]
@@ -37,14 +42,17 @@ class KindSearch:
 
     Attributes
     ----------
-    studies, posteriors, log_priors
-        One entry for each description that was fitted; the first two by its name.
+    studies, posteriors, log_priors, edges
+        One entry for each description that was fitted; the first two by its name. The last two
+        allow for the graphs that it does not hold.
     """
 
     def __init__(self, study: Study, bound: BoundScore, fit_all: FitAll) -> None:
         self._study, self._claims = study, _claims(study)
         fits: dict[Forms, GraphPosterior] = {}
         joint: dict[Forms, float] = {}
+        log_priors: list[float] = []
+        self.edges: list[Floats] = []
         self.studies: dict[str, Study] = {}
 
         def visit(candidates: Iterable[Forms]) -> None:
@@ -53,7 +61,10 @@ class KindSearch:
             fitted = fit_all(rivals, [bound.with_design(rival.design) for rival in rivals])
             for forms, rival, fit in zip(fresh, rivals, fitted, strict=True):
                 fits[forms], self.studies[self._name(forms)] = fit, rival
-                joint[forms] = fit.log_evidence + _LOG_PRIORS[list(forms)].sum()
+                share, edges = _given_children(fit)
+                log_priors.append(_LOG_PRIORS[list(forms)].sum() + math.log(share))
+                joint[forms] = fit.log_evidence + log_priors[-1]
+                self.edges.append(edges)
 
         expanded: set[Forms] = set()
         center: Forms | None = (0,) * len(self._claims)
@@ -75,7 +86,7 @@ class KindSearch:
         self._forms = np.array(list(fits))
         self._weights = softmax(np.array(list(joint.values())))
         self.posteriors = dict(zip(self.studies, fits.values(), strict=True))
-        self.log_priors: Floats = _LOG_PRIORS[self._forms].sum(axis=1)
+        self.log_priors: Floats = np.array(log_priors)
 
     def table(self) -> pd.DataFrame:
         """Give the probability of each kind, for each treatment and target."""
@@ -109,6 +120,19 @@ class KindSearch:
             if form
         ]
         return "; ".join(parts) or "bare targets"
+
+
+def _given_children(fit: GraphPosterior) -> tuple[float, Floats]:
+    """Return the probability that every `Activity` target has a child, and the edges given that."""
+    edges = fit.graphs.edge_probability
+    doubtful = fit.design.targets(Activity).any(axis=0) & (edges.max(axis=1) < 1 - 1 / _DRAWS)
+    if not doubtful.any():
+        return 1.0, edges
+    graphs = fit.sample_graphs(_DRAWS, random_seed=0).to_numpy()
+    held = graphs[graphs[:, doubtful].any(axis=2).all(axis=1)]
+    if not len(held):  # Too rare to draw, so the description gets no weight to speak of.
+        return float(np.finfo(float).tiny), edges
+    return len(held) / _DRAWS, edges if len(held) == _DRAWS else held.mean(axis=0)
 
 
 def _claims(study: Study) -> list[tuple[str, str]]:
