@@ -219,6 +219,21 @@ def test_a_failed_write_leaves_the_earlier_file(monkeypatch, capsys):
     assert sorted(path.name for path in Path().iterdir()) == ["cells.csv", "edges.csv"]
 
 
+def test_a_newer_fit_asks_for_an_upgrade(monkeypatch, capsys):
+    with monkeypatch.context() as later:
+        later.setattr("causalbayes.posterior.storage.FORMAT_VERSION", 99)
+        cb.discover(MEASURED).save("fit.nc")
+    assert main(["effect", "fit.nc"]) == 1
+    assert "Upgrade causalbayes" in capsys.readouterr().err
+
+
+def test_labels_that_look_like_arguments_are_not_reworded(run, capsys):
+    DATA.replace({"control": "layer=1", "u0126": "top layer=2"}).to_csv("odd.csv")
+    assert "--layer" not in run("discover odd.csv")
+    assert main(["discover", "odd.csv", "--target", "absent=mek"]) == 1
+    assert "'layer=1', 'top layer=2'" in capsys.readouterr().err
+
+
 def test_names_cannot_steer_the_terminal(run):
     cb.discover(MEASURED.rename(columns={"raf": "\x1b[2J"})).save("fit.nc")
     assert r"\x1b[2J" in run("effect fit.nc")

@@ -177,4 +177,4 @@ def check(
     if as_json:
         say_json({"passed": report.passed, "findings": report.to_frame().map(reworded)})
     else:
-        say(report)
+        say(reworded(str(report)))

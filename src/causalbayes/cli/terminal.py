@@ -6,9 +6,11 @@ import sys
 from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_CAUTION = re.compile(r"^Caution: .*", re.MULTILINE)
+_QUOTED = re.compile(r"((?<!\w)'[^'\n]*'(?!\w))")
 _FLAGS = {"variables": "columns", "interventions": "target"}
 _ARGUMENT = re.compile(
-    r"\b(?<!')(columns|condition|covariates|decimal|encoding|header_row|interventions|lambda_value"
+    r"\b(columns|condition|covariates|decimal|encoding|header_row|interventions|lambda_value"
     r"|layer|match_case|max_parents|method|missing|separator|sheet|transform|variables)"
     r'=(?:True|"([^"]+)"|([\d.]*\d)|(?=[\s.,]))'
 )
@@ -25,8 +27,9 @@ _PHRASES = {
 
 
 def say(*parts: object) -> None:
-    """Print results as paragraphs."""
-    _write("\n\n".join(reworded(str(part)) for part in parts), sys.stdout)
+    """Print results as paragraphs. Only cautions are reworded, as the rest holds bare names."""
+    text = "\n\n".join(map(str, parts))
+    _write(_CAUTION.sub(lambda line: reworded(line[0]), text), sys.stdout)
 
 
 def say_json(value: Any) -> None:
@@ -40,8 +43,16 @@ def complain(kind: str, message: str) -> None:
 
 
 def reworded(text: str) -> str:
-    """Write the API's arguments as options: missing="drop" becomes --missing drop."""
+    """Write the API's arguments as options: missing="drop" becomes --missing drop.
 
+    Names in single quotes are the user's, and stay as they are.
+    """
+    parts = _QUOTED.split(text)
+    parts[::2] = map(_with_options, parts[::2])
+    return "".join(parts)
+
+
+def _with_options(text: str) -> str:
     def flag(match: re.Match[str]) -> str:
         name, value = _FLAGS.get(match[1], match[1]).replace("_", "-"), match[2] or match[3]
         return f"--{name} {value if value.strip('.,') else repr(value)}" if value else f"--{name}"
