@@ -194,7 +194,7 @@ def test_names_stay_plain_text(run):
         ("discover cells.csv --figure graph.doc", 1, "'.png'"),
         ("discover cells.csv --transform sqrt", 2, "normal_scores"),
         ("discover", 2, "Missing argument"),
-        ("effect cells.csv", 1, "not a saved posterior"),
+        ("effect cells.csv", 1, "not written by GraphPosterior.save"),
         ("effect absent.nc", 1, "absent.nc"),
     ],
 )

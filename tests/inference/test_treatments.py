@@ -64,7 +64,7 @@ def test_an_offset_between_plates_leaves_the_direction_open(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_batch_effect_is_no_edge(seed):
     rng, batch = np.random.default_rng(seed), np.repeat(range(4), 200)
-    data = pd.DataFrame(rng.normal(size=(800, 2)) + batch[:, None], columns=["x", "y"])
+    data = pd.DataFrame(rng.normal(size=(800, 2)) + batch[:, None] % 3, columns=["x", "y"])
     as_condition = cb.Study(data, batch)
     as_covariate = cb.Study(data.assign(batch=batch.astype(str)), covariates="batch")
     assert cb.discover(data).edge_probability.sum() > 0.99

@@ -231,3 +231,43 @@ def test_names_stay_text_in_html(data):
     assert "<b>" not in html
     assert "<i>" not in html
     assert "&lt;b&gt;" in html
+
+
+@pytest.mark.parametrize("dtype", ["str", object])
+def test_a_covariate_of_digits_as_text_gets_an_effect_for_each_level(data, dtype):
+    batch = pd.Series(list("123") * 20, data.index, dtype)
+    study = cb.Study(data.assign(batch=batch), covariates="batch")
+    assert study.regressors == ("batch[1]", "batch[2]", "batch[3]")
+    depth = np.linspace(0.5, 2, 60).astype(str)
+    assert cb.Study(data.assign(depth=depth), covariates="depth").regressors == ("depth",)
+
+
+def test_a_variable_that_the_covariates_determine_is_refused(data):
+    with pytest.raises(DataError, match="'raf' is a linear function of the covariates"):
+        cb.Study(data.assign(depth=2 * data.raf + 1), covariates="depth")
+    plates = data.assign(plate=list("abc") * 20, dose=[0.0, 1.0, 5.0] * 20)
+    with pytest.raises(DataError, match="own: 'dose' is a linear function of the covariates"):
+        cb.Study(plates, covariates="plate")
+
+
+@pytest.mark.parametrize("dtype", [int, float, str])
+@pytest.mark.parametrize("key", [1, 1.0])
+def test_a_number_names_its_condition_however_it_is_written(data, dtype, key):
+    labels = (np.arange(60) % 2).astype(dtype)
+    for study in (
+        cb.Study(data, labels, {key: "mek"}),
+        cb.Study(data, labels).with_interventions({key: "mek"}),
+    ):
+        assert list(study.interventions) == [str(labels[1])]
+
+
+def test_a_mask_may_cover_columns_that_are_not_variables(data):
+    for mask in data > 1, data.to_numpy() > 1:
+        study = cb.Study.from_mask(data, mask, variables=["erk", "raf"])
+        assert (study.mask == (data[["erk", "raf"]] > 1)).all(axis=None)
+    with pytest.raises(DataError, match="either order"):
+        cb.Study.from_mask(data, mask, variables=["erk", "raf", "mek"])
+
+
+def test_a_set_of_variables_has_a_fixed_order(data):
+    assert cb.Study(data, variables=set(data)).variables == ("erk", "mek", "raf")

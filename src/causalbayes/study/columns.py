@@ -1,6 +1,6 @@
 """Turning the columns of a table into numbers, with an error that points at any bad cell."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +96,15 @@ def complete_rows(frame: pd.DataFrame, *, drop: bool, whole: bool = True) -> Boo
             'missing="drop" to leave such rows out.'
         )
     return np.asarray(~bad.any(axis=1))
+
+
+def keep_labels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Make categories of these columns where they hold digits as text, as batches "1" to "4" do."""
+    for name in names:
+        cells = frame[name].dropna()
+        if types.infer_dtype(cells) == "string" and cells.str.isdigit().all():
+            frame = with_column(frame, frame[name].astype("category"))
+    return frame
 
 
 def parse_numbers(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The experimental design: which conditions there are, and what was done in each."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from causalbayes.study.interventions import (
 )
 
 OBSERVED = "observed"
+_NUMBER = re.compile(r"-?\d+\.\d+|-?[1-9]\d{0,14}|0")
 _BITS_AT_ONCE = 24  # With a row's earlier code, they fit in an integer.
 
 
@@ -72,7 +74,9 @@ def labelled_design(
     interventions = {} if interventions is None else interventions
     check_type(interventions, Mapping, "interventions")
     names = as_names(labels, "The condition labels")
-    name_of = dict(zip(labels, names, strict=True))
+    # A number finds its label by value: 1 is the condition "1.0" of a column of floats.
+    name_of: dict[object, str] = {float(name): name for name in names if _NUMBER.fullmatch(name)}
+    name_of |= zip(labels, names, strict=True)
     declared: dict[str, tuple[Intervention, ...]] = dict.fromkeys(names, ())
     listed = as_names(
         (name_of.get(key) or names[locate(key, names, "interventions", "condition")]
@@ -112,12 +116,18 @@ def masked_design(variables: tuple[str, ...], mask: Bools) -> tuple[Design, Ints
     return Design(variables, declared, masked=True), codes
 
 
-def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
-    """Check a per-cell mask. A DataFrame is matched by its labels, and may omit columns."""
+def read_mask(mask: Any, data: pd.DataFrame, variables: tuple[str, ...]) -> Bools:
+    """Check a per-cell mask, and keep the variables' columns.
+
+    A DataFrame is matched by its labels, and may omit columns. An array has the columns of the
+    variables, or else all those of the data.
+    """
+    index, columns = data.index, tuple(data.columns)
     where = "The mask of interventions"  # The argument goes by either name.
     if isinstance(mask, pd.DataFrame):
         names = as_names(mask.columns, where)
-        nodes = [locate(name, variables, where) for name in names]
+        for name in sorted(set(names).difference(columns)):
+            locate(name, variables, where)
         if not mask.index.equals(index):
             if not (mask.index.is_unique and index.isin(mask.index).all()):
                 raise DataError(
@@ -127,8 +137,14 @@ def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
             mask = mask.loc[index]
         cells = mask.to_numpy()
     else:
-        names, nodes, cells = variables, list(range(len(variables))), np.asarray(mask)
-        if cells.shape != (len(index), len(variables)):
+        cells = np.asarray(mask)
+        names = variables if cells.shape[1:] == (len(variables),) else columns
+        if names != columns and len(names) == len(columns):
+            raise DataError(
+                f"{where}: variables= reorders the columns, so an array could follow either order. "
+                "Give the mask as a DataFrame with named columns."
+            )
+        if cells.shape != (len(index), len(names)):
             raise DataError(
                 f"{where} has shape {cells.shape}, but the data have {len(index)} rows and "
                 f"{len(variables)} variables. Give one entry for each cell."
@@ -143,5 +159,8 @@ def read_mask(mask: Any, index: pd.Index, variables: tuple[str, ...]) -> Bools:
                 "0 elsewhere."
             )
     full = np.zeros((len(index), len(variables)), dtype=bool, order="F")
-    full[:, nodes] = cells
+    places = {name: place for place, name in enumerate(names)}
+    for node, name in enumerate(variables):
+        if name in places:
+            full[:, node] = cells[:, places[name]]
     return full

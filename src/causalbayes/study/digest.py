@@ -131,7 +131,7 @@ def finish(digest: Digest | None, plan: Plan) -> Totals:
     pooled = moments.merged(np.zeros(len(digest.labels), dtype=np.int64))
     spread = np.where(varies, np.sqrt(pooled.scatter[0].diagonal() / rows), 1.0)
     center, scale = moments.center + pooled.means[0] * moments.scale, moments.scale * spread
-    correlation = pooled.rescaled(center, scale).scatter[0, :size, :size] / rows
+    correlation = pooled.rescaled(center, scale).scatter[0] / rows
     refuse_redundant(correlation, rows, plan.variables)
 
     values, codes, _ = digest.sample

@@ -75,7 +75,8 @@ def take_in(frame: pd.DataFrame, plan: Plan) -> Intake:
     """Check a whole table, and copy its rows."""
     require_rows(len(frame))
     size, used = len(plan.variables), [*plan.variables, *plan.covariates]
-    table = columns.parse_numbers(frame if used == list(frame.columns) else frame[used])
+    table = frame if used == list(frame.columns) else frame[used]
+    table = columns.parse_numbers(columns.keep_labels(table, plan.covariates))
     labelled = table if plan.label is None else columns.with_column(table, frame[plan.label])
     kept = columns.complete_rows(labelled, drop=plan.drop)
     require_rows(int(kept.sum()))
@@ -89,7 +90,7 @@ def take_in(frame: pd.DataFrame, plan: Plan) -> Intake:
     codes = np.zeros(len(table), np.int64)
     rows = Rows(np.array(values, order="F"), regressors, codes, table.index, levels)
 
-    standard = rows.standardised[0][:, :size]
+    standard = rows.standardised[0]
     correlation = standard.T @ standard / len(table)
     if levels is not None:  # Level codes lie on no scale, so only a constant is redundant.
         correlation = np.diag(correlation.diagonal())

@@ -8,16 +8,31 @@ from causalbayes.errors import DataError
 
 # The share of a column's variance that must be its own; rounding alone leaves about 1e-15.
 _OWN_VARIANCE = 1e-12
+_BEYOND_COVARIATES = 1e-10  # The same, after a regression on up to hundreds of indicators.
 
 
 def refuse_redundant(correlation: Floats, rows: int, variables: tuple[str, ...]) -> None:
-    """Raise one error that names every redundant group. A constant has a zero diagonal."""
+    """Raise one error that names every redundant group.
+
+    `correlation` covers the variables and then the covariates. A constant has a zero diagonal.
+    """
 
     def named(nodes: Ints) -> str:
         return listing(variables[node] for node in np.sort(nodes))
 
-    kept = correlation.diagonal() > 0
+    size = len(variables)
+    kept = correlation.diagonal()[:size] > 0
     faults = [f"{variables[node]!r} is constant" for node in np.flatnonzero(~kept)]
+    if size < len(correlation) < size + rows - 1:
+        cross = correlation[size:, :size]
+        slopes = np.linalg.lstsq(correlation[size:, size:], cross, rcond=_OWN_VARIANCE)[0]
+        explained = (slopes * cross).sum(axis=0) > 1 - _BEYOND_COVARIATES
+        faults += [
+            f"{variables[node]!r} is a linear function of the covariates"
+            for node in np.flatnonzero(explained)
+        ]
+        kept &= ~explained
+    correlation = correlation[:size, :size]
     # Any two columns are copies on two rows, and any `rows` columns are dependent.
     if rows > 2:
         alike = correlation**2 >= 1 - _OWN_VARIANCE

@@ -131,7 +131,7 @@ class Study(Displayed):
         frame, study = as_frame(data), cls.__new__(cls)
         plan = make_plan(list(frame.columns), None, variables, covariates, transform, missing)
         kept = study._take_in(frame, plan)
-        cells = read_mask(mask, frame.index, plan.variables)
+        cells = read_mask(mask, frame, plan.variables)
         study.design, codes = masked_design(plan.variables, cells if kept.all() else cells[kept])
         study._relabel(codes)
         return study
