@@ -186,6 +186,10 @@ def test_names_stay_plain_text(run):
         ("discover cells.csv --condition drug --target u126=mek", 1, "Did you mean 'u0126'"),
         ("discover cells.csv --condition drug --targets gap.csv", 1, "needs condition and target"),
         ("discover cells.csv --condition drug --tiers gap.csv", 1, "needs variable and tier"),
+        ("discover cells.csv --condition drug --target u0126=", 1, "names no target"),
+        ("discover cells.csv --condition drug --targets kinds.csv", 1, "but names no target"),
+        ("discover cells.csv --condition drug --knowledge beliefs.csv", 1, "row 3 gives another"),
+        ("discover gap.csv --condition b", 1, 'give them a label such as "control"'),
         ("discover cells.csv --condition drug --require raf", 1, "CAUSE,EFFECT"),
         ("discover cells.csv --condition drug --threads 0", 1, "at least 1"),
         ("discover cells.csv --condition drug --categorical", 1, "too many for categories"),
@@ -200,6 +204,8 @@ def test_names_stay_plain_text(run):
 )
 def test_bad_input_gets_one_line(capsys, command, status, message):
     Path("gap.csv").write_text("a,b\n1,2\n2,5\n3,\n")
+    Path("kinds.csv").write_text("condition,target,kind\nu0126,,perfect\n")
+    Path("beliefs.csv").write_text("cause,effect,status\nraf,mek,0.9\nraf,mek,0.1\n")
     assert main(command.split()) == status
     out, err = capsys.readouterr()
     assert (out, len(err.splitlines())) == ("", 1)
@@ -217,6 +223,12 @@ def test_a_failed_write_leaves_the_earlier_file(monkeypatch, capsys):
     assert "No space left" in capsys.readouterr().err
     assert Path("edges.csv").read_text() == "earlier"
     assert sorted(path.name for path in Path().iterdir()) == ["cells.csv", "edges.csv"]
+
+
+def test_a_mask_goes_with_a_choice_of_columns(run):
+    SIMULATION.mask.astype(int).to_csv("mask.csv", index=False)
+    printed = run("discover cells.csv --mask mask.csv --columns raf,mek --json")
+    assert_edges(printed, cb.Study.from_mask(DATA[["raf", "mek"]], SIMULATION.mask[["raf", "mek"]]))
 
 
 def test_a_newer_fit_asks_for_an_upgrade(monkeypatch, capsys):

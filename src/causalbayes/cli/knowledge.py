@@ -25,7 +25,7 @@ def load_knowledge(known: KnowledgeOptions, variables: Sequence[str]) -> cb.Know
         "forbidden": [_pair(text, variables, "--forbid") for text in known.forbid or ()],
         "allowed": [],
     }
-    beliefs = {}
+    beliefs: dict[Edge, float] = {}
     for path in known.knowledge or ():
         table = read_small_table(path)
         if {"variable", "tier"} <= set(table.columns):
@@ -37,8 +37,13 @@ def load_knowledge(known: KnowledgeOptions, variables: Sequence[str]) -> cb.Know
                 edge = spelled_as(cause, variables), spelled_as(effect, variables)
                 if status.casefold() in edges:
                     edges[status.casefold()].append(edge)
-                else:
-                    beliefs[edge] = _number(status, path, row, "required, forbidden, allowed or ")
+                    continue
+                belief = _number(status, path, row, "required, forbidden, allowed or ")
+                if beliefs.setdefault(edge, belief) != belief:
+                    raise FileFormatError(
+                        f"{path}: row {row} gives another belief in {cause!r} -> {effect!r}. "
+                        "Keep one."
+                    )
         else:
             raise FileFormatError(
                 f"{path} has the columns {listing(table.columns)}. A table of tiers needs variable "

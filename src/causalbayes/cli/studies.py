@@ -117,7 +117,8 @@ def _open(
         needed = [*fit.variables, *fit.covariates]
     table = cb.read_table(
         files,
-        columns=needed and dict.fromkeys(needed),
+        # A mask may name any column of the file.
+        columns=dict.fromkeys(needed) if needed and data.mask is None else None,
         condition=data.condition or "condition",
         sheet=data.sheet,
         header_row=data.header_row,
@@ -194,6 +195,11 @@ def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]
             if targets.casefold() in _UNKNOWN or kind == "unknown":
                 items.append(cb.Unknown())
             if targets.casefold() in _UNKNOWN + _NO_TARGET:
+                if kind in _KINDS:
+                    raise InputError(
+                        f"The condition {condition!r} has the kind {kind!r}, but names no target. "
+                        "Give its target, or leave out the kind."
+                    )
                 continue
             targets = targets.replace("+", ",").replace(";", ",")
         names = split_names([targets], study.variables, f"The target of {condition!r}")
@@ -215,6 +221,8 @@ def _inline_entry(text: str, study: cb.Study) -> tuple[str, str, str]:
         raise InputError(f"--target {text!r} has no '='. Write CONDITION=TARGET, as in u0126=mek.")
     fitting = [cut for cut in cuts if spelled_as(cut[0], study.conditions) in study.conditions]
     condition, targets = (fitting or cuts)[-1]
+    if not targets.strip():
+        raise InputError(f"--target {text!r} names no target. Give a variable, unknown or none.")
     named, _, kind = targets.rpartition(":")
     if named and kind.casefold() in _KINDS and targets not in study.variables:
         return condition, named, kind.casefold()

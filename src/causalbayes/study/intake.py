@@ -78,6 +78,8 @@ def take_in(frame: pd.DataFrame, plan: Plan) -> Intake:
     table = frame if used == list(frame.columns) else frame[used]
     table = columns.parse_numbers(columns.keep_labels(table, plan.covariates))
     labelled = table if plan.label is None else columns.with_column(table, frame[plan.label])
+    if plan.label is not None and not plan.drop:
+        _require_labels(frame[plan.label])
     kept = columns.complete_rows(labelled, drop=plan.drop)
     require_rows(int(kept.sum()))
     table = table if kept.all() else table[kept]
@@ -96,6 +98,17 @@ def take_in(frame: pd.DataFrame, plan: Plan) -> Intake:
         correlation = np.diag(correlation.diagonal())
     refuse_redundant(correlation, len(table), plan.variables)
     return Intake(rows, names, kept)
+
+
+def _require_labels(labels: pd.Series) -> None:
+    """Refuse blank labels with a remedy of their own, as they are often those of the controls."""
+    if (blank := labels.isna().to_numpy()).any():
+        raise DataError(
+            f"Column {labels.name!r} has a missing value (NaN) in row "
+            f"{labels.index[blank.argmax()]}, so {blank.sum():,} of {len(labels):,} rows have no "
+            'condition. If they are untreated, give them a label such as "control"; otherwise pass '
+            'missing="drop" to leave them out.'
+        )
 
 
 def with_labels(frame: pd.DataFrame, condition: Any) -> tuple[pd.DataFrame, str | None]:
