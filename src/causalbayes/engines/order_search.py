@@ -107,8 +107,11 @@ class Search:
                     yield Change(gain, (child,), [tuple(sorted([*parents, node]))])
 
     def _descend(self, kicks: int, floor: float) -> tuple[float, Ints]:
-        lists = self._problem.complete
-        return descend(self._now, self._trial, self._chooser, lists, self._rng, kicks, floor)
+        lists, nodes = self._problem.complete, np.empty(self._problem.size, np.int64)
+        gain, count = descend(
+            self._now, self._trial, self._chooser, lists, self._rng, kicks, floor, nodes
+        )
+        return gain, nodes[:count]
 
     def _choose(self, component: int) -> None:
         size = self._problem.size

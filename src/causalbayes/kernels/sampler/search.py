@@ -71,17 +71,19 @@ def descend(
     rng: np.random.Generator,
     kicks: int,
     floor: float,
-) -> tuple[float, Ints]:
+    nodes: Ints,
+) -> tuple[float, int]:
     """Climb to a local optimum after kicking some neighbours; with no kicks, move every variable.
 
-    Returns the gain in log weight and the variables whose parents changed, whose new rows are left
-    in `trial`. A gain below `floor` is undone.
+    Returns the gain in log weight and the number of variables whose parents changed. These are left
+    at the start of `nodes`, and their new rows in `trial`: Numba turns Ctrl-C into a SystemError if
+    a returned tuple holds an array. A gain below `floor` is undone.
     """
     size, width = len(now.order), 0
     for node in range(size):
         width = max(width, now.parents[node, 0] + 1)
     kept = Ordered(np.empty(size, np.int64), np.empty((size, width), np.int64), np.empty(size))
-    waiting, nodes = np.zeros(size, np.bool_), np.empty(size, np.int64)
+    waiting = np.zeros(size, np.bool_)
     for node in range(size):
         kept.order[node], kept.weights[node] = now.order[node], now.weights[node]
         copy(now.parents[node], kept.parents[node])
@@ -99,7 +101,7 @@ def descend(
             copy(kept.parents[node], now.parents[node])
             now.weights[node] = kept.weights[node]
             note_hopes(chooser, lists, node, now.parents[node], node)
-    return gain, nodes[:count]
+    return gain, count
 
 
 @kernel
