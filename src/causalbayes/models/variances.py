@@ -1,6 +1,7 @@
 """How far the variances of the variables give away a graph."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import GraphLike, as_graph
@@ -37,7 +38,8 @@ def varsortability(study: Study | Table, graph: GraphLike, *, paths: bool = True
     spread = study.rows.standardised[2][: len(edges)]
     ratio = spread / spread[:, None]
     rises = np.where(np.isclose(ratio, 1, rtol=1e-9, atol=0), 0.5, ratio > 1)
-    joined, times = edges, edges.astype(int)
-    while paths and (joined := joined @ edges).any():
-        times += joined
+    joined = step = csr_array(edges)
+    times = edges.astype(int)
+    while paths and (joined := joined @ step).nnz:
+        times[joined.nonzero()] += 1
     return float((times * rises).sum() / times.sum())

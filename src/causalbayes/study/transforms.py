@@ -35,5 +35,11 @@ def normal_scores(values: Floats) -> Floats:
     """Replace each value by the Normal quantile of its rank among all rows; ties share a rank."""
     from scipy.special import ndtri
 
-    ranks = pd.DataFrame(values).rank().to_numpy()
-    return np.asarray(ndtri((ranks - 0.5) / len(values)))
+    count, scores = len(values), np.empty(values.shape, order="F")
+    quantiles = ndtri(np.arange(2 * count) / (2 * count))  # A shared rank may end in a half.
+    for column, target in zip(values.T, scores.T, strict=True):
+        order = np.argsort(column)
+        ranked = column[order]
+        bounds = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1], [True]]))
+        target[order] = np.repeat(quantiles[bounds[:-1] + bounds[1:]], np.diff(bounds))
+    return scores
