@@ -51,7 +51,12 @@ def class_choices(graph: Bools, member: Bools, limit: int) -> Choices | None:
     groups = [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
     options = []
     for nodes in groups:
-        options.append(list(islice(class_members(closed[np.ix_(nodes, nodes)]), limit + 1)))
+        square = np.ix_(nodes, nodes)
+        # In a wholly undirected group, a node and its parents are a clique that any order may head.
+        clique = int(member[square].sum(axis=0).max()) + 1
+        if math.factorial(clique) > limit and (closed[square] == closed[square].T).all():
+            return None
+        options.append(list(islice(class_members(closed[square]), limit + 1)))
         if len(options[-1]) > limit:
             return None
     return Choices(closed & ~closed.T, groups, options)

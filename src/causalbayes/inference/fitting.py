@@ -8,7 +8,7 @@ import pandas as pd
 
 from causalbayes.common.arguments import check_choice
 from causalbayes.common.arrays import Seed
-from causalbayes.engines.exact import estimated_seconds, is_feasible
+from causalbayes.engines.exact import estimated_seconds, is_feasible, require_feasible
 from causalbayes.engines.listing import exact_seconds
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.engines.mcmc.run import run_sampler
@@ -74,6 +74,8 @@ def fit_study(
     progressbar: bool = False,
 ) -> GraphPosterior:
     """Fit a study."""
+    if method == "exact":  # Binding the score takes seconds on thousands of variables.
+        require_feasible(prior.size, count_orders=prior.count_orders, threads=threads)
     bound = score.bind(study)
     graphs: GraphDistribution | None = None
     if method == "exact":

@@ -6,7 +6,9 @@ from typing import ClassVar, Protocol, Self
 import numpy as np
 import xarray as xr
 
-from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.arguments import check_count
+from causalbayes.common.arrays import Bools, Floats, Ints, Seed
+from causalbayes.common.resources import require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,3 +70,10 @@ class GraphDistribution(Protocol):
     @classmethod
     def from_dataset(cls, stored: xr.Dataset) -> Self:
         """Undo `to_dataset`."""
+
+
+def draw_rows(graphs: GraphDistribution, draws: int, random_seed: Seed) -> Ints:
+    """Draw as many DAGs as a user asked for, as rows of `families`, if memory allows."""
+    count, size = check_count(draws, "draws"), len(graphs.edge_probability)
+    require_memory(24 * count * size, f"Drawing {count:,} graphs", "Draw fewer.")
+    return graphs.draw(count, np.random.default_rng(random_seed))

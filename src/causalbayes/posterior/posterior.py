@@ -22,7 +22,7 @@ from causalbayes.graphs.equivalence import essential_given, fixed_directions
 from causalbayes.graphs.graph import Graph
 from causalbayes.kernels.ancestors import count_ancestors
 from causalbayes.posterior.diagnostics import Diagnostics
-from causalbayes.posterior.graphs import GraphDistribution
+from causalbayes.posterior.graphs import GraphDistribution, draw_rows
 from causalbayes.posterior.mechanisms import state_posterior, treatment_table
 from causalbayes.posterior.sampled import SampledGraphs
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair, summary_matrix
@@ -160,7 +160,7 @@ class GraphPosterior(Displayed):
 
     def ancestor_probability(self, draws: int = 4000, *, random_seed: Seed = 0) -> xr.DataArray:
         """Estimate, from draws, the probability of a directed path from cause to effect."""
-        rows = self.graphs.draw(check_count(draws, "draws"), np.random.default_rng(random_seed))
+        rows = draw_rows(self.graphs, draws, random_seed)
         share = count_ancestors(self.graphs.families.sets, rows) / draws
         return edge_array(share, self.variables, "ancestor_probability")
 

@@ -9,6 +9,7 @@ from pandas.api import types
 
 from causalbayes.common.arguments import default_names, listing
 from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.resources import require_memory
 from causalbayes.errors import DataError, TooLargeError
 
 MAX_VARIABLES = 5000
@@ -150,6 +151,11 @@ def read_covariates(frame: pd.DataFrame) -> Covariates:
         else:
             _refuse_stray_text(column)
             codes, levels = _levels(column, MAX_COVARIATE_LEVELS)
+            require_memory(
+                3 * 8 * len(frame) * (len(names) + len(levels)),
+                f"Adjusting {len(frame):,} rows for the {len(levels):,} levels of {name!r}",
+                "Merge levels, or stream the rows with Study.from_partitions.",
+            )
             blocks.append(np.eye(len(levels))[codes])
             names += [regressor_name(name, level) for level in levels]
     return Covariates(np.hstack(blocks), tuple(names))

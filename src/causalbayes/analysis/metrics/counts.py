@@ -9,7 +9,7 @@ import pandas as pd
 from causalbayes.analysis.metrics.estimates import Estimate, Pairing, pair_up
 from causalbayes.common.arrays import Bools, Seed
 from causalbayes.errors import InputError
-from causalbayes.graphs.equivalence import essential_given, essential_matrix, fixed_directions
+from causalbayes.graphs.equivalence import essential_given, fixed_directions
 from causalbayes.graphs.graph import Graph, GraphLike, Targets
 from causalbayes.graphs.tables import target_matrix
 
@@ -84,8 +84,9 @@ def expected_shd(
         joined = truth | truth.T
         return float(joined.sum() / 2 - chance[truth & ~truth.T].sum() + chance[~joined].sum())
     marks = target_matrix(() if targets is None else targets, pair.reference.variables)
-    truth, dags = _class_of(pair.reference, marks), pair.draws(draws, random_seed)
-    return float(np.mean([_differences(graph, truth) for graph in essential_matrix(dags, marks)]))
+    truth, fixed = _class_of(pair.reference, marks), fixed_directions(len(pair.values), marks)
+    stacks = (essential_given(dags, fixed) for dags in pair.draws(draws, random_seed))
+    return float(np.mean([_differences(graph, truth) for stack in stacks for graph in stack]))
 
 
 def expected_counts(estimate: Estimate, reference: GraphLike) -> pd.Series:

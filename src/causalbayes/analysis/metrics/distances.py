@@ -1,6 +1,7 @@
 """Distances that count wrong causal effects, from gadjid (Henckel, Würtzen and Weichwald 2024)."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -44,8 +45,9 @@ def aid(
     """
     check_choice(adjustment, ("ancestor", "parent", "oset"), "adjustment")
     pair = pair_up(estimate, reference)
+    guesses: Iterable[Bools]
     if pair.posterior is not None:
-        guesses = list(pair.draws(draws, random_seed))
+        guesses = chain.from_iterable(pair.draws(draws, random_seed))
     else:
         guesses = [_checked(pair.graph(threshold), "estimate")]
     return _mean_mistakes(f"{adjustment}_aid", guesses, _checked(pair.reference, "reference"))
@@ -74,7 +76,8 @@ def sid(
     pair = pair_up(estimate, reference)
     pair.reference.require_dag("The reference for sid")
     if pair.posterior is not None:
-        return _mean_mistakes("sid", pair.draws(draws, random_seed), pair.reference.matrix)
+        drawn = chain.from_iterable(pair.draws(draws, random_seed))
+        return _mean_mistakes("sid", drawn, pair.reference.matrix)
     graph = pair.graph(threshold)
     choices = class_choices(graph.matrix, graph.consistent_dag().matrix, _MOST_CHOICES)
     if choices is None:

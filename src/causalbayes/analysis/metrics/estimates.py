@@ -1,22 +1,25 @@
 """Any method's answer, laid out beside a reference graph."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import xarray as xr
 
-from causalbayes.common.arguments import check_count, check_number, default_names, listing
+from causalbayes.common.arguments import check_number, default_names, listing
 from causalbayes.common.arrays import Bools, Floats, Seed
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph
 from causalbayes.graphs.results import GraphResult, unwrap
 from causalbayes.graphs.tables import read_matrix
+from causalbayes.posterior.graphs import draw_rows
 from causalbayes.posterior.posterior import GraphPosterior
 
 type Estimate = GraphResult
 
 _ROUNDING = 1e-9
+_STACK_CELLS = 1 << 20
 
 
 @runtime_checkable
@@ -68,14 +71,15 @@ class Pairing:
         joined = (chance + chance.T > threshold) | (self.values == 1)
         return Graph(self.reference.variables, joined & (chance >= chance.T - _ROUNDING))
 
-    def draws(self, count: int, random_seed: Seed) -> Bools:
-        """Draw DAGs from the posterior."""
+    def draws(self, count: int, random_seed: Seed) -> Iterator[Bools]:
+        """Draw DAGs from the posterior. They come in stacks that are small enough to hold."""
         if self.posterior is None:
             raise InputError(
                 "estimate: this measure draws whole graphs, so it needs the posterior itself."
             )
-        count = check_count(count, "draws")
-        return self.posterior.sample_graphs(count, random_seed=random_seed).to_numpy()
+        graphs, step = self.posterior.graphs, max(_STACK_CELLS // self.values.size, 1)
+        rows = draw_rows(graphs, count, random_seed)
+        return map(graphs.families.matrices, np.split(rows, range(step, len(rows), step)))
 
 
 def pair_up(estimate: Any, reference: GraphLike) -> Pairing:
