@@ -231,6 +231,15 @@ def test_a_mask_goes_with_a_choice_of_columns(run):
     assert_edges(printed, cb.Study.from_mask(DATA[["raf", "mek"]], SIMULATION.mask[["raf", "mek"]]))
 
 
+def test_a_blank_target_with_a_kind_is_no_control(run, capsys):
+    command = "discover cells.csv --condition drug --targets kinds.csv --json"
+    Path("kinds.csv").write_text("condition,target,kind\ncontrol,,none\nu0126,,Unknown targets\n")
+    assert run(command)["controls"] == ["control"]
+    Path("kinds.csv").write_text("condition,target,kind\nu0126,,inhibitor\n")
+    assert main(command.split()) == 1
+    assert "names no target" in capsys.readouterr().err
+
+
 def test_a_newer_fit_asks_for_an_upgrade(monkeypatch, capsys):
     with monkeypatch.context() as later:
         later.setattr("causalbayes.posterior.storage.FORMAT_VERSION", 99)

@@ -192,13 +192,14 @@ def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]
     for condition, targets, kind in entries:
         items = described.setdefault(spelled_as(condition, study.conditions), [])
         if spelled_as(targets, study.variables) not in study.variables:
-            if targets.casefold() in _UNKNOWN or kind == "unknown":
+            if targets.casefold() in _UNKNOWN or kind in _UNKNOWN:
                 items.append(cb.Unknown())
             if targets.casefold() in _UNKNOWN + _NO_TARGET:
-                if kind in _KINDS:
+                if kind in _KINDS or not (targets or kind in _UNKNOWN + _NO_TARGET):
                     raise InputError(
                         f"The condition {condition!r} has the kind {kind!r}, but names no target. "
-                        "Give its target, or leave out the kind."
+                        "Give its target; or, with no kind, unknown for a treatment and none for "
+                        "a control."
                     )
                 continue
             targets = targets.replace("+", ",").replace(";", ",")
@@ -237,7 +238,9 @@ def _table_entries(path: Path) -> list[tuple[str, str, str]]:
             "and target, and may have kind."
         )
     kinds = table.get("kind", pd.Series("", table.index)).str.casefold()
-    if others := sorted(set(kinds) - {*_KINDS, *_UNKNOWN, *_NO_TARGET}):
+    kinds = kinds.mask(kinds.str.startswith("unknown"), "unknown")
+    aimed = ~table["target"].str.casefold().isin(_NO_TARGET)
+    if others := sorted(set(kinds[aimed]) - {*_KINDS, *_UNKNOWN, *_NO_TARGET}):
         warnings.warn(
             f"{path}: the kind {listing(others)} is none of {listing(_KINDS)}, so the data decide "
             "what those treatments did.",
