@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import causalbayes as cb
-from causalbayes.errors import DataError, InputError, UnavailableError
+from causalbayes.errors import ConvergenceWarning, DataError, InputError, UnavailableError
 
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 
@@ -164,6 +164,13 @@ def test_copied_rows_are_reported_once():
     assert "values of" not in found.finding
 
 
+def test_rows_whose_labels_repeat_are_named_by_position():
+    table = pd.DataFrame(noise(100, 3))
+    found = duplicates(pd.concat([table, table[5:7]]))
+    assert "row 100 repeats row 5" in found.finding
+    assert "positions" in found.finding
+
+
 @pytest.mark.parametrize(
     "coarsen",
     [
@@ -209,12 +216,48 @@ def test_the_study_must_be_the_fitted_one(analysis, clean, tmp_path):
         (study.data, "conditions"),
         (study.transformed("normal_scores"), "transform"),
         (study.with_interventions({"on_a": "a"}), "interventions"),
+        (study.data[["c", "b", "a"]], "another order"),
+        (study.take(np.arange(1, 600)), "other rows"),
+        (simulate(seed=2).study(declared=True), "other rows"),
     ]:
         with pytest.raises(InputError, match=message):
             analysis(post, other)
     (tmp_path / "t.jkl").write_text("1\na 1\n0 0\n")
     with pytest.raises(UnavailableError, match="ScoreTable"):
         analysis(cb.discover(cb.ScoreTable.read_jkl(tmp_path / "t.jkl")), study)
+
+
+@pytest.mark.parametrize("coarsen", [lambda column: column, lambda column: column.gt(0).map(str)])
+def test_the_fitted_rows_may_come_in_any_order_but_not_with_other_values(coarsen):
+    sim = simulate()
+    data = sim.data.assign(day=np.resize(["mon", "tue", "wed"], 600))
+    data[["a", "b", "c"]] = data[["a", "b", "c"]].apply(coarsen)
+
+    def study(rows):
+        return cb.Study(rows, "condition", sim.targets, covariates="day")
+
+    post = cb.discover(study(data))
+    assert cb.check(post, study(data[::-1]), checks="duplicates").passed
+    with pytest.raises(InputError, match="other rows or values"):
+        cb.check(post, study(data.assign(c=np.roll(data["c"], 1))), checks="duplicates")
+
+
+def test_every_analysis_says_that_its_fit_has_not_converged(clean):
+    _, study = clean
+    with pytest.warns(ConvergenceWarning):
+        post = cb.discover(study, method=cb.MCMC(max_sweeps=32), random_seed=1)
+    for analysis in [
+        lambda: cb.causal_effect(post, draws=5),
+        lambda: cb.predict(post, draws=5),
+        lambda: cb.rank_experiments(post, effect=("a", "c"), draws=2),
+        lambda: cb.bag(post, study, resamples=2),
+    ]:
+        with pytest.warns(ConvergenceWarning) as caught:
+            result = analysis()
+        (warning,) = [one for one in caught if "has not converged" in str(one.message)]
+        assert warning.filename == __file__
+        assert "has not converged" in repr(result)
+    assert cb.check(post, study, checks="targets").warnings == ("sampler",)
 
 
 def test_categories_get_the_checks_that_need_no_linear_model():

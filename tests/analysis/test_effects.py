@@ -189,6 +189,22 @@ def test_a_transformed_scale_is_labelled_and_a_raw_value_is_caught(chain):
     assert cb.causal_effect(post, draws=5).attrs["scale"] == "log"
     with pytest.warns(ModelWarning, match="log scale"):
         assert "log" in cb.predict(post, {"a": 200}, draws=5).attrs["long_name"]
+    with pytest.warns(ModelWarning, match="log scale"):
+        cb.predict(post, shift={"a": 200}, draws=5)
+
+
+def test_under_a_mask_too_covariates_stay_at_their_mean_in_the_controls():
+    rng, is_set = np.random.default_rng(0), np.arange(1000) >= 500
+    depth, x = rng.normal(5 * is_set), rng.standard_normal(1000)
+    data = pd.DataFrame({"x": x, "y": rng.normal(x + 2 * depth), "depth": depth})
+    post = cb.discover(cb.Study.from_mask(data, pd.DataFrame({"x": is_set}), covariates="depth"))
+    expected = cb.predict(post, noise=False, random_seed=1)
+    np.testing.assert_allclose(expected.mean("draw"), expected.baseline, atol=0.1)
+
+
+def test_drawn_graphs_summarize_to_their_edge_probabilities(chain):
+    table = cb.summarize(chain[1].sample_graphs(50, random_seed=1))
+    assert table["mean"][:2].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

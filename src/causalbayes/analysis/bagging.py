@@ -1,6 +1,5 @@
 """Edge probabilities averaged over bootstrap resamples (BayesBag; Huggins and Miller 2023)."""
 
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -10,23 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.analysis.refits import (
-    Refitted,
-    convergence_cautions,
-    fitted_study,
-    refitted_edges,
-    strata,
-)
+from causalbayes.analysis.convergence import fit_cautions, refit_cautions, warn
+from causalbayes.analysis.refits import SURE, Refitted, fitted_study, refitted_edges, strata
 from causalbayes.common.arguments import check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory, run_tasks
-from causalbayes.errors import ConvergenceWarning, DataError
+from causalbayes.errors import DataError, InputError
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair
 from causalbayes.study.study import Study, Table
-
-_SURE = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,12 +58,12 @@ class BaggedEdges(Displayed):
         )
 
     def _summary(self) -> Summary:
-        sure = self.unbagged.to_numpy() > _SURE
-        kept = int((self.edge_probability.to_numpy()[sure] > _SURE).sum())
+        sure = self.unbagged.to_numpy() > SURE
+        kept = int((self.edge_probability.to_numpy()[sure] > SURE).sum())
         pairs = one_row_a_pair(self.edges())
         return Summary(
             f"Edge probabilities bagged over {len(self.resampled):,} resamples",
-            [f"Of {counted(int(sure.sum()), 'arrow')} above {_SURE} in the fit, {kept} stay above"],
+            [f"Of {counted(int(sure.sum()), 'arrow')} above {SURE} in the fit, {kept} stay above"],
             self.cautions,
             pairs[pairs["adjacency"] >= 0.2],
         )
@@ -117,8 +109,8 @@ def bag(
     """
     study = fitted_study(posterior, study, "bag")
     count, size = check_count(resamples, "resamples", 2), len(study.variables)
-    fraction = check_number(fraction, "fraction", 0)
-    check_number(fraction, "fraction", 0, 1, closed=True)
+    if not 0 < check_number(fraction, "fraction") <= 1:
+        raise InputError(f"fraction must be above 0 and at most 1, not {fraction}.")
     require_memory(24 * count * size**2, f"Keeping {count:,} resamples", "Lower resamples.")
     # The rows of a mask are exchangeable, while a labelled condition is an experiment of its own.
     groups = strata(study, pool_single_rows=study.design.masked)
@@ -138,9 +130,8 @@ def bag(
     resampled = edge_array(
         np.array([fit.result for fit in fits]), study.variables, "edge_probability"
     )
-    cautions = tuple(convergence_cautions(fits))
-    for caution in cautions:
-        warnings.warn(caution, ConvergenceWarning, stacklevel=2)
+    cautions = fit_cautions(posterior) + refit_cautions([fit.converged for fit in fits])
+    warn(cautions)
     return BaggedEdges(study.variables, resampled, posterior.edge_probability, cautions)
 
 

@@ -6,19 +6,18 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from causalbayes.analysis.convergence import fit_cautions, warn
 from causalbayes.analysis.linear import (
     Names,
-    arrows,
+    describe_draws,
     draw_models,
     linear_score,
+    on_paths,
     propagate,
-    reached,
-    scale_label,
-    scale_name,
     select,
 )
 from causalbayes.common.arguments import check_choice, check_count
-from causalbayes.common.arrays import Seed
+from causalbayes.common.arrays import Floats, Ints, Seed
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
 from causalbayes.posterior.posterior import GraphPosterior
@@ -78,22 +77,11 @@ def causal_effect(
         "Name the causes or the effects that you need, or lower draws.",
     )
 
-    rng, families = np.random.default_rng(random_seed), posterior.graphs.families
-    dags = posterior.graphs.draw(count, rng)
-    links = arrows(families, dags)
-    on_path = reached(links, dags.shape, causes) & reached(links.T, dags.shape, effects)
-    slopes = draw_models(score, families, dags, on_path, rng).slopes
-
-    values = np.empty((count, len(causes), len(effects)))
-    step = max(_BLOCK_CELLS // (size * len(causes)), 1)
-    for start in range(0, count, step):
-        cells = slice(start * size, min(start + step, count) * size)
-        block = slopes[cells, cells]
-        nudges = np.tile(np.eye(size)[:, causes], (block.shape[0] // size, 1))
-        moves = propagate(block, nudges) if kind == "total" else block @ nudges
-        values[start : start + step] = moves.reshape(-1, size, len(causes))[:, effects].mT
-
-    names, scale = np.array(posterior.variables), scale_name(posterior)
+    warn(fit_cautions(posterior))
+    values = draw_effects(
+        posterior, causes, effects, kind, count, np.random.default_rng(random_seed)
+    )
+    names = np.array(posterior.variables)
     return xr.DataArray(
         values,
         dims=("draw", "cause", "effect"),
@@ -103,8 +91,33 @@ def causal_effect(
             "probability_zero": (("cause", "effect"), (values == 0).mean(axis=0)),
         },
         name="causal_effect",
-        attrs={"kind": kind, "scale": scale, "long_name": f"{kind} effect ({scale_label(scale)})"},
+        attrs={"kind": kind} | describe_draws(posterior, f"{kind} effect"),
     ).squeeze(single)
+
+
+def draw_effects(
+    posterior: GraphPosterior,
+    causes: Ints,
+    effects: Ints,
+    kind: str,
+    count: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Draw total or direct effects, by (draw, cause, effect)."""
+    score, families = linear_score(posterior, "An effect"), posterior.graphs.families
+    dags, size = posterior.graphs.draw(count, rng), score.size
+    needed = on_paths(families, dags, causes, effects)
+    slopes = draw_models(score, families, dags, needed, rng).slopes
+
+    values = np.empty((count, len(causes), len(effects)))
+    step = max(_BLOCK_CELLS // (size * len(causes)), 1)
+    for start in range(0, count, step):
+        cells = slice(start * size, min(start + step, count) * size)
+        block = slopes[cells, cells]
+        nudges = np.tile(np.eye(size)[:, causes], (block.shape[0] // size, 1))
+        moves = propagate(block, nudges) if kind == "total" else block @ nudges
+        values[start : start + step] = moves.reshape(-1, size, len(causes))[:, effects].mT
+    return values
 
 
 def _is_one(names: Names) -> bool:

@@ -60,6 +60,13 @@ def scale_name(posterior: GraphPosterior) -> str:
     return posterior.transform or "data"
 
 
+def describe_draws(posterior: GraphPosterior, what: str) -> dict[str, str]:
+    """Return the attributes of an array of draws; "caution" is there if the fit stopped short."""
+    scale = scale_name(posterior)
+    attrs = {"scale": scale, "long_name": f"{what} ({scale_label(scale)})"}
+    return attrs if posterior.converged else attrs | {"caution": posterior.diagnostics.caution}
+
+
 def scale_label(scale: str) -> str:
     """Describe a scale, for an axis or a message."""
     return {"data": "the data's units", "log": "log scale"}.get(scale, "normal scores")
@@ -114,6 +121,12 @@ def reached(links: csr_array, shape: tuple[int, ...], starts: Ints) -> Bools:
     inputs = np.zeros(shape)
     inputs[:, starts] = 1.0
     return propagate(links, inputs.ravel()).reshape(shape) > 0
+
+
+def on_paths(families: FamilyPosterior, dags: Ints, causes: Ints, effects: Ints) -> Bools:
+    """Mark by (draw, variable) what lies on a path from one of the causes to one of the effects."""
+    links = arrows(families, dags)
+    return reached(links, dags.shape, causes) & reached(links.T, dags.shape, effects)
 
 
 def draw_models(

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from causalbayes.analysis.convergence import fit_cautions, warn
 from causalbayes.analysis.linear import (
     Names,
     arrows,
     control_moments,
+    describe_draws,
     draw_models,
     linear_score,
     propagate,
@@ -96,8 +98,12 @@ def predict(
     }
     if both := [names[node] for node in settings if node in shifts]:
         raise InputError(f"{listing(both)} is in both do and shift. Keep it in one.")
-    scale = scale_name(posterior)
-    _warn_if_far(score, settings, scale)
+    (mean, sd), unit = control_moments(score), score.statistics.scale[: score.size]
+    baseline = score.statistics.center[: score.size] + mean * unit
+    levels = {node: float(np.median(values)) for node, values in settings.items()}
+    levels |= {node: baseline[node] + amount for node, amount in shifts.items()}
+    _warn_if_far(score, levels, sd * unit, scale_name(posterior))
+    warn(fit_cautions(posterior))
 
     families, dags = posterior.graphs.families, posterior.graphs.draw(count, rng)
     cut, touched = np.array([*settings], np.int64), np.array([*settings, *shifts], np.int64)
@@ -110,21 +116,19 @@ def predict(
         inputs[:, node] += added
     values = propagate(models.slopes, inputs.ravel()).reshape(dags.shape)
 
-    (mean, sd), unit = control_moments(score), score.statistics.scale[: score.size]
     labels = {
         "variable": np.array(names),
-        "baseline": score.statistics.center[: score.size] + mean * unit,
+        "baseline": baseline,
         "baseline_sd": sd * unit,
         "intervened": np.isin(np.arange(score.size), touched),
         "probability_unaffected": 1 - reached(links, dags.shape, touched).mean(axis=0),
     }
-    what = "new row" if noise else "expected value"
     return xr.DataArray(
         values[:, wanted],
         dims=("draw", "variable"),
         coords={label: ("variable", column[wanted]) for label, column in labels.items()},
         name="prediction",
-        attrs={"scale": scale, "long_name": f"{what} ({scale_label(scale)})"},
+        attrs=describe_draws(posterior, "new row" if noise else "expected value"),
     )
 
 
@@ -152,15 +156,14 @@ def _draw_setting(value: Any, where: str, count: int, rng: np.random.Generator) 
     return np.asarray(values if is_random else rng.choice(values.ravel(), count), dtype=float)
 
 
-def _warn_if_far(score: GaussianScore, settings: Mapping[int, Floats], scale: str) -> None:
+def _warn_if_far(score: GaussianScore, levels: Mapping[int, float], sd: Floats, scale: str) -> None:
     """Catch a value in the wrong units, such as a raw intensity given to a fit of logs."""
-    statistics, (_, sd) = score.statistics, control_moments(score)
-    for node, values in settings.items():
+    statistics = score.statistics
+    for node, level in levels.items():
         seen = statistics.center[node] + statistics.scale[node] * statistics.means[:, node]
-        margin, typical = _FAR * sd[node] * statistics.scale[node], np.median(values)
-        if not seen.min() - margin <= typical <= seen.max() + margin:
+        if not seen.min() - _FAR * sd[node] <= level <= seen.max() + _FAR * sd[node]:
             warnings.warn(
-                f"do sets {score.design.variables[node]!r} to {typical:g}, but its mean in the "
+                f"This takes {score.design.variables[node]!r} to {level:g}, but its mean in the "
                 f"study's conditions lies between {seen.min():.3g} and {seen.max():.3g} "
                 f"({scale_label(scale)}). Check the scale: the model is untested so far out.",
                 ModelWarning,

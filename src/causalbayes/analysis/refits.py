@@ -1,17 +1,23 @@
 """Fitting a posterior's model again, to other rows."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from causalbayes.common.arguments import check_type, listing
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.errors import InputError, UnavailableError
 from causalbayes.inference.fitting import refit
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.study.statistics import condition_rows
+from causalbayes.scores.bdeu import CategoricalScore
+from causalbayes.scores.gaussian import GaussianScore
+from causalbayes.study.statistics import Statistics, condition_rows
 from causalbayes.study.study import Study, Table, as_study
+
+SURE = 0.95  # The probability above which an arrow counts as confident.
+_ROUNDING = 1e-4  # In standard deviations: a table that went through a text file still matches.
 
 
 class Refitted[T](NamedTuple):
@@ -22,7 +28,7 @@ class Refitted[T](NamedTuple):
 
 
 def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -> Study:
-    """Return the study, after making sure that it is described as the one that was fitted."""
+    """Return the study, after making sure that it is the one that was fitted."""
     check_type(posterior, GraphPosterior, "posterior")
     if posterior.score is None:
         raise UnavailableError(
@@ -30,6 +36,11 @@ def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -
             "none. Fit a Study instead."
         )
     study = as_study(data)
+    if study.variables != posterior.variables and {*study.variables} == {*posterior.variables}:
+        raise InputError(
+            "This study has the posterior's variables in another order. Build it with "
+            "variables=posterior.variables."
+        )
     for what, fitted, given in [
         ("variables", posterior.variables, study.variables),
         ("conditions", sorted(posterior.design.conditions), sorted(study.conditions)),
@@ -46,7 +57,38 @@ def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -
             "This study declares other interventions than the posterior was fitted with. Pass the "
             "study that discover was given."
         )
+    if not _same_rows(posterior, study):
+        raise InputError(
+            f"This study holds other rows or values than the posterior was fitted to, so {purpose} "
+            "would not describe that fit. Pass the study that discover was given, or fit this one."
+        )
     return study
+
+
+def _same_rows(posterior: GraphPosterior, study: Study) -> bool:
+    """Compare what the fit kept of its rows, in a way that their order does not affect."""
+    bound, size = posterior.bound, len(study.variables)
+    if isinstance(bound, CategoricalScore):
+        return np.array_equal(np.sort(bound.counts), np.sort(bound.options.bind(study).counts))
+    assert isinstance(bound, GaussianScore)
+    places = pd.Index(posterior.design.conditions).get_indexer(pd.Index(study.conditions))
+    given = _of_variables(study.statistics, size)
+    fitted = _of_variables(bound.statistics, size).rescaled(given.center, given.scale)
+    scatter_gap = (fitted.scatter.sum(axis=0) - given.scatter.sum(axis=0)) / given.counts.sum()
+    return np.array_equal(fitted.counts[places], given.counts) and all(
+        abs(gap).max() < _ROUNDING for gap in (fitted.means[places] - given.means, scatter_gap)
+    )
+
+
+def _of_variables(statistics: Statistics, size: int) -> Statistics:
+    """Leave out the covariates, whose levels are numbered in the order of the rows."""
+    return replace(
+        statistics,
+        means=statistics.means[:, :size],
+        scatter=statistics.scatter[:, :size, :size],
+        center=statistics.center[:size],
+        scale=statistics.scale[:size],
+    )
 
 
 def refitted_edges(
@@ -61,21 +103,10 @@ def refitted_edges(
     return Refitted(fit.graphs.edge_probability, fit.converged)
 
 
-def convergence_cautions(fits: Sequence[Refitted[Any]]) -> list[str]:
-    """Say so if the sampler stopped short in some of the fits."""
-    stopped = sum(not fit.converged for fit in fits)
-    caution = (
-        f"The sampler did not converge in {stopped} of these {len(fits)} fits, so some of the "
-        "differences between them are its own. Fit with a larger MCMC(max_sweeps=...)."
-    )
-    return [caution] if stopped else []
-
-
 def strata(study: Study, *, pool_single_rows: bool) -> list[Ints]:
     """List the row numbers of each condition; those with one row may form one group together."""
     codes = study.rows.codes
     if pool_single_rows:
-        codes = np.unique(np.where(np.bincount(codes)[codes] > 1, codes, -1), return_inverse=True)[
-            1
-        ]
+        pooled = np.where(np.bincount(codes)[codes] > 1, codes, -1)
+        codes = np.unique(pooled, return_inverse=True)[1]
     return condition_rows(codes)

@@ -35,7 +35,7 @@ def summarize(draws: xr.DataArray, *, interval: float = 0.9) -> pd.DataFrame:
     draws = draws.expand_dims([name for name in labels if name not in draws.dims])
     draws = draws.transpose("draw", *labels)
     table = draws.isel(draw=0, drop=True).to_dataframe("mean").reset_index()
-    values = draws.to_numpy().reshape(len(draws), -1)
+    values = np.asarray(draws, dtype=float).reshape(len(draws), -1)
     reach = np.maximum(abs(values).max(axis=0), np.finfo(float).tiny)  # Keeps squares finite.
     table["mean"], table["sd"] = values.mean(axis=0), (values / reach).std(axis=0) * reach
     table["lower"], table["upper"] = np.quantile(values, [tail, 1 - tail], axis=0)

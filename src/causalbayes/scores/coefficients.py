@@ -52,8 +52,9 @@ class Coefficients:
         offset = means[columns[-1]] - coefficients @ means[columns[:-1]]
         offset += spread * noise * rng.standard_normal(count)
         center, scale = self.score.statistics.center, self.score.statistics.scale
-        slopes = coefficients[:, len(self.score.precisions) :] * scale[child] / scale[parents]
-        level = center[child] + scale[child] * (coefficients[:, 0] + offset)
+        nuisance, standard = np.split(coefficients, [len(self.score.precisions)], axis=1)
+        slopes = standard * scale[child] / scale[parents]
+        level = center[child] + scale[child] * (nuisance @ self._control_regressors + offset)
         return Equation(level - slopes @ center[parents], slopes, scale[child] * noise)
 
     def likeliest(self, child: int, parents: Ints) -> tuple[Floats, float]:
@@ -97,6 +98,13 @@ class Coefficients:
     @cached_property
     def _weights(self) -> Floats:
         return self.score.offsets(self.offset_variance)[0]
+
+    @cached_property
+    def _control_regressors(self) -> Floats:
+        """1, and the covariates' means in the controls; in all rows if there are none."""
+        score, controls = self.score, self.score.design.is_control
+        counts = score.statistics.counts * (controls | ~controls.any())
+        return np.asarray(np.average(score.means[:, : len(score.precisions)], 0, counts))
 
     @cached_property
     def _control_offset(self) -> tuple[Floats, float]:

@@ -18,7 +18,6 @@ from causalbayes.study.study import Study
 
 type Status = Literal["ok", "warning", "skipped"]
 
-SURE = 0.95  # The probability above which an arrow counts as confident.
 _NAMED = 6
 
 

@@ -44,9 +44,10 @@ def check_duplicates(audit: Audit, rng: np.random.Generator) -> Finding:
     study, values = audit.study, audit.study.rows.values
     surprise = np.column_stack([_surprise(column, study.rows.codes) for column in values.T])
     copies, originals = _repeated_rows(values, surprise)
+    # Tables that were stacked share labels, which then name no row.
+    labels = study.rows.index if study.rows.index.is_unique else pd.RangeIndex(len(values))
     phrases, records = [], []
     if len(copies):
-        labels = study.rows.index
         phrases.append(
             f"copies of earlier rows in {counted(len(copies), 'row')} (the first: row "
             f"{labels[copies[0]]} repeats row {labels[originals[0]]})"
@@ -63,19 +64,19 @@ def check_duplicates(audit: Audit, rng: np.random.Generator) -> Finding:
     for (length, start, source_start), blocks in places.items():
         names = ", ".join(study.variables[block.column] for block in blocks)
         sources = ", ".join(study.variables[block.source] for block in blocks)
+        here, there = (_span(study, labels, first, length) for first in (start, source_start))
         phrases.append(
-            f"{length:,} values of {names} in {_span(study, start, length)} repeat those "
-            f"{'' if sources == names else f'of {sources} '}in {_span(study, source_start, length)}"
+            f"{length:,} values of {names} in {here} repeat those "
+            f"{'' if sources == names else f'of {sources} '}in {there}"
         )
-        records.append(
-            (names, length, study.rows.index[start], sources, study.rows.index[source_start])
-        )
+        records.append((names, length, labels[start], sources, labels[source_start]))
     table = pd.DataFrame(records, columns=["variables", "rows", "start", "source", "source_start"])
     if not phrases:
         return Finding("ok", "No row or run of values repeats more than by chance.", table=table)
+    note = "" if labels is study.rows.index else " Row labels repeat, so these are positions."
     return Finding(
         "warning",
-        f"Found {some(phrases, '; ')}.",
+        f"Found {some(phrases, '; ')}.{note}",
         "Trace how the table was put together. Copies count as fresh evidence, and pasted values "
         "break the links to the rest of their row: drop those rows, and fit again.",
         table,
@@ -157,10 +158,9 @@ def _first_occurrence(keys: _Hashes) -> Ints:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).take(np.asarray(codes))
 
 
-def _span(study: Study, start: int, length: int) -> str:
-    rows = study.rows
-    span = f"rows {rows.index[start]} to {rows.index[start + length - 1]}"
-    conditions = np.unique(rows.codes[start : start + length])
+def _span(study: Study, labels: pd.Index, start: int, length: int) -> str:
+    span = f"rows {labels[start]} to {labels[start + length - 1]}"
+    conditions = np.unique(study.rows.codes[start : start + length])
     if len(conditions) > 1 or len(study.conditions) == 1:
         return span
     return f"{span} ({study.conditions[conditions[0]]!r})"

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from causalbayes.analysis.checks.audit import SURE, Audit, Finding, Plan
-from causalbayes.analysis.refits import refitted_edges, strata
+from causalbayes.analysis.checks.audit import Audit, Finding, Plan
+from causalbayes.analysis.refits import SURE, refitted_edges, strata
 from causalbayes.common.arrays import Floats, Ints
 
 _SPLITS = 3

@@ -18,7 +18,8 @@ from causalbayes.analysis.checks.kinds import check_kinds
 from causalbayes.analysis.checks.residuals import check_residuals
 from causalbayes.analysis.checks.shuffled_labels import check_shuffled_labels
 from causalbayes.analysis.checks.targets import check_targets
-from causalbayes.analysis.refits import convergence_cautions, fitted_study
+from causalbayes.analysis.convergence import fit_cautions, refit_cautions
+from causalbayes.analysis.refits import fitted_study
 from causalbayes.common.arguments import as_names, locate
 from causalbayes.common.arrays import Seed
 from causalbayes.common.display import Displayed, Summary, counted
@@ -97,7 +98,7 @@ def check(
     """Test a fit against its data, and say what to do about each fault.
 
     The whole report costs up to 21 more fits. A check that does not apply is skipped, with the
-    reason.
+    reason. If the fit has not converged, the report opens with a warning named "sampler".
 
     Parameters
     ----------
@@ -135,11 +136,15 @@ def check(
             operator.call, tasks, "Checking", executor=executor, threads=threads, show=progressbar
         )
     )
-    findings = []
+    findings = [
+        Finding("warning", caution, "Until then, the findings below may mislead.", check="sampler")
+        for caution in fit_cautions(posterior)
+    ]
     for name, plan in plans.items():
         fits = list(islice(results, len(plan.tasks)))
         finding = plan.conclude([fit.result for fit in fits])
-        advice = " ".join([*convergence_cautions(fits), finding.advice]).strip()
+        cautions = refit_cautions([fit.converged for fit in fits])
+        advice = " ".join([*cautions, finding.advice]).strip()
         findings.append(replace(finding, check=name, advice=advice))
     return CheckReport(tuple(findings))
 

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from causalbayes.analysis.checks.audit import SURE, Audit, Finding, Plan
-from causalbayes.analysis.refits import refitted_edges
+from causalbayes.analysis.checks.audit import Audit, Finding, Plan
+from causalbayes.analysis.refits import SURE, refitted_edges
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.common.display import counted
 from causalbayes.graphs.equivalence import essential_matrix

@@ -9,17 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from causalbayes.analysis.effects import causal_effect
+from causalbayes.analysis.convergence import fit_cautions, warn
+from causalbayes.analysis.effects import draw_effects
 from causalbayes.analysis.experiments.pool import draw_pool
 from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
-from causalbayes.analysis.linear import (
-    Names,
-    arrows,
-    control_moments,
-    linear_score,
-    reached,
-    select,
-)
+from causalbayes.analysis.linear import Names, control_moments, linear_score, on_paths, select
 from causalbayes.common.arguments import check_choice, check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
@@ -30,7 +24,7 @@ from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.scores.coefficients import Coefficients
 from causalbayes.scores.gaussian import WIDE, GaussianScore
 
-_GRAPHS = 4000
+_GRAPHS = 4000  # In the pool; and the draws of an effect that set its bins.
 _WORLDS_A_TASK = 10
 _BINS = 16  # Of equal probability, for an effect that is not zero.
 _WORTHWHILE = 0.1  # In bits; settling one open direction gives 1.
@@ -49,6 +43,8 @@ class ExperimentRanking(Displayed):
         The expected gain from that many more control rows.
     rows, kind, effect
         As they were asked for.
+    cautions
+        Says so if the fit had not converged.
     """
 
     table: pd.DataFrame
@@ -56,6 +52,7 @@ class ExperimentRanking(Displayed):
     rows: int
     kind: str
     effect: tuple[str, str] | None
+    cautions: tuple[str, ...] = ()
 
     @property
     def best(self) -> str | None:
@@ -80,7 +77,7 @@ class ExperimentRanking(Displayed):
             f"Expected information about {goal}, in bits, from {counted(self.rows, 'row')} under a "
             f"{self.kind} intervention"
         )
-        return Summary(title, [self.advice], table=self.table)
+        return Summary(title, [self.advice], self.cautions, self.table)
 
 
 def rank_experiments(
@@ -138,6 +135,8 @@ def rank_experiments(
         f"Simulating {count:,} worlds",
         "Lower draws.",
     )
+    cautions = fit_cautions(posterior)
+    warn(cautions)
     rng, families = np.random.default_rng(random_seed), posterior.graphs.families
     dags = posterior.graphs.draw(_GRAPHS, rng)
     question = None if effect is None else _question(posterior, score, effect, dags, rng)
@@ -172,7 +171,7 @@ def rank_experiments(
         }
     ).sort_values("over_control", ascending=False, kind="stable", ignore_index=True)
     pair = None if effect is None else (str(effect[0]), str(effect[1]))
-    return ExperimentRanking(table, max(float(bits[:, 0].mean()), 0.0), rows, kind, pair)
+    return ExperimentRanking(table, max(float(bits[:, 0].mean()), 0.0), rows, kind, pair, cautions)
 
 
 def _question(
@@ -185,9 +184,9 @@ def _question(
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise InputError(f"effect must be a (cause, effect) pair of names, not {pair!r}.")
     ends = select(posterior, pair, "effect")
-    links, (cause, effect) = arrows(posterior.graphs.families, dags), ends.tolist()
-    on_path = reached(links, dags.shape, ends[:1]) & reached(links.T, dags.shape, ends[1:])
-    now = causal_effect(posterior, *pair, random_seed=rng).to_numpy()
+    cause, effect = ends.tolist()
+    on_path = on_paths(posterior.graphs.families, dags, ends[:1], ends[1:])
+    now = draw_effects(posterior, ends[:1], ends[1:], "total", _GRAPHS, rng)
     now = now[now != 0] * score.statistics.scale[cause] / score.statistics.scale[effect]
     edges = np.quantile(now, np.arange(1, _BINS) / _BINS) if len(now) else np.empty(0)
     return Question(cause, effect, on_path.any(axis=0), edges, np.empty((0, 0)), np.empty((0, 0)))
