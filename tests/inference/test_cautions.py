@@ -141,3 +141,22 @@ def test_covariates_that_follow_the_treatments_are_reported(covariate, confounde
     sim = cb.datasets.simulate(CHAIN, interventions=done, random_seed=0)
     study = cb.Study(sim.data.assign(w=covariate), "condition", sim.targets, covariates="w")
     assert re.findall("set (.*) apart", cautions_of(study)) == [confounded] * bool(confounded)
+
+
+@pytest.mark.parametrize("kind", [cb.Perfect("b"), cb.Soft("b")])
+def test_a_treatment_that_passes_for_a_control_is_reported(kind):
+    study = simulate(kind, rows=300, treated_rows=200).study().with_interventions({})
+    with pytest.warns(
+        ModelWarning, match="controls are not alike: .* in 'drug' differ .* in 'control'"
+    ):
+        cb.discover(study)
+
+
+@pytest.mark.parametrize("noise", ["normal", "student"])
+def test_plates_with_offsets_are_alike(noise):
+    for seed in range(5):
+        data = cb.datasets.simulate(4, rows=800, noise=noise, random_seed=seed).data
+        plate, offsets = np.arange(800) % 4, np.random.default_rng(seed).normal(0, 0.5, (4, 4))
+        with warnings.catch_warnings(action="ignore", category=ModelWarning):
+            post = cb.discover(cb.Study(data.drop(columns="condition") + offsets[plate], plate))
+        assert not any("not alike" in caution for caution in post.cautions)

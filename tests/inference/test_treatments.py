@@ -37,6 +37,7 @@ def arrow(data, interventions=None):
     [
         ("y", {"y": 2}),
         ("y", {"y": 25}),
+        ("y", {"y": 1e4}),
         ("y", {"slope": 0, "y": 2}),
         ("y", {"slope": 0, "y": -20}),
         ("x", {"x": 2}),

@@ -28,11 +28,13 @@ from causalbayes.study.interventions import (
     Intervention,
     Perfect,
     Targeted,
+    Unknown,
     describe,
 )
 from causalbayes.study.study import Study
 
 _NEIGHBOURS = 5
+_DOUBT = 1e-3
 
 
 class Verdict(NamedTuple):
@@ -64,6 +66,26 @@ def judge_assertions(posterior: GraphPosterior, study: Study) -> Iterator[Verdic
     if posterior.score is not None:
         judge = _judge_mask if posterior.design.masked else _judge_kinds
         yield from judge(posterior, posterior.bound or posterior.score.bind(study))
+
+
+def unlike_controls(posterior: GraphPosterior, study: Study) -> list[str]:
+    """Name the largest control, then those whose equations surely differ from it; or none.
+
+    That a condition is a control is an assertion too, and the easiest one to make by oversight.
+    """
+    if posterior.score is None or study.design.masked or len(study.controls) < 2:
+        return []
+    rows = dict(zip(study.conditions, study.statistics.counts.tolist(), strict=True))
+    largest, *doubted = sorted(study.controls, key=lambda name: (-rows[name], name))
+    described = study.interventions | dict.fromkeys(doubted, (Unknown(),))
+    bound, context = posterior.score.bind(study.with_interventions(described)), _Context(posterior)
+    states = [
+        bound.state_probabilities(context.component, child, parents[parents >= 0])
+        for child, parents in enumerate(context.likeliest)
+    ]
+    unchanged = dict(zip(study.conditions, np.min(states, axis=0)[:, 0], strict=True))
+    odd = [name for name in doubted if unchanged[name] < _DOUBT / len(doubted)]
+    return [largest, *odd] if odd else []
 
 
 def _judge_kinds(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdict]:
@@ -164,7 +186,7 @@ class _Context:
         families, self._prior = posterior.graphs.families, posterior.prior
         self.component = int(np.bincount(families.component, families.probability).argmax())
         ranked = np.lexsort((families.probability, families.child))
-        self._likeliest = families.sets[ranked[np.cumsum(np.bincount(families.child)) - 1]]
+        self.likeliest = families.sets[ranked[np.cumsum(np.bincount(families.child)) - 1]]
         self._adjacency = posterior.graphs.edge_probability + posterior.graphs.edge_probability.T
         np.fill_diagonal(self._adjacency, math.inf)
 
@@ -175,7 +197,7 @@ class _Context:
         block = _Block(members, [], [], [], [], self._prior.count_orders)
         for place, member in enumerate(members.tolist()):
             masks = every[every & 1 << place == 0]
-            outside = sorted(set(self._likeliest[member].tolist()) - {-1, *members.tolist()})
+            outside = sorted(set(self.likeliest[member].tolist()) - {-1, *members.tolist()})
             sets = np.empty((len(masks), len(outside) + len(members)), np.int64)
             sets[:, : len(outside)], sets[:, len(outside) :] = outside, inside[masks]
             weights = self._prior.set_log_weights(member, sets)

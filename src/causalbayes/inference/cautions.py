@@ -8,7 +8,7 @@ import numpy as np
 
 from causalbayes.common.arguments import listing
 from causalbayes.errors import ModelWarning
-from causalbayes.inference.assertions import Verdict, judge_assertions
+from causalbayes.inference.assertions import Verdict, judge_assertions, unlike_controls
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.advice import helpful_transform
 from causalbayes.study.flaws import design_flaws
@@ -33,6 +33,7 @@ def find_cautions(posterior: GraphPosterior, study: Study | None) -> Iterator[st
     yield from _binding_cap(posterior)
     if study is not None:
         yield from _contradictions(posterior, study)
+        yield from _unlike_controls(posterior, study)
         yield from design_flaws(study)
         if study.levels is None:
             yield from _misshapen_noise(study)
@@ -87,6 +88,15 @@ def _contradictions(posterior: GraphPosterior, study: Study) -> Iterator[str]:
         yield (
             f"The data contradict what was declared: {'; '.join(refuted[:_SHOWN])}{more}. A wrong "
             "kind reverses arrows with certainty. Give the bare target name, and the data decide."
+        )
+
+
+def _unlike_controls(posterior: GraphPosterior, study: Study) -> Iterator[str]:
+    if names := unlike_controls(posterior, study):
+        yield (
+            f"The controls are not alike: the equations in {listing(names[1:])} differ from those "
+            f"in {names[0]!r}. A treatment that passes for a control can reverse arrows. If one is "
+            "a treatment, list it in interventions, as Unknown() if its target is not known."
         )
 
 

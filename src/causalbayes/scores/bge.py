@@ -15,6 +15,7 @@ from causalbayes.study.statistics import Statistics
 from causalbayes.study.study import Study
 
 OFFSET_VARIANCES = {0.0: 0.9, 0.001: 0.02, 0.01: 0.02, 0.1: 0.02, 1.0: 0.02, 10.0: 0.02}
+_ENOUGH_ROWS, _ROUNDING = 30, 1e-14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +151,8 @@ def _noise_scale(statistics: Statistics, size: int, *, within: bool) -> tuple[Fl
     """Return the covariates' slopes, and each variable's spread about them, in pooled units.
 
     The spread is taken within conditions, as a strong treatment would otherwise shrink everything
-    else below the prior's scale. One row's worth of the pooled variance keeps it positive.
+    else below the prior's scale. One row's worth of the pooled variance keeps it positive. Where
+    the rows show the spread well, that row may at most double the sum of squares.
     """
     counts, scatter = statistics.counts, statistics.scatter.sum(axis=0)
     covariates = len(scatter) - size
@@ -162,4 +164,5 @@ def _noise_scale(statistics: Statistics, size: int, *, within: bool) -> tuple[Fl
     slopes = np.linalg.solve(gram, scatter[size:, :size])
     squares = scatter.diagonal()[:size] - (slopes * scatter[size:, :size]).sum(axis=0)
     freedom = counts.sum() - (len(counts) if within else 1)
-    return slopes, np.sqrt((squares + 1) / (freedom + 1))
+    is_known = (freedom >= _ENOUGH_ROWS) & (squares > _ROUNDING * freedom)
+    return slopes, np.sqrt((squares + np.where(is_known, squares.clip(max=1), 1)) / (freedom + 1))
