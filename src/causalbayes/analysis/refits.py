@@ -68,6 +68,8 @@ def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -
 def _same_rows(posterior: GraphPosterior, study: Study) -> bool:
     """Compare what the fit kept of its rows, in a way that their order does not affect."""
     bound, size = posterior.bound, len(study.variables)
+    if bound is None:  # A loaded fit to categories keeps nothing to compare.
+        return True
     if isinstance(bound, CategoricalScore):
         return np.array_equal(np.sort(bound.counts), np.sort(bound.options.bind(study).counts))
     assert isinstance(bound, GaussianScore)
