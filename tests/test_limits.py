@@ -29,6 +29,11 @@ def post(sim):
     return cb.discover(sim.study())
 
 
+@pytest.fixture
+def little_memory(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2e7))
+
+
 def complete(size):
     return cb.Graph([f"x{node}" for node in range(size)], ~np.eye(size, dtype=bool))
 
@@ -54,8 +59,19 @@ def test_metrics_do_not_depend_on_how_draws_are_stacked(sim, post, monkeypatch):
     assert cb.metrics.expected_shd(post, sim.graph, essential=True, draws=50) == whole > 0
 
 
-def test_indicators_that_would_not_fit_are_refused(monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2e7))
+def test_a_table_that_would_not_fit_is_refused(little_memory):
+    with pytest.raises(TooLargeError, match="from_partitions"):
+        cb.Study(np.zeros((200_000, 10)))
+
+
+def test_a_search_for_copies_that_would_not_fit_is_skipped(little_memory):
+    study = cb.datasets.simulate(3, rows=100_000, random_seed=1).study()
+    finding = cb.check(cb.discover(study), study, checks=["duplicates"])["duplicates"]
+    assert finding.status == "skipped"
+    assert "GB" in finding.finding
+
+
+def test_indicators_that_would_not_fit_are_refused(little_memory):
     data = pd.DataFrame({"x": np.arange(10_000.0), "plate": [f"p{n}" for n in range(400)] * 25})
     with pytest.raises(TooLargeError, match="400 levels of 'plate'"):
         cb.Study(data, covariates="plate")

@@ -205,13 +205,14 @@ def _observe(system: System, parents: Bools, tails: Tensor | None) -> None:
     model, terms, codes = pm.modelcontext(None), system.equations, system.study.rows.codes
     names = list(node_names(system.variables).values())
     columns: list[Tensor] = list(system.values.T)
+    condition = pt.constant(codes)  # Indexing by the array itself is slow on many rows.
     for j in topological_order(parents):
-        mean = model["condition_intercept"][:, j][codes]
+        mean = model["condition_intercept"][:, j][condition]
         for term in np.flatnonzero(terms.effect == j):
             # The do-operator as a mask: a term is silent in the rows where it does not apply.
             applies = terms.active[codes, term].astype(float)
             mean += model["term_slope"][term] * (pt.constant(applies) * columns[terms.cause[term]])
-        sigma = model["condition_sigma"][:, j][codes]
+        sigma = model["condition_sigma"][:, j][condition]
         given = {"mu": mean, "sigma": sigma, "observed": columns[j], "dims": "obs_id"}
         if tails is None:
             columns[j] = pm.Normal(names[j], **given)

@@ -35,10 +35,11 @@ class FamilyPosterior:
     def matrices(self, rows: Ints) -> Bools:
         """Turn DAGs given as (draws, p) rows of this table into (draws, cause, effect)."""
         draws, size = rows.shape
-        padded = np.zeros((draws, size + 1, size), dtype=bool)
+        dags = np.zeros((draws, size, size), dtype=bool)
         for place in self.sets.T:
-            padded[np.arange(draws)[:, None], place[rows], np.arange(size)] = True
-        return np.ascontiguousarray(padded[:, :size])
+            draw, child = np.nonzero((place >= 0)[rows])
+            dags[draw, place[rows[draw, child]], child] = True
+        return dags
 
 
 class GraphDistribution(Protocol):

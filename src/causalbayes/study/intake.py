@@ -9,6 +9,7 @@ import pandas as pd
 from causalbayes.common.arguments import as_names, check_choice, locate
 from causalbayes.common.arrays import Bools
 from causalbayes.common.display import counted
+from causalbayes.common.resources import require_memory
 from causalbayes.errors import DataError, InputError
 from causalbayes.study import columns
 from causalbayes.study.redundancy import refuse_redundant
@@ -75,6 +76,11 @@ def take_in(frame: pd.DataFrame, plan: Plan) -> Intake:
     """Check a whole table, and copy its rows."""
     require_rows(len(frame))
     size, used = len(plan.variables), [*plan.variables, *plan.covariates]
+    require_memory(
+        2 * 8 * len(frame) * len(used),
+        f"Holding {len(frame):,} rows of {len(used):,} columns",
+        "Write them to Parquet, and use Study.from_partitions.",
+    )
     table = frame if used == list(frame.columns) else frame[used]
     table = columns.parse_numbers(columns.keep_labels(table, plan.covariates))
     labelled = table if plan.label is None else columns.with_column(table, frame[plan.label])

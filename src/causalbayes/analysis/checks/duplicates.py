@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from causalbayes.analysis.checks.audit import Audit, Finding, some
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.display import counted
+from causalbayes.common.resources import require_memory
 from causalbayes.study.study import Study
 
 type _Hashes = NDArray[np.uint64]
@@ -26,6 +27,7 @@ _WINDOWS = (4, 16, 128)  # Each a power of two.
 _RARE = math.log(50)  # Commoner values go together too often to count towards a row.
 _BORROWED_ROWS = 10
 _MOST_BLOCKS = 200
+_BYTES_A_CELL = 100
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -42,6 +44,11 @@ class _Block(NamedTuple):
 def check_duplicates(audit: Audit, rng: np.random.Generator) -> Finding:
     """Search for whole rows, and for runs of one column, that occur twice."""
     study, values = audit.study, audit.study.rows.values
+    require_memory(
+        _BYTES_A_CELL * values.size,
+        f"Searching {values.size:,} values for copies",
+        "Fit and check a part of the rows.",
+    )
     surprise = np.column_stack([_surprise(column, study.rows.codes) for column in values.T])
     copies, originals = _repeated_rows(values, surprise)
     # Tables that were stacked share labels, which then name no row.
@@ -153,9 +160,14 @@ def _mix(hashes: _Hashes) -> _Hashes:
 
 def _first_occurrence(keys: _Hashes) -> Ints:
     """Return, for each key, the position at which it first occurs."""
-    codes = pd.factorize(keys)[0]
+    ranked = np.sort(keys)  # Far quicker than a large hash table, and most keys occur once.
+    first = np.arange(len(keys))
+    repeats = np.flatnonzero(pd.Index(keys).isin(ranked[1:][ranked[1:] == ranked[:-1]]))
+    codes = pd.factorize(keys[repeats])[0]
     # Codes are numbered in order of appearance, so each new one raises the running maximum.
-    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).take(np.asarray(codes))
+    new = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    first[repeats] = repeats[new.take(np.asarray(codes))]
+    return first
 
 
 def _span(study: Study, labels: pd.Index, start: int, length: int) -> str:

@@ -24,7 +24,7 @@ from causalbayes.common.arguments import as_names, locate
 from causalbayes.common.arrays import Seed
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import run_tasks
-from causalbayes.errors import InputError, UnavailableError
+from causalbayes.errors import InputError, TooLargeError, UnavailableError
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.study import Study, Table
 
@@ -152,6 +152,6 @@ def check(
 def _plan(name: str, audit: Audit, rng: np.random.Generator) -> Plan:
     try:
         outcome = CHECKS[name](audit, rng)
-    except UnavailableError as lack:  # It needs rows that are not held, or a linear model.
+    except (UnavailableError, TooLargeError) as lack:  # It lacks rows, a linear model or memory.
         outcome = Finding("skipped", str(lack))
     return outcome if isinstance(outcome, Plan) else Plan([], lambda _: outcome)
