@@ -1,6 +1,7 @@
 """Every Python example in the README and the manual runs, and every link in them resolves."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_resolve(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    builder = runpy.run_path(str(ROOT / "docs/build_api.py"))
+    assert builder["PAGE"].read_text("utf-8") == builder["page"](), "Run docs/build_api.py."

@@ -160,3 +160,13 @@ def test_plates_with_offsets_are_alike(noise):
         with warnings.catch_warnings(action="ignore", category=ModelWarning):
             post = cb.discover(cb.Study(data.drop(columns="condition") + offsets[plate], plate))
         assert not any("not alike" in caution for caution in post.cautions)
+
+
+def test_a_knockout_of_a_root_is_not_contradicted_by_sharing_the_batch_effects():
+    sim = simulate(cb.Perfect("a"), rows=1000)
+    batch = np.arange(len(sim.data)) % 8
+    data = sim.data.assign(a=sim.data.a + batch, batch=batch.astype(str))
+    assert (
+        cb.discover(cb.Study(data, "condition", sim.interventions, covariates="batch")).cautions
+        == ()
+    )

@@ -41,6 +41,16 @@ def test_matches_the_exact_engine(study, prior):
     assert largest_error(study, prior=prior) < 0.04
 
 
+def test_matches_it_where_a_mode_is_one_move_from_the_top_and_so_no_local_optimum():
+    study = cb.datasets.simulate(7, interventions=3, rows=40, random_seed=3).study()
+    knowledge = cb.Knowledge(
+        required=[("x0", "x1"), ("x1", "x2"), ("x5", "x2")],
+        forbidden=[("x3", "x4")],
+        beliefs={("x4", "x6"): 0.95},
+    )
+    assert largest_error(study, knowledge=knowledge) < 0.04
+
+
 def test_matches_it_where_a_cap_makes_many_modes():
     study = cb.datasets.simulate(13, degree=6, rows=500, random_seed=2).study()
     assert largest_error(study, prior="fair", max_parents=2) < 0.04

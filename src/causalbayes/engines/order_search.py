@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Floats
 from causalbayes.engines.problem import Parents, Problem, Targets, as_matrix, as_rows, as_sets
 from causalbayes.errors import InputError
 from causalbayes.graphs.edges import topological_order
@@ -82,7 +82,7 @@ class Search:
         """Move every variable until none gains, changing the component whenever that helps."""
         while True:
             refresh(self._now, self._chooser, self._problem.complete)
-            while self._descend(0, -math.inf)[0] > GAIN:
+            while self._descend(0, -math.inf).gain > GAIN:
                 pass
             if len(self._problem.scores) == 1:
                 return
@@ -95,8 +95,14 @@ class Search:
         """Try for another optimum nearby; accept a loss with probability exp(-loss / heat)."""
         length, chance = self._rng.random(2)
         floor = heat * math.log1p(-chance) - GAIN
-        gain, nodes = self._descend(1 + int(length * _LONGEST_KICK), floor)
-        return Change(gain, tuple(nodes.tolist()), as_sets(self._trial.parents[nodes]))
+        return self._descend(1 + int(length * _LONGEST_KICK), floor)
+
+    def probe(self) -> Change:
+        """Move one variable in the order, and undo that.
+
+        A mode one move away is no local optimum, so a kick would climb back and never report it.
+        """
+        return self._descend(1, math.inf, climbs=False)
 
     def close_calls(self) -> Iterator[Change]:
         """Yield the single edges that the present DAG might nearly as well have."""
@@ -106,12 +112,13 @@ class Search:
                 if abs(gain := float(gains[child, node])) < _CLOSE:
                     yield Change(gain, (child,), [tuple(sorted([*parents, node]))])
 
-    def _descend(self, kicks: int, floor: float) -> tuple[float, Ints]:
+    def _descend(self, kicks: int, floor: float, *, climbs: bool = True) -> Change:
         lists, nodes = self._problem.complete, np.empty(self._problem.size, np.int64)
         gain, count = descend(
-            self._now, self._trial, self._chooser, lists, self._rng, kicks, floor, nodes
+            self._now, self._trial, self._chooser, lists, self._rng, kicks, climbs, floor, nodes
         )
-        return gain, nodes[:count]
+        changed = nodes[:count]
+        return Change(gain, tuple(changed.tolist()), as_sets(self._trial.parents[changed]))
 
     def _choose(self, component: int) -> None:
         size = self._problem.size

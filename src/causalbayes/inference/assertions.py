@@ -14,6 +14,7 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.engines.exact import Solution, solve
+from causalbayes.kernels.scores.mechanisms import PERFECT, SHIFTED
 from causalbayes.kernels.scores.sets import masks_to_sets
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.scores.bound import STATES, BoundScore
@@ -173,10 +174,12 @@ class _Block(NamedTuple):
     def likeliest_state(self, solution: Solution, score: BoundScore, index: int, row: int) -> str:
         # A target that is held at one value has no causes, whichever state scores best.
         if isinstance(score, GaussianScore) and score.statistics.constant[row, self.members[0]]:
-            return STATES[ASSERTED_STATES[Perfect]]
+            return STATES[PERFECT]
         parents = self.sets[0][solution.family_probability[0].argmax()]
         chances = score.state_probabilities(index, self.members[0], parents[parents >= 0])
-        return STATES[chances[row].argmax()]
+        state = int(chances[row].argmax())
+        # To shift a variable that has no causes is to set it.
+        return STATES[PERFECT if state == SHIFTED and (parents < 0).all() else state]
 
 
 class _Context:

@@ -39,6 +39,11 @@ def fused_inner[F: Callable[..., Any]](function: F) -> F:
     return inner(function, fastmath={"contract"})
 
 
+def lean[F: Callable[..., Any]](function: F) -> F:
+    """Like `inner`, for a function that allocates nothing and so need not count references."""
+    return inner(function, _nrt=False)
+
+
 def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
         function

@@ -105,8 +105,8 @@ class Diagnostics(Displayed):
             remedy = f"Pass method=MCMC(max_sweeps={max(4 * options.max_sweeps, MCMC.max_sweeps)})"
         return (
             f"The sampler has not converged: it {ending}. "
-            f"{worst if errors.error.max() > options.tolerance else ''}{remedy}, or trust only the "
-            "edges with a small gap in edges()."
+            f"{worst if errors.error.max() > options.tolerance else ''}{remedy}. edges() shows "
+            "where the chains differ, but chains that agree so far can still share a mistake."
         )
 
     def beside(self, edges: pd.DataFrame) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from causalbayes.kernels.sampler.sweeps import Plan, Record, run_chain
 
 _NEAR = 12.0  # In nats: how far below a local optimum another is still worth knowing.
 _HEAT = 1.5
+_PROBES = 5  # For each variable, at each of the search's two ends.
 _SLICE_MOVES = 100_000  # Between looks at whether to stop.
 
 
@@ -63,6 +64,8 @@ def explore(task: Exploration) -> tuple[Optimum, list[Change]]:
                 changes.append(change)
         search.settle()
         changes.extend(search.close_calls())
+        probes = (search.probe() for _ in range(_PROBES * task.problem.size))
+        changes.extend(change for change in probes if change.nodes and change.gain > -_NEAR)
         if not heat:
             best = search.optimum
     return max(best, search.optimum, key=lambda optimum: optimum.log_weight), changes

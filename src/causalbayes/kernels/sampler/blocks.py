@@ -19,9 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import plain_int
+from causalbayes.kernels.jit import lean, plain_int
 from causalbayes.kernels.sampler.chain import Ancestry, Dag, members_behind, open_block, take
-from causalbayes.kernels.sampler.rows import Lists, copy, equal, lean
+from causalbayes.kernels.sampler.rows import Lists, copy, equal
 from causalbayes.kernels.sampler.seam import weigh
 
 LARGEST_BLOCK = 24

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.sampler.rows import contains, copy, lean
+from causalbayes.kernels.jit import lean
+from causalbayes.kernels.sampler.rows import contains, copy
 
 
 class Dag(NamedTuple):

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from causalbayes.common.arrays import Ints
+from causalbayes.kernels.jit import lean
 from causalbayes.kernels.sampler.chain import Ancestry, Dag, members_behind, open_block, take
-from causalbayes.kernels.sampler.rows import below, contains, copy, lean, toggle
+from causalbayes.kernels.sampler.rows import below, contains, copy, toggle
 from causalbayes.kernels.sampler.seam import weigh
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import plain_int
-from causalbayes.kernels.sampler.rows import Lists, copy, equal, fingerprint, lean, toggle
+from causalbayes.kernels.jit import lean, plain_int
+from causalbayes.kernels.sampler.rows import Lists, copy, equal, fingerprint, toggle
 from causalbayes.kernels.sampler.seam import screen, weigh
 
 GAIN = 1e-6  # In nats. Less is taken for rounding, as between equivalent DAGs.

@@ -4,20 +4,13 @@ Sorting makes a family's score the same to the last bit however the set came abo
 depends on what a memo happens to hold.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.hashing import scramble
-
-
-def lean[F: Callable[..., Any]](function: F) -> F:
-    """Like `inner`, for a function that allocates nothing and so need not count references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return cast(F, numba.njit(_nrt=False, **options)(function))
+from causalbayes.kernels.jit import lean
 
 
 class Lists(NamedTuple):

@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.sampler.rows import lean
+from causalbayes.kernels.jit import lean
 
 HEADER_BYTES = 16
 WEIGH = (types.int64, types.int64[::1])

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import kernel, plain_int
+from causalbayes.kernels.jit import kernel, lean, plain_int
 from causalbayes.kernels.sampler.parents import GAIN, Chooser, improve, note_hopes
-from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, equal, lean
+from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, equal
 from causalbayes.kernels.sampler.seam import weigh
 
 _DETOUR = 2.5  # The edges that a move may add, for each parent that the average variable has.
@@ -70,6 +70,7 @@ def descend(
     lists: Lists,
     rng: np.random.Generator,
     kicks: int,
+    climbs: bool,
     floor: float,
     nodes: Ints,
 ) -> tuple[float, int]:
@@ -78,6 +79,7 @@ def descend(
     Returns the gain in log weight and the number of variables whose parents changed. These are left
     at the start of `nodes`, and their new rows in `trial`: Numba turns Ctrl-C into a SystemError if
     a returned tuple holds an array. A gain below `floor` is undone.
+    Unless it `climbs`, it only kicks.
     """
     size, width = len(now.order), 0
     for node in range(size):
@@ -87,7 +89,7 @@ def descend(
     for node in range(size):
         kept.order[node], kept.weights[node] = now.order[node], now.weights[node]
         copy(now.parents[node], kept.parents[node])
-    _climb(now, trial, chooser, lists, rng, kicks, waiting, nodes)
+    _climb(now, trial, chooser, lists, rng, kicks, climbs, waiting, nodes)
     gain, count = 0.0, 0
     for node in range(size):
         gain += now.weights[node] - kept.weights[node]
@@ -132,6 +134,7 @@ def _climb(
     lists: Lists,
     rng: np.random.Generator,
     kicks: int,
+    climbs: bool,
     waiting: Bools,
     nodes: Ints,
 ) -> None:
@@ -146,7 +149,7 @@ def _climb(
         node = other if rng.random() < 0.7 else node
     for node in range(size * (kicks == 0)):
         waiting[node] = True
-    while True:
+    while climbs:
         count = 0
         for node in range(size):
             if waiting[node]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import kernel
+from causalbayes.kernels.jit import kernel, lean
 from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK, Lattice, redraw_block
 from causalbayes.kernels.sampler.chain import Ancestry, Dag, take
 from causalbayes.kernels.sampler.edges import (
@@ -15,7 +15,7 @@ from causalbayes.kernels.sampler.edges import (
     propose_reversal,
     propose_toggles,
 )
-from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, fingerprint, lean, toggle
+from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, fingerprint, toggle
 from causalbayes.kernels.sampler.seam import weigh
 
 EDIT, REVERSE, TOGGLE, GROWN_BLOCK, KNOWN_BLOCK, COMPLETE_BLOCK, RETIME, COMPONENT = range(8)
