@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import Executor
+from contextlib import suppress
 
 import dask
 import dask.dataframe as dd
@@ -15,8 +16,9 @@ SIMULATION = cb.datasets.simulate(4, interventions={"drug": cb.Shift("x1")}, row
 DATA, STUDY = SIMULATION.data, SIMULATION.study()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client():
+    """A new cluster for each test, as Dask does not always replace a worker that was killed."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(
@@ -30,15 +32,15 @@ def client():
 @pytest.fixture
 def fatal_once(client, tmp_path):
     """Wrap a function so that the first worker to run it is killed. The test must see that."""
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=300)
     marker = tmp_path / "killed"
 
     def wrap(function):
         def fatal(*arguments):
             import psutil
 
-            if not marker.exists():
-                marker.write_text(str(psutil.Process().pid))
+            with suppress(FileExistsError):
+                marker.touch(exist_ok=False)
                 psutil.Process().kill()
             return function(*arguments)
 
