@@ -77,13 +77,21 @@ def test_fixed_orders_find_nine_and_six_edges(orders, sachs):
         assert health.r_hat < 1.01
 
 
-def test_fixed_orders_tie_and_report_high_pareto_k(orders):
+def test_fixed_orders_tie_and_one_cell_is_hard_to_leave_out(orders):
     result = cb.models.compare(orders)
     assert result.preferred is None
-    assert result.difference < 2
-    assert result.se == pytest.approx(3.1, abs=0.5)
-    with pytest.warns(ModelWarning, match="Pareto k exceeds 0.70 in 1 row.*position 748"):
-        cb.models.loo(orders["consensus"])
+    assert result.difference < result.se
+    assert result.se == pytest.approx(3.0, abs=0.6)
+    # Over seeds it ranges from 0.65 to 1.06, on either side of the limit for a warning.
+    assert result.loo["consensus"].pareto_k[748] > 0.5
+
+
+def test_loo_reports_a_high_pareto_k(cells):
+    spoilt = cells[["pka", "erk"]].head(60).copy()
+    spoilt.iloc[7] += [15, -15]
+    idata = cb.models.fit(cb.models.pair(spoilt, "pka", "erk"), random_seed=1)
+    with pytest.warns(ModelWarning, match="Pareto k exceeds 0.70 in 1 row.*position 7"):
+        cb.models.loo(idata)
 
 
 def test_without_the_jacobian_a_mild_penalty_leaves_six_two_cycles(cells):

@@ -33,6 +33,8 @@ def as_names(names: Iterable[object] | str, where: str) -> tuple[str, ...]:
     """Return one name or several as a tuple of distinct strings."""
     if isinstance(names, set | frozenset):  # Their order changes from one process to the next.
         names = sorted(map(str, names))
+    if not isinstance(names, Iterable):
+        raise TypeError(f"{where} must be a name or a list of names, not {names!r}.")
     texts = (names,) if isinstance(names, str) else tuple(map(str, names))
     if repeated := [name for name, count in Counter(texts).items() if count > 1]:
         raise InputError(f"{where}: {listing(repeated)} appears more than once. Keep one of each.")
