@@ -12,6 +12,8 @@ from distributed import Client, LocalCluster
 
 import causalbayes as cb
 
+# A kernel that was just compiled and its cached copy may add up in different orders.
+ROUNDING = 1e-12
 SIMULATION = cb.datasets.simulate(4, interventions={"drug": cb.Shift("x1")}, rows=60, random_seed=1)
 DATA, STUDY = SIMULATION.data, SIMULATION.study()
 
@@ -90,7 +92,8 @@ def comparison(executor, folder):
 @pytest.mark.parametrize("job", [statistics, chains, bootstrap, comparison])
 def test_an_executor_changes_nothing(job, client, fatal_once, tmp_path):
     alone = job(None, tmp_path / "parts")
-    np.testing.assert_array_equal(job(Interrupted(client, fatal_once), tmp_path / "parts"), alone)
+    spread = job(Interrupted(client, fatal_once), tmp_path / "parts")
+    np.testing.assert_allclose(spread, alone, rtol=ROUNDING, atol=0)
 
 
 def test_a_dask_frame_is_reduced_on_the_cluster(client, fatal_once):
