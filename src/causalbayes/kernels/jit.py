@@ -2,15 +2,18 @@
 
 import hashlib
 import re
+import signal
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_origin
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
 
 _IMPORT = re.compile(r"^from causalbayes\.kernels\.([\w.]+) import", re.MULTILINE)
 
@@ -44,10 +47,33 @@ def lean[F: Callable[..., Any]](function: F) -> F:
     return inner(function, _nrt=False)
 
 
+class _DefersInterrupts(CPUDispatcher):  # type: ignore[misc]
+    """Holds Ctrl-C back until a call from Python has returned.
+
+    Numba runs Python code to build a returned tuple, and crashes if that is interrupted.
+    """
+
+    def __call__(self, *arguments: Any) -> Any:
+        handler = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(handler):
+            return super().__call__(*arguments)
+        held: list[Any] = []
+        signal.signal(signal.SIGINT, lambda *received: held.append(received))
+        try:
+            return super().__call__(*arguments)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            if held:
+                handler(*held[0])
+
+
 def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
         function
     )
+    returned = function.__annotations__.get("return")
+    if get_origin(returned) is tuple or hasattr(returned, "_fields"):
+        compiled.__class__ = _DefersInterrupts
     with suppress(RuntimeError):  # No folder is writable, so every process compiles afresh.
         compiled._cache = FunctionCache(function)
         # Numba stamps its cache with the caller's file alone, and would keep stale callees.

@@ -77,9 +77,8 @@ def descend(
     """Climb to a local optimum after kicking some neighbours; with no kicks, move every variable.
 
     Returns the gain in log weight and the number of variables whose parents changed. These are left
-    at the start of `nodes`, and their new rows in `trial`: Numba turns Ctrl-C into a SystemError if
-    a returned tuple holds an array. A gain below `floor` is undone.
-    Unless it `climbs`, it only kicks.
+    at the start of `nodes`, and their new rows in `trial`. A gain below `floor` is undone. Unless
+    it `climbs`, it only kicks.
     """
     size, width = len(now.order), 0
     for node in range(size):
