@@ -313,6 +313,8 @@ def test_a_variable_of_the_users_named_h_does_not_pass_for_notears(fitted):
     assert cb.models.loo(idata).elpd == cb.models.loo(fitted).elpd
 
 
+# The steep wall of the acyclicity penalty makes a few draws diverge on some seeds.
+@pytest.mark.filterwarnings("ignore:.*draws diverged")
 @pytest.mark.parametrize("settled_by", [None, "intervention", "knowledge", "shared_sigma"])
 def test_notears_chains_that_agree_do_not_orient_an_open_edge(settled_by):
     treatments = {"set": cb.Perfect("b")} if settled_by == "intervention" else {}

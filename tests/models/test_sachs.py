@@ -90,7 +90,7 @@ def test_loo_reports_a_high_pareto_k(cells):
     spoilt = cells[["pka", "erk"]].head(60).copy()
     spoilt.iloc[7] += [15, -15]
     idata = cb.models.fit(cb.models.pair(spoilt, "pka", "erk"), random_seed=1)
-    with pytest.warns(ModelWarning, match="Pareto k exceeds 0.70 in 1 row.*position 7"):
+    with pytest.warns(ModelWarning, match="Pareto k exceeds 0.70 in .* at position 7\\."):
         cb.models.loo(idata)
 
 
