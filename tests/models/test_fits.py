@@ -1,6 +1,7 @@
 """Fits of simulated data, whose answers are known."""
 
 import pickle
+import warnings
 
 import arviz as az
 import cloudpickle
@@ -313,8 +314,6 @@ def test_a_variable_of_the_users_named_h_does_not_pass_for_notears(fitted):
     assert cb.models.loo(idata).elpd == cb.models.loo(fitted).elpd
 
 
-# The steep wall of the acyclicity penalty makes a few draws diverge on some seeds.
-@pytest.mark.filterwarnings("ignore:.*draws diverged")
 @pytest.mark.parametrize("settled_by", [None, "intervention", "knowledge", "shared_sigma"])
 def test_notears_chains_that_agree_do_not_orient_an_open_edge(settled_by):
     treatments = {"set": cb.Perfect("b")} if settled_by == "intervention" else {}
@@ -322,6 +321,8 @@ def test_notears_chains_that_agree_do_not_orient_an_open_edge(settled_by):
     study = sim.study(declared=True)
     knowledge = cb.Knowledge(forbidden=[("b", "a")] if settled_by == "knowledge" else [])
     shared = settled_by == "shared_sigma"
+    # The steep wall of the acyclicity penalty makes a few draws diverge on some seeds.
+    warnings.filterwarnings("ignore", r"\d+ draws? diverged")
     idata = fit(cb.models.notears(study, start=sim.graph, knowledge=knowledge, shared_sigma=shared))
     chains = cb.models.chain_graphs(idata, study)
     assert chains.agree
