@@ -10,7 +10,7 @@ from scipy.special import softmax
 import causalbayes as cb
 from causalbayes.graphs.edges import topological_order
 from causalbayes.graphs.enumeration import dag_matrices
-from causalbayes.scores.prior import structure_prior
+from causalbayes.mechanisms.prior import structure_prior
 
 NAMES = ["a", "b", "c", "d"]
 

@@ -9,11 +9,11 @@ import pandas as pd
 from harness import isolated, main, timed
 
 import causalbayes as cb
-from causalbayes.engines import growth, listing
-from causalbayes.engines.exact import best_dag, draw_dags, solve
-from causalbayes.inference.fitting import check_inputs, fit_study
-from causalbayes.scores.families import Families
-from causalbayes.scores.prior import structure_prior
+from causalbayes.engines.exact import growth, listing
+from causalbayes.engines.exact.families import Families
+from causalbayes.engines.exact.solve import best_dag, draw_dags, solve
+from causalbayes.mechanisms.prior import structure_prior
+from causalbayes.posterior.fitting import check_inputs, fit_study
 
 SEEDS = (1, 2, 3)
 

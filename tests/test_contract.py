@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import causalbayes as cb
-from causalbayes.engines import listing
+from causalbayes.engines.exact import listing
 
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 

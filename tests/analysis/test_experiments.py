@@ -5,7 +5,7 @@ from scipy.special import rel_entr
 
 import causalbayes as cb
 from causalbayes.errors import InputError
-from causalbayes.inference.fitting import refit
+from causalbayes.posterior.fitting import refit
 
 CHAIN = cb.Graph.from_edges([("a", "b"), ("b", "c")])
 

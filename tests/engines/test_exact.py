@@ -9,9 +9,9 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import chisquare
 
-from causalbayes.engines import exact
+from causalbayes.engines.exact import solve as exact
+from causalbayes.engines.exact.families import Families
 from causalbayes.errors import InputError, KnowledgeError, TooLargeError
-from causalbayes.scores.families import Families
 
 ORACLES = Path(__file__).parents[1] / "oracles" / "exact"
 both_priors = pytest.mark.parametrize("count_orders", [False, True])
@@ -196,8 +196,8 @@ def test_several_groups_match_high_precision(spread, keep):
 def test_leaving_out_small_terms_changes_nothing(rows, monkeypatch):
     families = equivalent_families(13, 1, rows)
     pruned = exact.solve(families, count_orders=False)
-    monkeypatch.setattr("causalbayes.engines.dag_sums._CUT", 1e-300)
-    monkeypatch.setattr("causalbayes.engines.dag_sums._FLAT_SPAN", 0)
+    monkeypatch.setattr("causalbayes.engines.exact.dag_sums._CUT", 1e-300)
+    monkeypatch.setattr("causalbayes.engines.exact.dag_sums._FLAT_SPAN", 0)
     whole = exact.solve(families, count_orders=False)
     assert pruned.log_total == pytest.approx(whole.log_total, abs=1e-9)
     np.testing.assert_allclose(pruned.edge_probability, whole.edge_probability, atol=1e-10, rtol=0)

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import causalbayes as cb
-from causalbayes.engines import growth, listing
-from causalbayes.engines.exact import solve
-from causalbayes.engines.normaliser import log_prior_total
+from causalbayes.engines.exact import growth, listing
+from causalbayes.engines.exact.normaliser import log_prior_total
+from causalbayes.engines.exact.solve import solve
 from causalbayes.errors import TooLargeError
-from causalbayes.scores.prior import structure_prior
+from causalbayes.mechanisms.prior import structure_prior
 
 NAMES = [f"x{node}" for node in range(40)]
 KNOWLEDGE = cb.Knowledge(

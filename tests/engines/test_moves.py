@@ -11,12 +11,12 @@ from scipy.stats import chisquare
 
 import causalbayes as cb
 from causalbayes.engines.mcmc.chains import Run, sample, start_at
-from causalbayes.engines.order_search import Search
-from causalbayes.engines.problem import Problem, as_lists, as_rows
+from causalbayes.engines.mcmc.problem import Problem, as_lists, as_rows
+from causalbayes.engines.mcmc.search import Search
 from causalbayes.graphs.enumeration import dag_matrices
 from causalbayes.kernels.sampler import sweeps
 from causalbayes.kernels.scores.sets import sets_to_masks
-from causalbayes.scores.prior import structure_prior
+from causalbayes.mechanisms.prior import structure_prior
 
 MOVES = {
     "edit": [sweeps.EDIT],

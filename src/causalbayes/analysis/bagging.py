@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.analysis.convergence import fit_cautions, refit_cautions, warn
-from causalbayes.analysis.refits import SURE, Refitted, fitted_study, refitted_edges, strata
 from causalbayes.common.arguments import check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory, run_tasks
 from causalbayes.errors import DataError, InputError
+from causalbayes.posterior.convergence import fit_cautions, refit_cautions, warn
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.refits import SURE, Refitted, fitted_study, refitted_edges, strata
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair
 from causalbayes.study.study import Study, Table
 

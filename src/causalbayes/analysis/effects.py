@@ -6,8 +6,12 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from causalbayes.analysis.convergence import fit_cautions, warn
-from causalbayes.analysis.linear import (
+from causalbayes.common.arguments import check_choice, check_count
+from causalbayes.common.arrays import Floats, Ints, Seed
+from causalbayes.common.resources import require_memory
+from causalbayes.errors import InputError
+from causalbayes.posterior.convergence import fit_cautions, warn
+from causalbayes.posterior.linear import (
     Names,
     describe_draws,
     draw_models,
@@ -16,10 +20,6 @@ from causalbayes.analysis.linear import (
     propagate,
     select,
 )
-from causalbayes.common.arguments import check_choice, check_count
-from causalbayes.common.arrays import Floats, Ints, Seed
-from causalbayes.common.resources import require_memory
-from causalbayes.errors import InputError
 from causalbayes.posterior.posterior import GraphPosterior
 
 _BLOCK_CELLS = 2_000_000  # Propagated at once.

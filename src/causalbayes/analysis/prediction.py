@@ -7,8 +7,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from causalbayes.analysis.convergence import fit_cautions, warn
-from causalbayes.analysis.linear import (
+from causalbayes.common.arguments import (
+    as_names,
+    check_count,
+    check_number,
+    check_type,
+    listing,
+    locate,
+)
+from causalbayes.common.arrays import Floats, Seed
+from causalbayes.common.resources import require_memory
+from causalbayes.errors import InputError, ModelWarning
+from causalbayes.mechanisms.gaussian.score import GaussianScore
+from causalbayes.posterior.convergence import fit_cautions, warn
+from causalbayes.posterior.linear import (
     Names,
     arrows,
     control_moments,
@@ -21,19 +33,7 @@ from causalbayes.analysis.linear import (
     scale_name,
     select,
 )
-from causalbayes.common.arguments import (
-    as_names,
-    check_count,
-    check_number,
-    check_type,
-    listing,
-    locate,
-)
-from causalbayes.common.arrays import Floats, Seed
-from causalbayes.common.resources import require_memory
-from causalbayes.errors import InputError, ModelWarning
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.scores.gaussian import GaussianScore
 
 _FAR = 10.0  # In the controls' standard deviations, beyond every condition's mean.
 

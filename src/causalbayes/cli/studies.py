@@ -14,11 +14,11 @@ from causalbayes.cli.options import DataOptions
 from causalbayes.common.arguments import listing, locate
 from causalbayes.errors import FileFormatError, FileWarning, InputError
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.anndata_input import named_targets
 from causalbayes.study.interventions import Description, Intervention
 from causalbayes.study.partitions import open_partitions
 from causalbayes.study.reading.files import naming
 from causalbayes.study.reading.labels import spelled_as
-from causalbayes.study.screens import named_targets
 
 _KINDS: dict[str, Callable[[str], Intervention]] = {
     "perfect": cb.Perfect,

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from causalbayes.api.log_score import log_score
 from causalbayes.common.arguments import check_number, listing
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.errors import InputError, UnavailableError
 from causalbayes.graphs.edges import find_cycle
 from causalbayes.graphs.equivalence import essential_given
 from causalbayes.graphs.graph import Graph
-from causalbayes.inference.log_score import log_score
+from causalbayes.mechanisms.choice import Score
 from causalbayes.models.convergence import MAX_R_HAT, disagreement, require_agreement
 from causalbayes.models.results import group
 from causalbayes.models.variances import varsortability
-from causalbayes.scores.choice import Score
 from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft
 from causalbayes.study.study import Study, Table, as_study
 

@@ -15,20 +15,20 @@ from causalbayes.common.arrays import Bools, Floats, Seed, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.files import FilePath
 from causalbayes.common.resources import require_memory
-from causalbayes.engines.normaliser import log_prior_total
+from causalbayes.engines.base import GraphDistribution, draw_rows
+from causalbayes.engines.exact.normaliser import log_prior_total
+from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.result import SampledGraphs
 from causalbayes.errors import UnavailableError
 from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.equivalence import essential_given, fixed_directions
 from causalbayes.graphs.graph import Graph
 from causalbayes.kernels.ancestors import count_ancestors
-from causalbayes.posterior.diagnostics import Diagnostics
-from causalbayes.posterior.graphs import GraphDistribution, draw_rows
-from causalbayes.posterior.mechanisms import state_posterior, treatment_table
-from causalbayes.posterior.sampled import SampledGraphs
+from causalbayes.mechanisms.base import STATES, BoundScore
+from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair, summary_matrix
-from causalbayes.scores.bound import STATES, BoundScore
-from causalbayes.scores.choice import Score
-from causalbayes.scores.prior import StructurePrior
+from causalbayes.posterior.treatments import state_posterior, treatment_table
 from causalbayes.study.design import Design
 from causalbayes.study.transforms import Transform
 

@@ -10,16 +10,16 @@ from typing import Any, BinaryIO
 import xarray as xr
 
 from causalbayes.common.files import FilePath, replacing
+from causalbayes.engines.base import GraphDistribution
+from causalbayes.engines.exact.result import ExactGraphs
+from causalbayes.engines.mcmc.result import SampledGraphs
 from causalbayes.errors import FileFormatError
-from causalbayes.posterior.exact import ExactGraphs
-from causalbayes.posterior.graphs import GraphDistribution
+from causalbayes.mechanisms.categorical.score import BDeu
+from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.gaussian.options import BGe
+from causalbayes.mechanisms.gaussian.score import GaussianScore
+from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.posterior.sampled import SampledGraphs
-from causalbayes.scores.bdeu import BDeu
-from causalbayes.scores.bge import BGe
-from causalbayes.scores.choice import Score
-from causalbayes.scores.gaussian import GaussianScore
-from causalbayes.scores.prior import StructurePrior
 from causalbayes.study import interventions
 from causalbayes.study.design import Design
 

@@ -16,6 +16,7 @@ from causalbayes.common.arguments import as_names, check_choice, listing
 from causalbayes.common.arrays import Bools, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.errors import DataError, InputError, UnavailableError
+from causalbayes.study.anndata_input import named_targets, screen_frame
 from causalbayes.study.columns import as_frame
 from causalbayes.study.design import OBSERVED, Design, labelled_design, masked_design, read_mask
 from causalbayes.study.digest import finish
@@ -31,7 +32,6 @@ from causalbayes.study.intake import (
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
 from causalbayes.study.residuals import Shape, residual_shape
 from causalbayes.study.rows import Rows
-from causalbayes.study.screens import named_targets, screen_frame
 from causalbayes.study.statistics import Statistics, summarise
 from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
 

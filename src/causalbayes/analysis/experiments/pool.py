@@ -13,11 +13,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaln
 
-from causalbayes.analysis.linear import arrows
 from causalbayes.common.arrays import Floats, Ints
+from causalbayes.engines.base import FamilyPosterior
 from causalbayes.kernels.information import Pool
-from causalbayes.posterior.graphs import FamilyPosterior
-from causalbayes.scores.coefficients import Coefficients
+from causalbayes.mechanisms.gaussian.coefficients import Coefficients
+from causalbayes.posterior.linear import arrows
 
 _TIED = 0.2  # A pair that is joined less often is too weakly dependent to tie its ends.
 

@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from causalbayes.analysis.convergence import fit_cautions, warn
 from causalbayes.analysis.effects import draw_effects
 from causalbayes.analysis.experiments.pool import draw_pool
 from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
-from causalbayes.analysis.linear import Names, control_moments, linear_score, on_paths, select
 from causalbayes.common.arguments import check_choice, check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory, run_tasks
 from causalbayes.errors import InputError
 from causalbayes.kernels.information import Question
+from causalbayes.mechanisms.gaussian.coefficients import Coefficients
+from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.posterior.convergence import fit_cautions, warn
+from causalbayes.posterior.linear import Names, control_moments, linear_score, on_paths, select
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.scores.coefficients import Coefficients
-from causalbayes.scores.gaussian import WIDE, GaussianScore
 
 _GRAPHS = 4000  # In the pool; and the draws of an effect that set its bins.
 _WORLDS_A_TASK = 10

@@ -9,11 +9,11 @@ import xarray as xr
 
 from causalbayes.common.arguments import check_number, default_names, listing
 from causalbayes.common.arrays import Bools, Floats, Seed
+from causalbayes.engines.base import draw_rows
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph
 from causalbayes.graphs.results import GraphResult, unwrap
 from causalbayes.graphs.tables import read_matrix
-from causalbayes.posterior.graphs import draw_rows
 from causalbayes.posterior.posterior import GraphPosterior
 
 type Estimate = GraphResult

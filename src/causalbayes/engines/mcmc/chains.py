@@ -11,8 +11,8 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats
 from causalbayes.engines.mcmc.draws import Draws
-from causalbayes.engines.order_search import Change, Optimum, Search
-from causalbayes.engines.problem import Parents, Problem, Targets, as_matrix, as_rows, as_sets
+from causalbayes.engines.mcmc.problem import Parents, Problem, Targets, as_matrix, as_rows, as_sets
+from causalbayes.engines.mcmc.search import Change, Optimum, Search
 from causalbayes.graphs.edges import topological_order
 from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK, new_lattice
 from causalbayes.kernels.sampler.chain import Ancestry, Dag

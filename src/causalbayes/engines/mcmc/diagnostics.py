@@ -1,76 +1,131 @@
-"""How far each edge's probability can be trusted, from batch means of its indicator."""
+"""Whether a sampled posterior's chains agree, edge by edge."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from causalbayes.common.arrays import Floats
-from causalbayes.engines.mcmc.draws import Draws
+from causalbayes.common.arrays import edge_array
+from causalbayes.common.display import Displayed, Summary
+from causalbayes.engines.mcmc.batch_means import GAP_PER_ERROR
+from causalbayes.engines.mcmc.options import MCMC
+from causalbayes.engines.mcmc.result import SampledGraphs
 
-BATCHES = 16  # In each chain, whose length is a multiple of this.
-GAP_PER_ERROR = 10.0  # Four chains differ by this many errors of their mean with a chance of 0.2%.
+_COLUMNS = ("mcse", "r_hat", "ess", "gap")
+_SHOWN = 10
 
 
-class EdgeErrors(NamedTuple):
-    """(cause, effect) matrices.
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Displayed):
+    """What `GraphPosterior.diagnostics` gives. It displays the edges that are least settled.
 
-    Attributes
-    ----------
-    mcse, ess
-        The probability's standard error, and the number of independent draws with that error.
-    r_hat
-        Split R-hat (Gelman et al. 2013); 1 for an edge that is in all draws or in none.
-    gap
-        The greatest difference between two chains' probabilities.
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> study = cb.datasets.simulate(6, random_seed=1).study()
+    >>> diagnostics = cb.discover(study, method="mcmc", random_seed=1).diagnostics
+    >>> diagnostics.converged, bool(diagnostics.mcse.max() <= 0.01)
+    (True, True)
     """
 
-    probability: Floats
-    mcse: Floats
-    r_hat: Floats
-    ess: Floats
-    gap: Floats
+    _variables: tuple[str, ...]
+    _graphs: SampledGraphs
 
     @property
-    def error(self) -> Floats:
-        """What the tolerance bounds."""
-        return np.maximum(self.mcse, self.gap / GAP_PER_ERROR)
+    def converged(self) -> bool:
+        """Whether every edge met the tolerance."""
+        return self._graphs.converged
 
+    @property
+    def chains(self) -> int:
+        """The number of chains."""
+        return self._graphs.options.chains
 
-def edge_errors(draws: Draws) -> EdgeErrors:
-    """Compare batches, halves and whole chains."""
-    chains, length, size = draws.rows.shape
-    family, place = np.nonzero(draws.sets >= 0)
-    cells, edge = np.unique(
-        draws.sets[family, place] * size + draws.child[family], return_inverse=True
-    )
-    halves, squares = np.zeros((2 * chains, len(cells))), np.zeros(len(cells))
-    for number, batch in enumerate(draws.rows.reshape(chains * BATCHES, -1)):
-        families = np.bincount(batch, minlength=len(draws.keys))
-        counts = np.bincount(edge, families[family], len(cells))
-        halves[2 * number // BATCHES] += counts
-        squares += (counts * BATCHES / length) ** 2
-    total, half = chains * length, length // 2
-    mean, halves = halves.sum(axis=0) / total, halves / half
-    variance = mean * (1 - mean)
-    batches = chains * BATCHES
-    # The batches are not trusted to show that draws are better than independent.
-    squared_error = np.maximum((squares / batches - mean**2) / (batches - 1), variance / total)
-    # Halves that never vary but disagree get the variance of one stray draw, so R-hat stays finite.
-    within = np.maximum((halves * (1 - halves)).mean(axis=0), 1 / total) * half / (half - 1)
-    varies = variance > 0
-    r_hat = np.where(varies, np.sqrt((half - 1) / half + halves.var(axis=0, ddof=1) / within), 1.0)
-    ess = np.divide(variance, squared_error, out=np.full(len(cells), float(total)), where=varies)
-    gap = np.ptp(halves[::2] + halves[1::2], axis=0) / 2
+    @property
+    def sweeps(self) -> int:
+        """The sweeps that each chain made, warm-up included."""
+        return self._graphs.sweeps
 
-    def matrix(values: Floats, absent: float) -> Floats:
-        full = np.full((size, size), absent)
-        full.flat[cells] = values
-        return full
+    @property
+    def draws(self) -> int:
+        """The draws kept from each chain."""
+        return len(self._graphs.draws)
 
-    return EdgeErrors(
-        matrix(mean, 0.0),
-        matrix(np.sqrt(squared_error), 0.0),
-        matrix(r_hat, 1.0),
-        matrix(ess, float(total)),
-        matrix(gap, 0.0),
-    )
+    @property
+    def mcse(self) -> xr.DataArray:
+        """The Monte Carlo standard error of each edge's probability, by (cause, effect)."""
+        return self._labelled("mcse")
+
+    @property
+    def r_hat(self) -> xr.DataArray:
+        """Each edge's split R-hat; 1 for an edge that is in all draws or in none."""
+        return self._labelled("r_hat")
+
+    @property
+    def ess(self) -> xr.DataArray:
+        """Each edge's effective sample size, which is at most the number of draws."""
+        return self._labelled("ess")
+
+    @property
+    def gap(self) -> xr.DataArray:
+        """The largest difference between two chains' probabilities of each edge."""
+        return self._labelled("gap")
+
+    @property
+    def trace(self) -> xr.DataArray:
+        """The log of score times prior weight, by (chain, draw)."""
+        coords = {"chain": np.arange(self.chains), "draw": np.arange(self.draws)}
+        return xr.DataArray(self._graphs.draws.log_weights.copy(), coords, name="log_weight")
+
+    @property
+    def verdict(self) -> str:
+        """One line on how the run ended."""
+        errors = self._graphs.errors
+        return (
+            f"{'Converged' if self.converged else 'NOT CONVERGED'} after {self.sweeps:,} sweeps of "
+            f"{self.chains} chains: Monte Carlo error up to {errors.mcse.max():.3f}, gap between "
+            f"chains up to {errors.gap.max():.3f}, R-hat up to {errors.r_hat.max():.3f}"
+        )
+
+    @property
+    def caution(self) -> str:
+        """Why a run that has not converged may mislead, and the remedy."""
+        errors, options = self._graphs.errors, self._graphs.options
+        cause, effect = np.unravel_index(errors.error.argmax(), errors.error.shape)
+        worst = (
+            f"On {self._variables[cause]!r} -> {self._variables[effect]!r} the chains differ by "
+            f"{errors.gap[cause, effect]:.2f} and the Monte Carlo error is "
+            f"{errors.mcse[cause, effect]:.3f}; the limits are "
+            f"{GAP_PER_ERROR * options.tolerance:g} and {options.tolerance:g}. "
+        )
+        ending, remedy = f"was interrupted after {self.sweeps:,} sweeps", "Let it run to its end"
+        if self._graphs.ending == "budget":
+            ending = f"spent its budget of {options.max_sweeps:,} sweeps"
+            remedy = f"Pass method=MCMC(max_sweeps={max(4 * options.max_sweeps, MCMC.max_sweeps)})"
+        return (
+            f"The sampler has not converged: it {ending}. "
+            f"{worst if errors.error.max() > options.tolerance else ''}{remedy}. edges() shows "
+            "where the chains differ, but chains that agree so far can still share a mistake."
+        )
+
+    def beside(self, edges: pd.DataFrame) -> pd.DataFrame:
+        """Add the diagnostics to a table with the columns cause and effect."""
+        cells = tuple(
+            pd.Index(self._variables).get_indexer(edges[end]) for end in ("cause", "effect")
+        )
+        columns = {name: getattr(self._graphs.errors, name)[cells] for name in _COLUMNS}
+        return edges.assign(**columns, converged=self.converged)
+
+    def _labelled(self, name: str) -> xr.DataArray:
+        return edge_array(getattr(self._graphs.errors, name).copy(), self._variables, name)
+
+    def _summary(self) -> Summary:
+        errors, names = self._graphs.errors, np.array(self._variables, dtype=object)
+        cells = np.argwhere(errors.error > 0)
+        causes, effects = cells[np.argsort(-errors.error[tuple(cells.T)], kind="stable")[:_SHOWN]].T
+        table = pd.DataFrame({"cause": names[causes], "effect": names[effects]})
+        table["probability"] = errors.probability[causes, effects]
+        table = self.beside(table).drop(columns="converged").astype({"ess": int})
+        lines = [f"{self.draws:,} draws were kept from each chain. The least settled edges:"]
+        return Summary(self.verdict, lines, () if self.converged else (self.caution,), table)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.engines.problem import Parents
+from causalbayes.engines.mcmc.problem import Parents
 from causalbayes.kernels.sampler.sweeps import Record
 from causalbayes.kernels.scores.sets import stack_sets
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.engines.mcmc.diagnostics import EdgeErrors
+from causalbayes.engines.mcmc.batch_means import EdgeErrors
 from causalbayes.engines.mcmc.draws import Draws
-from causalbayes.engines.order_search import Change
-from causalbayes.engines.problem import Parents, Problem, as_lists, as_rows
+from causalbayes.engines.mcmc.problem import Parents, Problem, as_lists, as_rows
+from causalbayes.engines.mcmc.search import Change
 from causalbayes.kernels.sampler import sweeps
 from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from causalbayes.common.arrays import Seed
 from causalbayes.common.resources import progress, require_memory, run_tasks
+from causalbayes.engines.mcmc.batch_means import BATCHES, EdgeErrors, edge_errors
 from causalbayes.engines.mcmc.chains import Exploration, Run, State, explore, sample, start_at
-from causalbayes.engines.mcmc.diagnostics import BATCHES, EdgeErrors, edge_errors
 from causalbayes.engines.mcmc.draws import Draws
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.engines.mcmc.planning import Planner
-from causalbayes.engines.order_search import Optimum, Search
-from causalbayes.engines.problem import Problem
+from causalbayes.engines.mcmc.problem import Problem
+from causalbayes.engines.mcmc.search import Optimum, Search
 
 _FIRST_ROUND = 2 * BATCHES
 _FEWEST_SWEEPS = 62 * BATCHES  # Earlier agreement may only mean that no chain has left its start.

@@ -1,0 +1,1 @@
+"""Weighing rival descriptions of what the treatments did."""

@@ -1,0 +1,86 @@
+"""From a study to the posterior over DAGs."""
+
+import warnings
+from dataclasses import replace
+from typing import Literal
+
+from causalbayes.checks.cautions import find_cautions, warn
+from causalbayes.common.arrays import Seed
+from causalbayes.common.resources import thread_count
+from causalbayes.engines.mcmc.options import MCMC
+from causalbayes.errors import ConvergenceWarning
+from causalbayes.graphs.knowledge import Knowledge
+from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.prior import Prior
+from causalbayes.mechanisms.table.score import ScoreTable
+from causalbayes.posterior.fitting import check_inputs, check_method, fit_study, fit_table
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.study import Study, Table
+
+
+def discover(
+    study: Study | Table | ScoreTable,
+    *,
+    score: Score | None = None,
+    knowledge: Knowledge | None = None,
+    prior: Prior = "sparse",
+    max_parents: int | None = None,
+    method: Literal["auto", "exact", "mcmc"] | MCMC = "auto",
+    random_seed: Seed = None,
+    threads: int | None = None,
+    progressbar: bool = True,
+) -> GraphPosterior:
+    """Infer which variable drives which, and what each treatment did.
+
+    Where the data disagree with an assumption, a `ModelWarning` says so, and the result keeps the
+    text in `cautions`.
+
+    Parameters
+    ----------
+    study
+        A `Study`; a DataFrame or 2-D array of observations; or a `ScoreTable`.
+    score
+        The default is ``BGe()``.
+    knowledge
+        Required, forbidden and likely edges.
+    prior
+        The weight of a parent set of size k: 4^-k / C(p - 1, k) for "sparse" (`Sparse` sets the
+        ratio), 1 / C(p - 1, k) for "fair", and 1 for "uniform". "order" is "fair" with each DAG
+        counted once for each of its topological orders, so equivalent DAGs do not tie. A
+        `ScoreTable` brings its own weights, and there only "order" makes a difference.
+    max_parents
+        A cap on each variable's parents. One below the truth reverses arrows, so there is none
+        by default.
+    method
+        "exact" sums over all DAGs, and "mcmc" samples them. `MCMC` sets the sampler's options.
+        "auto" sums if that should take under half a minute, which is up to about 21 variables.
+        The sampler takes up to 2,000. If its chains do not agree, or Ctrl-C stops them, it returns
+        what it has drawn with a `ConvergenceWarning`.
+    random_seed
+        For the sampler, whose draws do not depend on `threads`. The exact engine draws nothing.
+    threads
+        The default is one for each core.
+    progressbar
+        Show the sampler's progress in a terminal or a notebook, once it has run for a second.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> sim = cb.datasets.simulate(5, interventions=5, random_seed=1)
+    >>> post = cb.discover(sim.study())
+    >>> post.best_graph() == sim.graph
+    True
+    """
+    check_method(method)
+    workers = thread_count(threads)
+    source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
+    if isinstance(source, ScoreTable):
+        posterior = fit_table(source, weights, method, random_seed, workers, progressbar)
+    else:
+        assert chosen is not None
+        posterior = fit_study(source, chosen, weights, method, random_seed, workers, progressbar)
+    if not posterior.converged:
+        warnings.warn(posterior.diagnostics.caution, ConvergenceWarning, stacklevel=2)
+    cautions = tuple(find_cautions(posterior, None if isinstance(source, ScoreTable) else source))
+    warn(cautions)
+    return replace(posterior, cautions=posterior.cautions + cautions)

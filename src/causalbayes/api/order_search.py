@@ -1,0 +1,119 @@
+"""A point estimate: the DAG of greatest weight that a search over orders finds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from causalbayes.common.arguments import check_count
+from causalbayes.common.arrays import Bools, Seed
+from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.resources import progress
+from causalbayes.engines.mcmc.problem import Problem, as_matrix
+from causalbayes.engines.mcmc.search import Optimum, Search
+from causalbayes.graphs.edges import topological_order
+from causalbayes.graphs.equivalence import essential_matrix
+from causalbayes.graphs.graph import Graph
+from causalbayes.graphs.knowledge import Knowledge
+from causalbayes.mechanisms.base import BoundScore
+from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.prior import Prior
+from causalbayes.mechanisms.table.score import ScoreTable
+from causalbayes.posterior.fitting import check_inputs
+from causalbayes.study.study import Study, Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OrderSearchResult(Displayed):
+    """The result of `order_search`.
+
+    Attributes
+    ----------
+    graph
+        The DAG's essential graph, given the knowledge and the changes that the data support.
+    dag, order
+        The DAG that was found, and the variables with causes before their effects.
+    score
+        Its log marginal likelihood plus its unnormalised log prior.
+    """
+
+    graph: Graph
+    dag: Graph
+    order: tuple[str, ...]
+    score: float
+
+    def _summary(self) -> Summary:
+        causes, effects = np.nonzero(self.dag.matrix)
+        names, directed = np.array(self.dag.variables), ~self.graph.matrix[effects, causes]
+        table = {"cause": names[causes], "effect": names[effects], "identifiable": directed}
+        lines = [
+            f"{counted(len(causes), 'edge')}, {directed.sum()} directed; score {self.score:,.2f}"
+        ]
+        title = f"Order search on {counted(len(names), 'variable')}"
+        return Summary(title, lines, table=pd.DataFrame(table))
+
+
+def order_search(
+    study: Study | Table | ScoreTable,
+    *,
+    score: Score | None = None,
+    knowledge: Knowledge | None = None,
+    prior: Prior = "sparse",
+    max_parents: int | None = None,
+    kicks: int | None = None,
+    random_seed: Seed = 0,
+    progressbar: bool = True,
+) -> OrderSearchResult:
+    """Find one good DAG, fast. It says nothing of how sure each edge is; `discover` does.
+
+    The search moves one variable at a time to its best place in a causal order. It seeks the DAG
+    that `discover` weighs highest, and may stop at a local optimum.
+
+    Parameters
+    ----------
+    study, score, knowledge, prior, max_parents
+        As in `discover`. Orders are not counted, so "order" is the same as "fair".
+    kicks
+        How often to disturb a few neighbouring variables and climb again. More find a better graph,
+        in proportionally more time. The default is half the number of variables, and at least 50.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> sim = cb.datasets.simulate(12, interventions=12, random_seed=1)
+    >>> cb.order_search(sim.study()).graph == sim.graph
+    True
+    """
+    source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
+    count = max(weights.size // 2, 50) if kicks is None else check_count(kicks, "kicks", 0)
+    if isinstance(source, ScoreTable):
+        bound, problem = None, Problem.of_table(source, weights)
+    else:
+        assert chosen is not None
+        bound = chosen.bind(source)
+        problem = Problem.of_score(bound, weights)
+    search = Search(problem, np.random.default_rng(random_seed))
+    with progress("Searching orders", count, show=progressbar) as advance:
+        for _ in range(count):
+            search.kick()
+            advance(1)
+    search.settle()
+    best, names = search.optimum, source.variables
+    dag = as_matrix(best.dag)
+    return OrderSearchResult(
+        Graph(names, essential_matrix(dag, _changed(bound, best), weights.constraints)),
+        Graph(names, dag),
+        tuple(names[node] for node in topological_order(dag)),
+        float(np.logaddexp.reduce(search.log_weights())),
+    )
+
+
+def _changed(bound: BoundScore | None, best: Optimum) -> Bools | None:
+    """Mark, by (condition, variable), the mechanisms that probably changed."""
+    if bound is None or bound.design.is_control.all():
+        return None
+    states = [
+        bound.state_probabilities(best.component, child, np.array(parents, dtype=np.int64))
+        for child, parents in enumerate(best.dag)
+    ]
+    return np.asarray(np.array(states)[:, :, 0].T < 0.5)

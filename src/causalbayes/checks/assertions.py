@@ -1,0 +1,211 @@
+"""Testing each asserted kind of intervention against letting the data decide.
+
+A wrong assertion reverses the arrows around its target, and then fits them well. So the Bayes
+factor sums over all DAGs on the target and its likeliest neighbours, with their other parents held
+at the likeliest ones.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.engines.exact.families import Families
+from causalbayes.engines.exact.solve import Solution, solve
+from causalbayes.kernels.scores.mechanisms import PERFECT, SHIFTED
+from causalbayes.kernels.scores.sets import masks_to_sets
+from causalbayes.mechanisms.base import STATES, BoundScore
+from causalbayes.mechanisms.gaussian.score import GaussianScore
+from causalbayes.mechanisms.local import LocalScore
+from causalbayes.mechanisms.states import ASSERTED_STATES
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.design import OBSERVED, Design
+from causalbayes.study.interventions import (
+    Activity,
+    Aimed,
+    Intervention,
+    Perfect,
+    Targeted,
+    Unknown,
+    describe,
+)
+from causalbayes.study.study import Study
+
+_NEIGHBOURS = 5
+_DOUBT = 1e-3
+
+
+class Verdict(NamedTuple):
+    """The evidence against one assertion.
+
+    Attributes
+    ----------
+    condition
+        None for a mask, where all the set cells of one variable are judged together.
+    log_bayes_factor
+        Of the bare target name over the assertion.
+    asserted, state
+        The state that is asserted of the target (None for `Activity`, which asserts none), and its
+        likeliest one when the data decide.
+    edge_change
+        The most that the assertion moves the probability of an arrow near the target.
+    """
+
+    condition: str | None
+    assertion: str
+    log_bayes_factor: float
+    asserted: str | None
+    state: str
+    edge_change: float
+
+
+def judge_assertions(posterior: GraphPosterior, study: Study) -> Iterator[Verdict]:
+    """Judge every `Perfect`, `Shift`, `Soft` and `Activity`, or every masked variable."""
+    if posterior.score is not None:
+        judge = _judge_mask if posterior.design.masked else _judge_kinds
+        yield from judge(posterior, posterior.bound or posterior.score.bind(study))
+
+
+def unlike_controls(posterior: GraphPosterior, study: Study) -> list[str]:
+    """Name the largest control, then those whose equations surely differ from it; or none.
+
+    That a condition is a control is an assertion too, and the easiest one to make by oversight.
+    """
+    if posterior.score is None or study.design.masked or len(study.controls) < 2:
+        return []
+    rows = dict(zip(study.conditions, study.statistics.counts.tolist(), strict=True))
+    largest, *doubted = sorted(study.controls, key=lambda name: (-rows[name], name))
+    described = study.interventions | dict.fromkeys(doubted, (Unknown(),))
+    bound, context = posterior.score.bind(study.with_interventions(described)), _Context(posterior)
+    states = [
+        bound.state_probabilities(context.component, child, parents[parents >= 0])
+        for child, parents in enumerate(context.likeliest)
+    ]
+    unchanged = dict(zip(study.conditions, np.min(states, axis=0)[:, 0], strict=True))
+    odd = [name for name in doubted if unchanged[name] < _DOUBT / len(doubted)]
+    return [largest, *odd] if odd else []
+
+
+def _judge_kinds(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdict]:
+    """Relax all assertions, then restore one at a time, so that a wrong one taints no other."""
+    design = posterior.design
+    claims = [
+        (condition, item)
+        for condition, declared in design.interventions.items()
+        for item in declared
+        if isinstance(item, Targeted) and not isinstance(item, Aimed)
+    ]
+    if not claims:
+        return
+    relaxed = {name: _relaxed(declared) for name, declared in design.interventions.items()}
+    free = bound.with_design(replace(design, interventions=relaxed))
+    context = _Context(posterior)
+    blocks: dict[str, tuple[_Block, Solution]] = {}
+    for condition, item in claims:
+        target = design.variables.index(item.target)
+        if item.target not in blocks:
+            block = context.block(target, free.component(context.component))
+            blocks[item.target] = block, block.solve()
+        block, solution = blocks[item.target]
+        restored = relaxed | {condition: _relaxed(design.interventions[condition], keep=item)}
+        score = free.with_design(replace(design, interventions=restored))
+        touched = len(block.members) if isinstance(item, Activity) else 1
+        asserted = block.rescored(score.component(context.component), touched).solve()
+        row = design.conditions.index(condition)
+        state = block.likeliest_state(solution, free, context.component, row)
+        yield _verdict(condition, item, solution, asserted, state)
+
+
+def _judge_mask(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdict]:
+    variables, masked = posterior.variables, posterior.design.targets(Perfect)
+    # A variable that is set in every row has no mechanism to compare with.
+    targets = np.flatnonzero(masked.any(axis=0) & ~masked.all(axis=0))
+    if not len(targets):
+        return
+    context = _Context(posterior)
+    for target in sorted(targets.tolist(), key=variables.__getitem__):
+        name = variables[target]
+        design = Design(variables, {OBSERVED: (), "set": (Aimed(name),)})
+        free = bound.pooled(design, masked[:, target].astype(np.int64))
+        block = context.block(target, bound.component(0))
+        solution = (relaxed := block.rescored(free.component(0), 1)).solve()
+        state = relaxed.likeliest_state(solution, free, 0, 1)
+        yield _verdict(None, Perfect(name), solution, block.solve(), state)
+
+
+def _verdict(
+    condition: str | None, item: Targeted, free: Solution, asserted: Solution, state: str
+) -> Verdict:
+    change = float(abs(free.edge_probability - asserted.edge_probability).max())
+    claim = None if isinstance(item, Activity) else STATES[ASSERTED_STATES[type(item)]]
+    log_bayes_factor = free.log_total - asserted.log_total
+    return Verdict(condition, describe([item]), log_bayes_factor, claim, state, change)
+
+
+def _relaxed(
+    declared: tuple[Intervention, ...], keep: Targeted | None = None
+) -> tuple[Intervention, ...]:
+    bare = dict.fromkeys(Aimed(i.target) if isinstance(i, Targeted) else i for i in declared)
+    return (*(i for i in bare if keep is None or i != Aimed(keep.target)), *filter(None, [keep]))
+
+
+class _Block(NamedTuple):
+    """A target (the first member) and its neighbours, with every parent set among them."""
+
+    members: Ints
+    masks: list[Ints]
+    sets: list[Ints]
+    log_priors: list[Floats]
+    log_scores: list[Floats]
+    count_orders: bool
+
+    def rescored(self, score: LocalScore, count: int) -> "_Block":
+        """Score the first `count` members anew."""
+        fresh = [score.set_log_scores(self.members[k], self.sets[k]) for k in range(count)]
+        return self._replace(log_scores=fresh + self.log_scores[count:])
+
+    def solve(self) -> Solution:
+        weights = tuple(map(np.add, self.log_priors, self.log_scores))
+        return solve(Families(tuple(self.masks), weights), count_orders=self.count_orders)
+
+    def likeliest_state(self, solution: Solution, score: BoundScore, index: int, row: int) -> str:
+        # A target that is held at one value has no causes, whichever state scores best.
+        if isinstance(score, GaussianScore) and score.statistics.constant[row, self.members[0]]:
+            return STATES[PERFECT]
+        parents = self.sets[0][solution.family_probability[0].argmax()]
+        chances = score.state_probabilities(index, self.members[0], parents[parents >= 0])
+        state = int(chances[row].argmax())
+        # To shift a variable that has no causes is to set it.
+        return STATES[PERFECT if state == SHIFTED and (parents < 0).all() else state]
+
+
+class _Context:
+    """The parts of a posterior that blocks are cut from."""
+
+    def __init__(self, posterior: GraphPosterior) -> None:
+        families, self._prior = posterior.graphs.families, posterior.prior
+        self.component = int(np.bincount(families.component, families.probability).argmax())
+        ranked = np.lexsort((families.probability, families.child))
+        self.likeliest = families.sets[ranked[np.cumsum(np.bincount(families.child)) - 1]]
+        self._adjacency = posterior.graphs.edge_probability + posterior.graphs.edge_probability.T
+        np.fill_diagonal(self._adjacency, math.inf)
+
+    def block(self, target: int, score: LocalScore) -> _Block:
+        members = np.argsort(-self._adjacency[target], kind="stable")[: 1 + _NEIGHBOURS]
+        every = np.arange(1 << len(members))
+        inside = np.append(members, -1)[masks_to_sets(every)]
+        block = _Block(members, [], [], [], [], self._prior.count_orders)
+        for place, member in enumerate(members.tolist()):
+            masks = every[every & 1 << place == 0]
+            outside = sorted(set(self.likeliest[member].tolist()) - {-1, *members.tolist()})
+            sets = np.empty((len(masks), len(outside) + len(members)), np.int64)
+            sets[:, : len(outside)], sets[:, len(outside) :] = outside, inside[masks]
+            weights = self._prior.set_log_weights(member, sets)
+            allowed = np.isfinite(weights)
+            block.masks.append(masks[allowed])
+            block.sets.append(sets[allowed])
+            block.log_priors.append(weights[allowed])
+        return block.rescored(score, len(members))

@@ -1,0 +1,98 @@
+"""What every check is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from causalbayes.checks.assertions import Verdict, judge_assertions
+from causalbayes.common.arrays import Bools
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.refits import Refitted
+from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft, describe
+from causalbayes.study.study import Study
+
+type Status = Literal["ok", "warning", "skipped"]
+
+_NAMED = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One line of a report.
+
+    Attributes
+    ----------
+    status
+        "ok", "warning", or "skipped" where the check does not apply.
+    finding, advice
+        What was seen, and what to do about it.
+    table
+        The figures behind the finding.
+    """
+
+    status: Status
+    finding: str
+    advice: str = ""
+    table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    check: str = ""
+
+
+class Plan(NamedTuple):
+    """A check that needs more fits: tasks that pickle, and what to make of their results."""
+
+    tasks: Sequence[Callable[[], Refitted[Any]]]
+    conclude: Callable[[list[Any]], Finding]
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """A fit and its study, with what several checks need of them."""
+
+    posterior: GraphPosterior
+    study: Study
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """The evidence against each asserted kind of intervention."""
+        return list(judge_assertions(self.posterior, self.study))
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        """Each condition's targets, and the likeliest state of each when the data decide."""
+        design, states = self.posterior.design, self.posterior.mechanism_states
+        names, chances = states["state"].to_numpy(), states.to_numpy()
+        judged = {(verdict.condition, verdict.assertion): verdict for verdict in self.verdicts}
+        rows = []
+        for row, (condition, declared) in enumerate(design.interventions.items()):
+            for item in declared:
+                if isinstance(item, Aimed):
+                    chance = chances[row, design.variables.index(item.target)]
+                    state = names[0 if chance[0] > 0.5 else 1 + chance[1:].argmax()]
+                    rows.append((condition, item.target, state))
+                elif isinstance(item, Perfect | Shift | Soft):
+                    key = None if design.masked else condition, describe([item])
+                    if key in judged:
+                        rows.append((condition, item.target, judged[key].state))
+        return pd.DataFrame(rows, columns=["condition", "target", "state"])
+
+    def pairs(self, chosen: Bools, **columns: NDArray[Any]) -> pd.DataFrame:
+        """Tabulate the chosen (cause, effect) cells of some matrices."""
+        names, (causes, effects) = np.array(self.study.variables), np.nonzero(chosen)
+        cells = {label: matrix[chosen] for label, matrix in columns.items()}
+        return pd.DataFrame({"cause": names[causes], "effect": names[effects], **cells})
+
+    def arrows(self, chosen: Bools, link: str = "->") -> str:
+        """Write the chosen (cause, effect) cells for a sentence."""
+        return some(f"{cause} {link} {effect}" for cause, effect in self.pairs(chosen).to_numpy())
+
+
+def some(phrases: Iterable[str], separator: str = ", ") -> str:
+    """Join phrases, cutting a long list short."""
+    listed = list(phrases)
+    rest = len(listed) - _NAMED
+    return separator.join(listed[:_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,80 @@
+"""Whether the arrows replicate between halves of the rows.
+
+Random halves show a posterior that is surer than the data warrant. The earlier and later rows of
+each condition show an edge that comes or goes during the run.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.posterior.refits import SURE, refitted_edges, strata
+
+_SPLITS = 3
+_FEWEST_ROWS = 8
+# Even a right model finds a weak edge in one half and is in doubt in the other. It rarely denies.
+_TOLERATED, _CHANCE_DENIALS = 0.15, 2
+
+
+def check_halves(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
+    """Fit both halves of several splits within conditions; the first split is by position."""
+    groups = strata(audit.study, pool_single_rows=True)
+    if sum(map(len, groups)) < _FEWEST_ROWS:
+        return Finding("skipped", "There are too few rows to split.")
+    orders = [groups, *([rng.permutation(rows) for rows in groups] for _ in range(_SPLITS))]
+    tasks = [
+        partial(refitted_edges, audit.posterior, audit.study, own, half)
+        for order in orders
+        for half, own in zip(_halve(order), rng.spawn(2), strict=True)
+    ]
+    return Plan(tasks, partial(_conclude, audit))
+
+
+def _halve(groups: list[Ints]) -> tuple[Ints, Ints]:
+    parts = [np.split(rows, [(len(rows) + turn % 2) // 2]) for turn, rows in enumerate(groups)]
+    first, second = zip(*parts, strict=True)
+    return np.concatenate(first), np.concatenate(second)
+
+
+def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
+    splits = np.reshape(fits, (1 + _SPLITS, 2, *fits[0].shape))
+    claimed = splits[1:] > SURE
+    failed = claimed & (splits[1:, ::-1] < 0.5)
+    claims, failures = claimed.sum(axis=(0, 1)), failed.sum(axis=(0, 1))
+    adjacency = splits + splits.mT
+    drifts = np.triu((adjacency[1:] > SURE).all(axis=(0, 1)) & (adjacency[0] < 0.5).any(axis=0))
+    table = audit.pairs(
+        (claims > 0) | drifts,
+        probability=audit.posterior.graphs.edge_probability,
+        sure_in=claims,
+        lost_in=failures,
+        earlier_rows=splits[0, 0],
+        later_rows=splits[0, 1],
+    )
+    if drifts.any():
+        return Finding(
+            "warning",
+            f"{audit.arrows(drifts, '-')}: sure in every random half, but missing from the earlier "
+            "or the later rows of the conditions.",
+            "Look for drift or an unlabelled batch, and give it a condition of its own. Ignore "
+            "this if the table is sorted by a variable.",
+            table,
+        )
+    if not claims.any():
+        return Finding("skipped", f"No arrow has a probability above {SURE} in half of the rows.")
+    share = failures.sum() / claims.sum()
+    found = (
+        f"{1 - share:.0%} of the arrows above {SURE} in one half stay above 0.5 in the other "
+        f"({claims.sum() - failures.sum()} of {claims.sum()}, over {_SPLITS} splits)."
+    )
+    denials = (claimed & (splits[1:, ::-1] < 1 - SURE)).sum()
+    if share <= _TOLERATED or denials <= _CHANCE_DENIALS:
+        return Finding("ok", found, table=table)
+    return Finding(
+        "warning",
+        f"{found} Lost: {audit.arrows(failures > 0)}.",
+        "The probabilities are too sure. Report those of causalbayes.bag.",
+        table,
+    )

@@ -1,0 +1,145 @@
+"""Whether held-out conditions are predicted better than by no effect at all.
+
+A fit that never saw a condition is told how far its targets' means moved from the controls', and
+predicts how far the other means moved. In a linear model that is right for a perfect, a shifted
+and a soft intervention alike.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import diags_array
+from scipy.special import ndtr
+
+from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.display import counted
+from causalbayes.posterior.fitting import refit
+from causalbayes.posterior.linear import (
+    arrows,
+    draw_models,
+    linear_score,
+    propagate,
+    reached,
+)
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.refits import Refitted
+from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft
+from causalbayes.study.statistics import Statistics
+from causalbayes.study.study import Study
+
+_FOLDS, _DRAWS = 8, 1000
+_FEWEST_ROWS = 10  # For a covariance; a smaller condition borrows the controls'.
+_BETTER = 0.9  # The error, relative to that of "no effect".
+_OUTSIDE, _TOLERATED = 0.01, 0.05  # The share outside the intervals: by design, and at most.
+_RIDGE = 1e-9
+
+
+def check_held_out(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
+    """Leave out each treatment with known targets; several at a time if there are many."""
+    posterior, study, design = audit.posterior, audit.study, audit.study.design
+    linear_score(posterior, "Prediction")
+    known = [
+        bool(declared) and all(isinstance(i, Aimed | Perfect | Shift | Soft) for i in declared)
+        for declared in design.interventions.values()
+    ]
+    conditions = np.flatnonzero(known & ~design.targets().all(axis=1))
+    if not len(conditions):
+        return Finding("skipped", "No treatment has known targets and other variables to predict.")
+    if design.is_control[study.rows.codes].sum() < _FEWEST_ROWS:
+        return Finding(
+            "skipped", f"Changes are measured from at least {_FEWEST_ROWS} control rows."
+        )
+    folds = min(_FOLDS, len(conditions))
+    tasks = [
+        partial(_predict_fold, posterior, study, conditions[fold::folds], own)
+        for fold, own in enumerate(rng.spawn(folds))
+    ]
+    return Plan(tasks, _conclude)
+
+
+def _predict_fold(
+    posterior: GraphPosterior, study: Study, held_out: Ints, rng: np.random.Generator
+) -> Refitted[pd.DataFrame]:
+    fit = refit(posterior, study.take(np.flatnonzero(~np.isin(study.rows.codes, held_out))), rng)
+    families, dags = fit.graphs.families, fit.graphs.draw(_DRAWS, rng)
+    is_target, size = study.design.targets(), len(study.variables)
+    moved = np.flatnonzero(is_target[held_out].any(axis=0))
+    needed = reached(arrows(families, dags), dags.shape, moved)
+    slopes = draw_models(linear_score(fit, "Prediction"), families, dags, needed, rng).slopes
+
+    # Group 0 is the controls, and the last all that stay in. Work in the pooled standard units.
+    groups = np.where(study.design.is_control, 0, len(held_out) + 1)
+    groups[held_out] = 1 + np.arange(len(held_out))
+    statistics = _adjusted(study.statistics, size).merged(groups)
+    counts, unit = statistics.counts, statistics.scale
+    control = statistics.scatter[0] / (counts[0] - 1)
+    tables = []
+    for group, condition in enumerate(held_out, start=1):
+        cut, others = is_target[condition], ~is_target[condition]
+        free = diags_array(np.tile(others, _DRAWS).astype(float)) @ slopes
+        effects = propagate(free, np.tile(np.diag(unit)[:, cut], (_DRAWS, 1)))
+        effects = effects.reshape(_DRAWS, size, -1)[:, others] / unit[others, None]
+        change = statistics.means[group] - statistics.means[0]
+        predicted = effects @ change[cut]
+
+        own = control
+        if counts[group] >= _FEWEST_ROWS:
+            own = statistics.scatter[statistics.slots[group]] / (counts[group] - 1)
+        # Both changes are sample means, so the error is that of change - effects . change[cut].
+        covariance = own / counts[group] + control / counts[0]
+        cross = effects @ covariance[cut][:, cut] - 2 * covariance[others][:, cut]
+        variance = covariance.diagonal()[others] + (cross * effects).sum(axis=2)
+        errors = (change[others] - predicted) / np.sqrt(np.maximum(variance, _RIDGE))
+        table = {
+            "condition": study.conditions[condition],
+            "variable": np.array(study.variables)[others],
+            "observed": (change * unit)[others],
+            "predicted": predicted.mean(axis=0) * unit[others],
+            "sd": unit[others],
+            "quantile": ndtr(errors).mean(axis=0),
+        }
+        tables.append(pd.DataFrame(table))
+    return Refitted(pd.concat(tables), fit.converged)
+
+
+def _adjusted(statistics: Statistics, size: int) -> Statistics:
+    """Keep the variables, less what the covariates explain within conditions."""
+    within = statistics.scatter.sum(axis=0)
+    gram = within[size:, size:] + _RIDGE * statistics.counts.sum() * np.eye(len(within) - size)
+    keep: Floats = np.vstack([np.eye(size), -np.linalg.solve(gram, within[size:, :size])])
+    return Statistics(
+        statistics.counts,
+        statistics.means @ keep,
+        keep.T @ statistics.scatter @ keep,
+        statistics.center[:size],
+        statistics.scale[:size],
+    )
+
+
+def _conclude(folds: list[pd.DataFrame]) -> Finding:
+    table = pd.concat(folds, ignore_index=True)
+    error, no_effect = (
+        np.sqrt(np.mean((gap / table["sd"]) ** 2))
+        for gap in (table["observed"] - table["predicted"], table["observed"])
+    )
+    outside = np.mean(abs(table["quantile"] - 0.5) > (1 - _OUTSIDE) / 2)
+    found = (
+        f"The means in {counted(table['condition'].nunique(), 'held-out condition')} are missed by "
+        f'{error:.3f} sd, against {no_effect:.3f} for "no effect"; {1 - outside:.0%} lie in their '
+        f"{1 - _OUTSIDE:.0%} intervals."
+    )
+    if error < _BETTER * no_effect:
+        advice = "Expect larger errors than the intervals of predict show."
+        return Finding("ok", found, advice if outside > _TOLERATED else "", table)
+    if outside <= _TOLERATED:
+        advice = "That neither supports nor refutes the graph: there was little that it could tell."
+        return Finding("ok", found, advice, table)
+    return Finding(
+        "warning",
+        found,
+        "Do not rely on predictions of new treatments. Look for hidden common causes, side effects "
+        "(see treatments()) and batch effects.",
+        table,
+    )

@@ -1,0 +1,157 @@
+"""Running the checks, and showing what they found."""
+
+import operator
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.checks.duplicates import check_duplicates
+from causalbayes.checks.halves import check_halves
+from causalbayes.checks.held_out import check_held_out
+from causalbayes.checks.kinds import check_kinds
+from causalbayes.checks.residuals import check_residuals
+from causalbayes.checks.shuffled_labels import check_shuffled_labels
+from causalbayes.checks.targets import check_targets
+from causalbayes.common.arguments import as_names, locate
+from causalbayes.common.arrays import Seed
+from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.resources import run_tasks
+from causalbayes.errors import InputError, TooLargeError, UnavailableError
+from causalbayes.posterior.convergence import fit_cautions, refit_cautions
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.refits import fitted_study
+from causalbayes.study.study import Study, Table
+
+CHECKS: dict[str, Callable[[Audit, np.random.Generator], Finding | Plan]] = {
+    "targets": check_targets,
+    "kinds": check_kinds,
+    "shuffled_labels": check_shuffled_labels,
+    "halves": check_halves,
+    "held_out": check_held_out,
+    "residuals": check_residuals,
+    "duplicates": check_duplicates,
+}
+_WIDTH, _INDENT = 100, " " * 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckReport(Displayed):
+    """The result of `check`. ``report["halves"]`` is one finding, with its table of figures."""
+
+    findings: tuple[Finding, ...]
+
+    def __getitem__(self, name: str) -> Finding:
+        names = [finding.check for finding in self.findings]
+        return self.findings[locate(name, names, "report", "check")]
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self.findings)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The names of the checks that found a fault."""
+        return tuple(finding.check for finding in self if finding.status == "warning")
+
+    @property
+    def passed(self) -> bool:
+        """Whether no check found a fault."""
+        return not self.warnings
+
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate each check's status, finding and advice."""
+        columns = ["check", "status", "finding", "advice"]
+        return pd.DataFrame(map(operator.attrgetter(*columns), self), columns=columns)
+
+    def _summary(self) -> Summary:
+        ran = sum(finding.status != "skipped" for finding in self)
+        title = f"{counted(len(self.warnings), 'warning')} from {counted(ran, 'check')}"
+        return Summary(title, table=self.to_frame())
+
+    def __repr__(self) -> str:
+        """Lay the findings out as paragraphs: their sentences are too long for a text table."""
+        lines = [self._summary().title]
+        wrapper = textwrap.TextWrapper(
+            _WIDTH, _INDENT, _INDENT, break_long_words=False, break_on_hyphens=False
+        )
+        for finding in self:
+            lines += [f"[{finding.status}] {finding.check}", *wrapper.wrap(finding.finding)]
+            lines += wrapper.wrap(finding.advice)
+        return "\n".join(lines)
+
+
+def check(
+    posterior: GraphPosterior,
+    study: Study | Table,
+    *,
+    checks: Iterable[str] | str | None = None,
+    random_seed: Seed = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progressbar: bool = True,
+) -> CheckReport:
+    """Test a fit against its data, and say what to do about each fault.
+
+    The whole report costs up to 21 more fits. A check that does not apply is skipped, with the
+    reason. If the fit has not converged, the report opens with a warning named "sampler".
+
+    Parameters
+    ----------
+    posterior, study
+        A fit, and the study that it came from.
+    checks
+        Some of "targets" (did each one move?), "kinds" (does each declared kind fit?),
+        "shuffled_labels", "halves", "held_out", "residuals" and "duplicates". The default is all.
+    random_seed
+        For the shuffles and splits. It is fixed by default, so that a report can be repeated.
+    threads, executor
+        The fits run on this many threads (by default one for each core), or on the executor.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> pair = cb.Graph.from_edges([("x", "y")])
+    >>> sim = cb.datasets.simulate(pair, interventions={"drug": "y"}, random_seed=1)
+    >>> study = cb.Study(sim.data, "condition", {"drug": "x"})  # The wrong target.
+    >>> print(cb.check(cb.discover(study), study)["targets"].finding)
+    The data show no change in 1 of 1 target: x in 'drug'.
+    """
+    audit = Audit(posterior, fitted_study(posterior, study, "check"))
+    chosen = as_names(CHECKS if checks is None else checks, "checks")
+    if not chosen:
+        raise InputError("checks is empty. Name a check, or pass None for all.")
+    for name in chosen:
+        locate(name, list(CHECKS), "checks", "check")
+    # Each check has its own stream, so it finds the same whichever others run.
+    streams = dict(zip(CHECKS, np.random.default_rng(random_seed).spawn(len(CHECKS)), strict=True))
+    plans = {name: _plan(name, audit, streams[name]) for name in chosen}
+    tasks = [task for plan in plans.values() for task in plan.tasks]
+    results = iter(
+        run_tasks(
+            operator.call, tasks, "Checking", executor=executor, threads=threads, show=progressbar
+        )
+    )
+    findings = [
+        Finding("warning", caution, "Until then, the findings below may mislead.", check="sampler")
+        for caution in fit_cautions(posterior)
+    ]
+    for name, plan in plans.items():
+        fits = list(islice(results, len(plan.tasks)))
+        finding = plan.conclude([fit.result for fit in fits])
+        cautions = refit_cautions([fit.converged for fit in fits])
+        advice = " ".join([*cautions, finding.advice]).strip()
+        findings.append(replace(finding, check=name, advice=advice))
+    return CheckReport(tuple(findings))
+
+
+def _plan(name: str, audit: Audit, rng: np.random.Generator) -> Plan:
+    try:
+        outcome = CHECKS[name](audit, rng)
+    except (UnavailableError, TooLargeError) as lack:  # It lacks rows, a linear model or memory.
+        outcome = Finding("skipped", str(lack))
+    return outcome if isinstance(outcome, Plan) else Plan([], lambda _: outcome)

@@ -1,0 +1,81 @@
+"""Skew, heavy tails and curves; the transform that helps; and the arrows that flip with it."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from causalbayes.checks.audit import Audit, Finding, Plan, some
+from causalbayes.checks.curvature import curved_share
+from causalbayes.common.arrays import Floats
+from causalbayes.mechanisms.gaussian.advice import helpful_transform
+from causalbayes.posterior.linear import linear_score
+from causalbayes.posterior.refits import refitted_edges
+
+_LIKELY = 0.8
+
+
+def check_residuals(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
+    """Look at the noise, and refit under the transform that would help it."""
+    study, names = audit.study.sample, np.array(audit.study.variables)
+    linear_score(audit.posterior, "A residual")
+    shape, curved = study.shape, curved_share(audit.posterior, study)
+    if np.isinf(shape.kurtosis_error):
+        return Finding("skipped", "No condition has enough rows to show the shape of the noise.")
+    table = pd.DataFrame(
+        {
+            "variable": names,
+            "skewness": shape.skewness,
+            "kurtosis": shape.kurtosis,
+            "curved_share": curved.max(axis=0),
+            "curved_in": [", ".join(names[column > 0]) for column in curved.T],
+        }
+    )
+    flat = np.zeros(len(names))
+    skewed, heavy = shape._replace(kurtosis=flat).misfit, shape._replace(skewness=flat).misfit
+    faults = []
+    if skewed.any():
+        faults.append(f"Skewed (up to {abs(shape.skewness).max():.1f}): {some(names[skewed])}.")
+    if heavy.any():
+        worst = shape.kurtosis.max()
+        faults.append(f"Heavy-tailed (excess kurtosis up to {worst:.1f}): {some(names[heavy])}.")
+    if curved.any():
+        bends = audit.pairs(curved > 0, share=curved).sort_values("share", ascending=False)
+        faults.append(
+            f"Curved: {some(f'{row.effect} in {row.cause}' for row in bends.itertuples())}."
+        )
+    if not faults:
+        return Finding("ok", "The noise shows no marked skew, heavy tails or curves.", table=table)
+
+    transform = helpful_transform(study)
+    if transform is None:
+        advice = "No transform helps. Keep the arrows that survive causalbayes.bag"
+        linear = ", and read an effect as the average slope over the range that was seen."
+        return Finding(
+            "warning", " ".join(faults), advice + (linear if curved.any() else "."), table
+        )
+    advice = f'Use transform="{transform}", which brings the noise closer to Gaussian.'
+    finding = Finding("warning", " ".join(faults), advice, table)
+    if not audit.study.in_memory:
+        return finding
+    task = partial(refitted_edges, audit.posterior, study.transformed(transform), rng)
+    return Plan([task], partial(_with_flips, audit, finding))
+
+
+def _with_flips(audit: Audit, finding: Finding, fits: list[Floats]) -> Finding:
+    before, (after,) = audit.posterior.graphs.edge_probability, fits
+    was, now = before + before.T, after + after.T
+    changes = [
+        f"{verb} {audit.arrows(chosen, link)}"
+        for verb, link, chosen in [
+            ("reverses", "->", (before > _LIKELY) & (after.T > 0.5)),
+            ("removes", "-", np.triu((was > _LIKELY) & (now < 0.5))),
+            ("adds", "-", np.triu((now > _LIKELY) & (was < 0.5))),
+        ]
+        if chosen.any()
+    ]
+    outcome = f"It {'; '.join(changes)}. Trust most what both fits share."
+    return replace(
+        finding, advice=f"{finding.advice} {outcome if changes else 'It flips no arrow.'}"
+    )

@@ -1,0 +1,76 @@
+"""Whether the arrows survive when the condition labels are shuffled.
+
+Survival is no fault in itself: a v-structure needs no experiment. It is one when nothing else
+accounts for the direction, or when the experiments, which the user takes to be the source of the
+arrows, did next to nothing.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.display import counted
+from causalbayes.graphs.equivalence import essential_matrix
+from causalbayes.posterior.refits import SURE, refitted_edges
+
+_SHUFFLES = 4
+_SURVIVES = 0.7  # The mean probability over shuffles: three of four, or likely in each.
+_MOST = 0.8
+
+
+def check_shuffled_labels(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
+    """Refit with the labels dealt out at random."""
+    posterior, study = audit.posterior, audit.study
+    if len(study.conditions) == 1 or study.design.is_control.all():
+        return Finding("skipped", "There are no treatments and controls to mix up.")
+    if not (posterior.graphs.edge_probability > SURE).any():
+        return Finding("skipped", f"No arrow has a probability above {SURE}.")
+    codes = study.rows.codes
+    rows = np.arange(len(codes))
+    tasks = [
+        partial(refitted_edges, posterior, study, own, rows, own.permutation(codes))
+        for own in rng.spawn(_SHUFFLES)
+    ]
+    return Plan(tasks, partial(_conclude, audit))
+
+
+def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
+    posterior = audit.posterior
+    probability, shuffled = posterior.graphs.edge_probability, np.mean(fits, axis=0)
+    sure, changed = probability > SURE, _real_changes(audit)
+    survives = sure & (shuffled > _SURVIVES)
+    supported = essential_matrix(posterior.best_dag().matrix, changed, posterior.prior.constraints)
+    unfounded = survives & supported & supported.T
+    table = audit.pairs(sure, probability=probability, shuffled=shuffled, unfounded=unfounded)
+    found = f"Shuffling the labels leaves {survives.sum()} of {counted(len(table), 'sure arrow')}"
+    if unfounded.any():
+        return Finding(
+            "warning",
+            f"{found}. The direction of {audit.arrows(unfounded)} comes from what was declared "
+            "or from the prior, and from nothing in the data.",
+            "Treat these edges as undirected. Give bare target names, so that a treatment that did "
+            "nothing orients nothing.",
+            table,
+        )
+    worked = changed[~posterior.design.is_control].any(axis=1)
+    if survives.sum() >= _MOST * sure.sum() and worked.mean() <= 0.5 and not worked.all():
+        return Finding(
+            "warning",
+            f"{found}, and {(~worked).sum()} of {counted(len(worked), 'treatment')} changed "
+            "nothing. The arrows come from correlations, not from the experiments.",
+            "They hold only if the model is right and no common cause is hidden. Add likely ones "
+            "(depth, cell size, batch) as covariates, and use stronger treatments.",
+            table,
+        )
+    advice = "Those that survive may rest on correlations alone, and so on no hidden common cause."
+    return Finding("ok", f"{found}.", advice if survives.any() else "", table)
+
+
+def _real_changes(audit: Audit) -> Bools:
+    """Mark by (condition, variable) the likely changes, less those that were only asserted."""
+    change = audit.posterior.mechanism_change
+    for row in audit.targets[audit.targets["state"] == "unchanged"].itertuples():
+        change.loc[row.condition, row.target] = 0.0
+    return np.asarray(change.to_numpy() > 0.5)

@@ -1,0 +1,151 @@
+"""A score and a prior, laid out for the sampler and the order search."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.errors import TooLargeError
+from causalbayes.kernels.sampler.rows import Lists
+from causalbayes.kernels.sampler.target import CELL_WORDS, Weights, fill_cell
+from causalbayes.kernels.scores.listed import Listed, family_keys
+from causalbayes.kernels.scores.sets import stack_sets
+from causalbayes.mechanisms.base import BoundScore
+from causalbayes.mechanisms.local import LocalScore
+from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.mechanisms.table.score import ScoreTable
+
+MAX_VARIABLES = 2000
+_CHEAP_MEMO, _COSTLY_MEMO = 1 << 16, 1 << 22  # Entries of 16 bytes.
+
+type Parents = tuple[int, ...]
+
+
+def require_size(variables: int) -> None:
+    """Refuse more variables than the sampler and the order search take."""
+    if variables > MAX_VARIABLES:
+        raise TooLargeError(
+            f"There are {variables:,} variables, and the limit is {MAX_VARIABLES:,}. Select the "
+            "variables of interest."
+        )
+
+
+class Shared:
+    """What the tasks of one process share. Another process gets a new one; no result changes."""
+
+    def __init__(self) -> None:
+        self.memo = np.zeros((_COSTLY_MEMO, 2), np.int64)  # Pages take no memory until written.
+        self.stop = threading.Event()
+
+    def __reduce__(self) -> tuple[type[Shared], tuple[Any, ...]]:
+        return Shared, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A mixture of decomposable scores, and a prior.
+
+    Attributes
+    ----------
+    complete
+        For a score table, every parent set that has any weight. Otherwise no sets.
+    """
+
+    scores: tuple[LocalScore, ...]
+    log_priors: Floats
+    prior: StructurePrior
+    complete: Lists
+    shared: Shared = field(default_factory=Shared)
+
+    @classmethod
+    def of_score(cls, bound: BoundScore, prior: StructurePrior) -> Problem:
+        """Lay out a study's score."""
+        scores = tuple(map(bound.component, range(len(bound.log_priors))))
+        return cls(scores, np.array(bound.log_priors), prior, as_lists([[]] * prior.size, 1))
+
+    @classmethod
+    def of_table(cls, table: ScoreTable, prior: StructurePrior) -> Problem:
+        """Lay out a score table."""
+        keys = np.concatenate([family_keys(*entry) for entry in enumerate(table.sets)])
+        ranked = np.argsort(keys)
+        model = Listed(keys[ranked], np.concatenate(table.log_scores)[ranked])
+        blocks, weights = [], []
+        for sets, weight in table.weighted(prior):
+            heaviest = np.argsort(-weight, kind="stable")
+            blocks.append(sets[heaviest])
+            weights.append(weight[heaviest])
+        sets = stack_sets(blocks)
+        complete = Lists(
+            np.cumsum([0, *map(len, blocks)]),
+            np.ascontiguousarray(np.c_[(sets >= 0).sum(axis=1), sets]),
+            np.concatenate(weights)[None],
+        )
+        return cls((LocalScore(model, prior.size),), np.zeros(1), prior, complete)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A cluster may deliver read-only arrays, which are of another type to the kernels.
+        vars(self).update(deepcopy(state))
+
+    @property
+    def size(self) -> int:
+        """The number of variables."""
+        return self.prior.size
+
+
+class Targets:
+    """The address of each component's weights, good for as long as this object lives."""
+
+    def __init__(self, problem: Problem) -> None:
+        prior = problem.prior
+        # A cheap score gains nothing from a memo that leaves the core's own cache.
+        cheap = problem.scores[0].is_cheap
+        shared = (
+            np.append(prior.size_log_weights, -np.inf),
+            np.ascontiguousarray(np.where(prior.permitted, prior.log_odds, -np.inf).T),
+            np.array(prior.required.T, order="C"),
+            prior.required.sum(axis=0),
+            np.zeros((_CHEAP_MEMO, 2), np.int64) if cheap else problem.shared.memo,
+        )
+        self._weights = [
+            Weights(score.model, index * prior.size, *shared)
+            for index, score in enumerate(problem.scores)
+        ]
+        self._cells = np.zeros((len(self._weights), CELL_WORDS), np.int64)
+        for weights, cell in zip(self._weights, self._cells, strict=True):
+            fill_cell(weights, cell)
+        self.addresses = np.array([cell.ctypes.data for cell in self._cells], dtype=np.int64)
+
+
+def as_rows(sets: Sequence[Parents], width: int | None = None) -> Ints:
+    """Lay out sorted sets as the kernels' rows: the size, then the members."""
+    sizes = np.fromiter(map(len, sets), np.int64, len(sets))
+    rows = np.zeros((len(sets), 1 + (width or sizes.max(initial=0))), np.int64)
+    rows[:, 0] = sizes
+    places = np.arange(sizes.max(initial=0)) < sizes[:, None]
+    rows[:, 1 : 1 + places.shape[1]][places] = [node for members in sets for node in members]
+    return rows
+
+
+def as_sets(rows: Ints) -> list[Parents]:
+    """Undo `as_rows`."""
+    return [tuple(row[1 : row[0] + 1]) for row in rows[:, : rows[:, 0].max(initial=0) + 1].tolist()]
+
+
+def as_lists(sets: Sequence[Sequence[Parents]], components: int) -> Lists:
+    """Lay out each variable's parent sets, with their weights still to be found."""
+    rows = as_rows([parents for listed in sets for parents in listed])
+    return Lists(np.cumsum([0, *map(len, sets)]), rows, np.full((components, len(rows)), np.nan))
+
+
+def as_matrix(dag: Sequence[Parents]) -> Bools:
+    """Turn each variable's parents into a (cause, effect) matrix."""
+    matrix = np.zeros((len(dag), len(dag)), dtype=bool)
+    for child, parents in enumerate(dag):
+        matrix[list(parents), child] = True
+    return matrix

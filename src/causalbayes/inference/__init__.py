@@ -1,1 +1,0 @@
-"""Entry points that join a study, a score and an engine."""

@@ -1,0 +1,1 @@
+"""Models of how each variable arises from its causes, one in each folder."""

@@ -1,0 +1,1 @@
+"""Linear equations with Gaussian noise: the BGe score."""

@@ -1,0 +1,168 @@
+"""The Gaussian score as users choose it, and the scale on which it sees a study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalbayes.common.arguments import check_number, check_type
+from causalbayes.common.arrays import Bools, Floats
+from causalbayes.errors import DataError
+from causalbayes.kernels.scores.conjugate import Conjugate
+from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.study.residuals import change_p_values
+from causalbayes.study.statistics import Statistics
+from causalbayes.study.study import Study
+
+OFFSET_VARIANCES = {0.0: 0.9, 0.001: 0.02, 0.01: 0.02, 0.1: 0.02, 1.0: 0.02, 10.0: 0.02}
+_ENOUGH_ROWS, _ROUNDING = 30, 1e-14
+
+
+@dataclass(frozen=True, kw_only=True)
+class BGe:
+    """The score for measurements: linear equations, Gaussian noise and a conjugate prior.
+
+    Without conditions it is the BGe score. With them, it also averages over what each treatment did
+    to each variable, and over offsets between conditions.
+
+    Parameters
+    ----------
+    standardize
+        Centre and scale the variables, so that their units do not matter.
+    alpha_mu, alpha_w, t
+        The Normal-Wishart prior. By default alpha_w = p + alpha_mu + 1 and
+        t = alpha_mu (alpha_w - p - 1) / (alpha_mu + 1).
+    target_change
+        The prior chance that a treatment changed a target given by its bare name.
+    side_effects
+        The prior chance that it changed any other variable.
+    offset_variance
+        The prior variance of each condition's offsets, relative to the noise variance. 0 pools the
+        conditions. None averages over values from 0 to 10 by their evidence.
+    robust
+        When the noise has heavy tails, accept a change of slope or noise only if a test that
+        outliers cannot sway confirms it.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> study = cb.datasets.simulate(3, interventions=1, random_seed=1).study()
+    >>> post = cb.discover(study, score=cb.BGe(side_effects=0.1))
+    """
+
+    standardize: bool = True
+    alpha_mu: float = 1.0
+    alpha_w: float | None = None
+    t: float | None = None
+    target_change: float = 0.75
+    side_effects: float = 0.02
+    offset_variance: float | None = None
+    robust: bool = True
+
+    def __post_init__(self) -> None:
+        check_type(self.standardize, bool, "standardize")
+        check_type(self.robust, bool, "robust")
+        check_number(self.alpha_mu, "alpha_mu", 0)
+        check_number(self.target_change, "target_change", 0, 1, closed=True)
+        check_number(self.side_effects, "side_effects", 0, 1, closed=True)
+        if self.t is not None:
+            check_number(self.t, "t", 0)
+        if self.offset_variance is not None:
+            check_number(self.offset_variance, "offset_variance", 0, closed=True)
+
+    def bind(self, study: Study) -> GaussianScore:
+        """Take from a study what the score needs."""
+        return self._bind(study, *self._frame(study))
+
+    def bind_rivals(self, studies: Sequence[Study]) -> list[GaussianScore]:
+        """Bind descriptions of the same rows on one centre and scale, so that evidences compare.
+
+        A description that overlooks a treatment has a wider spread and more control rows, so we
+        take the narrowest spread, and the centre of those with the fewest control rows.
+        """
+        names = studies[0].variables
+        places = [[study.variables.index(name) for name in names] for study in studies]
+        frames = [self._frame(study) for study in studies]
+        centers, scales = np.stack(
+            [(c[place], s[place]) for (c, s, _), place in zip(frames, places, strict=True)], axis=1
+        )
+        controls = np.array([study.statistics.counts @ _baseline(study) for study in studies])
+        for (center, scale, _), place in zip(frames, places, strict=True):
+            center[place] = centers[controls == controls.min()].mean(axis=0)
+            scale[place] = scales.min(axis=0)
+        return [self._bind(study, *frame) for study, frame in zip(studies, frames, strict=True)]
+
+    def _bind(self, study: Study, center: Floats, scale: Floats, slopes: Floats) -> GaussianScore:
+        design, size = study.design, len(study.variables)
+        # As for a changed variable's offset, a wide prior that also covers the largest effect.
+        covariate_precision = 1 / (WIDE + slopes**2)
+        if self.offset_variance is not None and not design.masked:
+            offsets = {self.offset_variance: 1.0}
+        else:
+            offsets = {0.0: 1.0} if design.is_plain else OFFSET_VARIANCES
+        p_values = np.zeros((3, len(design.conditions), size))
+        treated = not design.masked and not design.is_control.all()
+        if self.robust and treated and study.shape.heavy_tails:
+            sample = study.sample
+            p_values = change_p_values(sample.rows, sample.statistics, design.is_control)
+        return GaussianScore(
+            design,
+            study.statistics.rescaled(center, scale),
+            self._conjugate(size),
+            precisions=np.append(float(self.alpha_mu), covariate_precision),
+            offset_variances=np.array(list(offsets), dtype=float),
+            log_priors=np.log(list(offsets.values())),
+            target_change=float(self.target_change),
+            side_effects=float(self.side_effects),
+            p_values=p_values,
+        )
+
+    def _conjugate(self, size: int) -> Conjugate:
+        if self.alpha_w is None:
+            a = self.alpha_mu + 1
+        else:
+            a = check_number(self.alpha_w, "alpha_w", size + (1 if self.t is None else -1)) - size
+        t = self.alpha_mu * (a - 1) / (self.alpha_mu + 1) if self.t is None else self.t
+        return Conjugate(float(a), float(t))
+
+    def _frame(self, study: Study) -> tuple[Floats, Floats, Floats]:
+        """Return the model's centre and scale, and each covariate's largest standard slope."""
+        study.require_measurements("BGe")
+        pooled, size = study.statistics, len(study.variables)
+        center, scale = pooled.center.copy(), pooled.scale.copy()
+        slopes, spread = _noise_scale(pooled, size, within=not study.design.is_plain)
+        if not study.design.is_plain:
+            center += np.average(pooled.means, 0, pooled.counts * _baseline(study)) * scale
+        scale[:size] *= spread
+        if not self.standardize:
+            if not (np.maximum(abs(center), scale)[:size] < 1e100).all():
+                raise DataError("The values are too large to square. Use BGe(standardize=True).")
+            center[:size], scale[:size] = 0.0, 1.0
+        return center, scale, np.abs(slopes / spread).max(axis=1, initial=0.0)
+
+
+def _baseline(study: Study) -> Bools:
+    """Mark the conditions on which the variables are centred: the controls, if there are any."""
+    controls = study.design.is_control
+    return controls | (study.design.is_plain or not controls.any())
+
+
+def _noise_scale(statistics: Statistics, size: int, *, within: bool) -> tuple[Floats, Floats]:
+    """Return the covariates' slopes, and each variable's spread about them, in pooled units.
+
+    The spread is taken within conditions, as a strong treatment would otherwise shrink everything
+    else below the prior's scale. One row's worth of the pooled variance keeps it positive. Where
+    the rows show the spread well, that row may at most double the sum of squares.
+    """
+    counts, scatter = statistics.counts, statistics.scatter.sum(axis=0)
+    covariates = len(scatter) - size
+    if not within:
+        if not covariates:
+            return np.empty((0, size)), np.ones(size)
+        scatter += (statistics.means.T * counts) @ statistics.means
+    gram = scatter[size:, size:] + np.eye(covariates) / WIDE
+    slopes = np.linalg.solve(gram, scatter[size:, :size])
+    squares = scatter.diagonal()[:size] - (slopes * scatter[size:, :size]).sum(axis=0)
+    freedom = counts.sum() - (len(counts) if within else 1)
+    is_known = (freedom >= _ENOUGH_ROWS) & (squares > _ROUNDING * freedom)
+    return slopes, np.sqrt((squares + np.where(is_known, squares.clip(max=1), 1)) / (freedom + 1))

@@ -1,0 +1,1 @@
+"""Family scores that were computed elsewhere."""

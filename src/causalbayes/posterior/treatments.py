@@ -1,0 +1,52 @@
+"""What each treatment did to each variable, averaged over graphs."""
+
+import numpy as np
+import pandas as pd
+
+from causalbayes.common.arrays import Floats
+from causalbayes.engines.base import FamilyPosterior
+from causalbayes.mechanisms.base import STATES, BoundScore
+from causalbayes.study.design import Design
+from causalbayes.study.interventions import Targeted, describe
+
+STATE_COLUMNS = ("no_effect", "shift", "soft", "perfect")
+_LEFT_OUT = 1e-4  # Of each variable's posterior mass.
+_MOST_FAMILIES = 1000
+
+
+def state_posterior(score: BoundScore, families: FamilyPosterior) -> Floats:
+    """Return the probability of each state, by (condition, variable, state)."""
+    design = score.design
+    states = np.zeros((len(design.conditions), len(design.variables), len(STATES)))
+    for child in range(len(design.variables)):
+        rows = np.flatnonzero(families.child == child)
+        rows = rows[np.argsort(-families.probability[rows], kind="stable")]
+        mass = np.cumsum(families.probability[rows])
+        needed = int(np.searchsorted(mass, (1 - _LEFT_OUT) * mass[-1])) + 1
+        weights = families.probability[rows[:needed]]
+        if needed > _MOST_FAMILIES:  # A diffuse posterior: read it at evenly spaced quantiles.
+            quantiles = (np.arange(_MOST_FAMILIES) + 0.5) / _MOST_FAMILIES * mass[-1]
+            weights = np.bincount(np.searchsorted(mass, quantiles)).astype(float)
+        for row, weight in zip(rows[: len(weights)], weights, strict=True):
+            if weight:
+                index, parents = int(families.component[row]), families.parents(row)
+                states[:, child] += weight * score.state_probabilities(index, child, parents)
+    return np.asarray(states / states.sum(axis=2, keepdims=True))
+
+
+def treatment_table(design: Design, states: Floats, threshold: float) -> pd.DataFrame:
+    """Give one row to each treatment and target; with none declared, to its likeliest target."""
+    rows = []
+    for (condition, declared), state in zip(design.interventions.items(), states, strict=True):
+        if not declared:
+            continue
+        change = dict(zip(design.variables, 1 - state[:, 0], strict=True))
+        ranked = sorted(change, key=lambda name: (-round(change[name], 9), name))
+        named = dict.fromkeys(item.target for item in declared if isinstance(item, Targeted))
+        targets = list(named) or ranked[:1]
+        others = [name for name in ranked if change[name] > threshold and name not in targets]
+        for target in targets:
+            chances = state[design.variables.index(target)]
+            rows.append((condition, describe(declared), target, *chances, ", ".join(others)))
+    columns = ["condition", "declared", "target", *STATE_COLUMNS, "also_changed"]
+    return pd.DataFrame(rows, columns=columns)

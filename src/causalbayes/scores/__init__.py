@@ -1,1 +1,0 @@
-"""Family scores and graph priors."""
