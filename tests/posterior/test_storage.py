@@ -100,11 +100,10 @@ def test_a_failed_write_leaves_the_earlier_file_whole(saved, failure, tmp_path, 
     post, content = saved
     (tmp_path / "fit.nc").write_bytes(content)
 
-    def fail(tree, path, **options):
-        path.write_bytes(content[:1000])
+    def fail(content):
         raise failure
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    monkeypatch.setattr("causalbayes.posterior.container._seal", fail)
     with pytest.raises(type(failure)):
         post.save(tmp_path / "fit.nc")
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("fit.nc", content)]

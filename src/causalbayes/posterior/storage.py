@@ -1,34 +1,27 @@
 """Saving and loading a posterior. docs/file-formats.md describes the layout."""
 
-import hashlib
 import json
-import os
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import xarray as xr
 
-from causalbayes.common.files import FilePath, replacing
+from causalbayes.common.files import FilePath
 from causalbayes.engines.base import GraphDistribution
 from causalbayes.engines.exact.result import ExactGraphs
 from causalbayes.engines.mcmc.result import SampledGraphs
-from causalbayes.errors import FileFormatError
 from causalbayes.mechanisms.categorical.score import BDeu
 from causalbayes.mechanisms.choice import Score
 from causalbayes.mechanisms.gaussian.options import BGe
 from causalbayes.mechanisms.gaussian.score import GaussianScore
 from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.posterior import container
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study import interventions
 from causalbayes.study.design import Design
 
-FORMAT = "causalbayes posterior"
 FORMAT_VERSION = 1
 
-_SEAL = b"\ncausalbayes sha256 "
-_SEAL_BYTES = len(_SEAL) + 65
-_CHUNK = 1 << 20
 _ENGINES: dict[str, type[GraphDistribution]] = {"exact": ExactGraphs, "mcmc": SampledGraphs}
 _SCORES: dict[str, type[Score]] = {"BGe": BGe, "BDeu": BDeu}
 _KINDS: dict[str, type] = {
@@ -70,20 +63,7 @@ def save(posterior: GraphPosterior, path: FilePath) -> None:
         ).to_dataset()
     text = json.dumps(header, default=lambda number: number.item()).encode()
     groups["header"] = xr.Dataset({"json": ("byte", memoryview(text))})
-    root = xr.Dataset(attrs={"format": FORMAT, "format_version": FORMAT_VERSION})
-    encoding = {
-        f"/{group}": {
-            name: {"zlib": True, "complevel": 1}
-            for name, array in stored.items()
-            if array.ndim and array.size
-        }
-        for group, stored in groups.items()
-    }
-    with replacing(path) as scratch:
-        tree = xr.DataTree.from_dict({"/": root, **groups})
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
-        with scratch.open("r+b") as file:  # HDF5 readers ignore what follows the data.
-            file.write(_seal(file, scratch.stat().st_size))
+    container.write(path, groups, FORMAT_VERSION)
 
 
 def load(path: FilePath) -> GraphPosterior:
@@ -99,54 +79,9 @@ def load(path: FilePath) -> GraphPosterior:
     ...     cb.load(f"{folder}/fit.nc").variables
     ('x0', 'x1', 'x2')
     """
-    with Path(path).expanduser().open("rb") as file:
-        _check_seal(file, path)
-        try:
-            with xr.open_datatree(file, engine="h5netcdf") as tree:
-                _check_version(tree.attrs["format_version"], path)
-                return _read(
-                    {name: group.to_dataset().load() for name, group in tree.children.items()}
-                )
-        except (FileFormatError, MemoryError):
-            raise
-        except Exception as error:  # HDF5 reports faults under many exception types.
-            raise FileFormatError(
-                f"{path} does not hold a valid posterior ({error!r}). Fit and save again."
-            ) from error
-
-
-def _seal(file: BinaryIO, length: int) -> bytes:
-    """Return the line that follows a file's first bytes."""
-    digest = hashlib.sha256()
-    file.seek(0)
-    for start in range(0, length, _CHUNK):
-        digest.update(file.read(min(_CHUNK, length - start)))
-    return _SEAL + digest.hexdigest().encode() + b"\n"
-
-
-def _check_seal(file: BinaryIO, path: FilePath) -> None:
-    """Refuse a damaged file before HDF5 reads it, since damage can hang or crash that library."""
-    length = file.seek(max(file.seek(0, os.SEEK_END) - _SEAL_BYTES, 0))
-    found = file.read()
-    if not found.startswith(_SEAL):
-        raise FileFormatError(
-            f"{path} was not written by GraphPosterior.save, or has lost its end. Check the path, "
-            "or copy the file again."
-        )
-    if found != _seal(file, length):
-        raise FileFormatError(
-            f"{path} is damaged: it has changed since it was saved. Restore it from a copy, or fit "
-            "and save again."
-        )
-    file.seek(0)
-
-
-def _check_version(version: int, path: FilePath) -> None:
-    if version > FORMAT_VERSION:
-        raise FileFormatError(
-            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
-            "release reads. Upgrade causalbayes."
-        )
+    _, groups = container.read(path, FORMAT_VERSION)
+    with container.interpreting(path):
+        return _read(groups)
 
 
 def _read(groups: dict[str, xr.Dataset]) -> GraphPosterior:
