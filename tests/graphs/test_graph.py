@@ -100,7 +100,7 @@ def test_cycles_and_orders_agree_with_networkx(graph):
         (lambda: cb.Graph.from_edges([("Raf", "b")], ["raf", "b"]), "Did you mean 'raf'"),
         (lambda: MIXED.parents("z"), "no variable 'z'"),
         (lambda: as_graph(xr.DataArray(np.eye(2))), "cause and effect"),
-        (lambda: as_graph(pd.DataFrame({"from": ["a"], "to": ["b"]})), "cause and effect"),
+        (lambda: as_graph(pd.DataFrame({"one": ["a"], "two": ["b"]})), "cause and effect"),
         (lambda: as_graph(pd.DataFrame({"cause": ["a"], "effect": [np.nan]})), "missing"),
         (lambda: as_graph(MIXED.edges().assign(directed="no")), "True and False"),
     ],

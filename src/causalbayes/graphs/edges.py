@@ -5,17 +5,19 @@ from collections.abc import Iterable, Sequence, Set
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arguments import locate
+from causalbayes.common.arguments import listing, locate
 from causalbayes.common.arrays import Bools, Ints
 from causalbayes.errors import InputError
 
 type Edge = tuple[str, str]
 
+_END_COLUMNS = (("cause", "effect"), ("from", "to"), ("source", "target"))
+
 
 def as_edges(edges: Iterable[object], where: str, *, ordered: bool = True) -> tuple[Edge, ...]:
-    """Check that every item is a pair of two different names; a set will do unless `ordered`."""
+    """Read pairs of different names, listed or in a table; a set is a pair unless `ordered`."""
     pairs = []
-    for edge in edges:
+    for edge in _table_rows(edges, where) if isinstance(edges, pd.DataFrame) else edges:
         ends = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str) else ()
         if isinstance(edge, Set):
             ends = () if ordered else tuple(sorted(ends, key=str))
@@ -30,6 +32,21 @@ def as_edges(edges: Iterable[object], where: str, *, ordered: bool = True) -> tu
             raise InputError(f"{where}: {cause!r} has an edge to itself. Remove that edge.")
         pairs.append((cause, effect))
     return tuple(pairs)
+
+
+def _table_rows(table: pd.DataFrame, where: str) -> np.ndarray:
+    """Take the pairs from a table whose column names say which end is the cause.
+
+    Any other column is refused, since it might say that some rows are no edges.
+    """
+    names = [str(column).strip().lower() for column in table.columns]
+    for ends in _END_COLUMNS:
+        if sorted(names) == sorted(ends):
+            return np.asarray(table.astype(object).iloc[:, [names.index(end) for end in ends]])
+    raise InputError(
+        f"{where}: a table of edges needs just the columns cause and effect, from and to, or "
+        f"source and target, but this one has {listing(map(str, table.columns))}."
+    )
 
 
 def edge_matrix(edges: Iterable[Edge], variables: Sequence[str], where: str) -> Bools:
@@ -65,6 +82,24 @@ def find_cycle(matrix: Bools) -> list[int]:
     while walk[-1] not in walk[:-1]:
         walk.append(int((matrix[:, walk[-1]] & stuck).argmax()))
     return walk[walk.index(walk[-1]) :][::-1]
+
+
+def reachable(arrows: Bools) -> Bools:
+    """Mark the pairs (i, j) that a directed path joins; (i, i) is marked if i lies on a loop."""
+    from scipy.sparse import csgraph, csr_array
+
+    paths: Bools = np.isfinite(csgraph.shortest_path(csr_array(arrows), unweighted=True))
+    np.fill_diagonal(paths, (arrows & paths.T).any(axis=1))
+    return paths
+
+
+def loop_groups(arrows: Bools) -> list[Ints]:
+    """List the groups of nodes that all reach each other: the strong components of two or more."""
+    from scipy.sparse import csgraph, csr_array
+
+    labels = csgraph.connected_components(csr_array(arrows), connection="strong")[1]
+    shared = dict.fromkeys(labels[np.bincount(labels)[labels] > 1])
+    return [np.flatnonzero(labels == label) for label in shared]
 
 
 def unpack_masks(masks: Ints) -> Bools:

@@ -1,9 +1,11 @@
-"""A graph on named variables, with directed and undirected edges."""
+"""A graph on named variables, with directed, undirected and bidirected edges."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +17,17 @@ from causalbayes.common.arrays import Bools, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError, KnowledgeError, TooLargeError
-from causalbayes.graphs.dot import to_dot
-from causalbayes.graphs.edges import Edge, as_edges, edge_matrix, find_cycle, topological_order
+from causalbayes.graphs.digraph import read_networkx, to_networkx
+from causalbayes.graphs.dot import read_dot, to_dot
+from causalbayes.graphs.edges import (
+    Edge,
+    as_edges,
+    edge_matrix,
+    find_cycle,
+    loop_groups,
+    reachable,
+    topological_order,
+)
 from causalbayes.graphs.equivalence import (
     consistent_extension,
     essential_matrix,
@@ -24,7 +35,7 @@ from causalbayes.graphs.equivalence import (
 )
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.graphs.members import class_choices
-from causalbayes.graphs.tables import read_edge_table, read_matrix, target_matrix
+from causalbayes.graphs.tables import boolean_matrix, read_edge_table, read_matrix, target_matrix
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -33,19 +44,29 @@ type GraphLike = Graph | Iterable[Edge] | xr.DataArray | pd.DataFrame | np.ndarr
 type Targets = Iterable[str | Iterable[str]] | Mapping[Any, Any] | pd.DataFrame
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Graph(Displayed):
-    """A graph on named variables. It may hold undirected edges and, as references do, cycles.
+    """A graph on named variables, with arrows, undirected edges and bidirected edges.
 
-    Two graphs are equal when they have the same variables and edges, in any order.
+    An undirected edge a - b is an arrow whose direction is open. A bidirected edge a <-> b is a
+    hidden cause of both, and the pair may have arrows as well. Arrows may form loops. Two graphs
+    are equal when they have the same variables and edges, in any order.
 
     Parameters
     ----------
     variables
         The names of the nodes.
     matrix
-        ``matrix[i, j]`` is the edge i -> j. An undirected edge sets both entries. A DataFrame or
-        DataArray is matched by its labels.
+        ``matrix[i, j]`` is the edge i -> j. An undirected edge sets both entries, so use
+        `from_edges` or `from_matrices` for a loop of two. A DataFrame or DataArray is matched by
+        its labels.
+    covariates
+        Measured causes of every variable that are not nodes themselves. Only the exports use them.
+
+    Attributes
+    ----------
+    directed, undirected, bidirected
+        Each kind of edge as a Boolean matrix. The last two are symmetric.
 
     Examples
     --------
@@ -56,30 +77,44 @@ class Graph(Displayed):
     """
 
     variables: tuple[str, ...]
-    matrix: Bools
+    directed: Bools
+    undirected: Bools
+    bidirected: Bools
+    covariates: tuple[str, ...]
 
-    def __post_init__(self) -> None:
-        variables = as_names(self.variables, "variables")
-        labels, matrix = read_matrix(self.matrix) or (None, np.asarray(self.matrix))
-        if labels is not None:
-            nodes = [locate(name, labels, "The matrix's labels") for name in variables]
-            matrix = matrix[np.ix_(nodes, nodes)] if len(labels) == len(nodes) else matrix
-        if matrix.shape != (len(variables),) * 2:
+    def __init__(
+        self, variables: Iterable[str], matrix: Any, *, covariates: Iterable[str] = ()
+    ) -> None:
+        names = as_names(variables, "variables")
+        marks = boolean_matrix(matrix, names)
+        self._fill(names, marks & ~marks.T, marks & marks.T, np.zeros_like(marks), covariates)
+
+    @classmethod
+    def from_matrices(
+        cls,
+        variables: Iterable[str],
+        directed: Any,
+        undirected: Any = None,
+        bidirected: Any = None,
+        covariates: Iterable[str] = (),
+    ) -> Graph:
+        """Build a graph from a matrix for each kind of edge.
+
+        Both entries of a pair in `directed` make a loop. In the other two, either entry will do.
+        """
+        names, graph = as_names(variables, "variables"), cls.__new__(cls)
+        arrows = boolean_matrix(directed, names)
+        lines, hidden = (
+            np.zeros_like(arrows) if matrix is None else boolean_matrix(matrix, names)
+            for matrix in (undirected, bidirected)
+        )
+        graph._fill(names, arrows, lines | lines.T, hidden | hidden.T, covariates)
+        if clashes := graph._pairs(arrows & graph.undirected):
             raise InputError(
-                f"A graph on {len(variables)} variables needs a square matrix of that size, "
-                f"not one of shape {matrix.shape}."
+                f"{listing(clashes[0])} are joined by both an arrow and an undirected edge. "
+                "Keep one of the two."
             )
-        if matrix.dtype != bool and not np.isin(matrix, (0, 1)).all():
-            raise InputError(
-                "A graph's matrix may hold only 0 and 1. Apply a threshold to weights or "
-                "probabilities first."
-            )
-        matrix = matrix.astype(bool)
-        if loops := [variables[node] for node in np.flatnonzero(matrix.diagonal())]:
-            raise InputError(f"{listing(loops)} has an edge to itself. Remove that edge.")
-        matrix.flags.writeable = False
-        object.__setattr__(self, "variables", variables)
-        object.__setattr__(self, "matrix", matrix)
+        return graph
 
     @classmethod
     def from_edges(
@@ -88,14 +123,47 @@ class Graph(Displayed):
         variables: Iterable[str] | None = None,
         *,
         undirected: Iterable[Edge] = (),
+        bidirected: Iterable[Edge] = (),
+        covariates: Iterable[str] = (),
     ) -> Graph:
-        """Build a graph from (cause, effect) pairs; `variables` defaults to those they name."""
-        arrows, lines = as_edges(edges, "edges"), as_edges(undirected, "undirected", ordered=False)
+        """Build a graph from (cause, effect) pairs; `variables` defaults to those they name.
+
+        Examples
+        --------
+        >>> import causalbayes as cb
+        >>> graph = cb.Graph.from_edges([("a", "b"), ("b", "a")], bidirected=[("b", "c")])
+        >>> print(graph)
+        a -> b, b -> a, b <-> c
+        >>> graph.loops()
+        [('a', 'b')]
+        """
+        given = {"edges": edges, "undirected": undirected, "bidirected": bidirected}
+        kinds = {kind: as_edges(given[kind], kind, ordered=kind == "edges") for kind in given}
         if variables is None:
-            variables = dict.fromkeys(name for edge in arrows + lines for name in edge)
+            variables = dict.fromkeys(name for kind in kinds.values() for e in kind for name in e)
         names = as_names(variables, "variables")
-        either = edge_matrix(lines, names, "undirected")
-        return cls(names, edge_matrix(arrows, names, "edges") | either | either.T)
+        arrows, lines, hidden = (edge_matrix(pairs, names, kind) for kind, pairs in kinds.items())
+        return cls.from_matrices(names, arrows, lines, hidden, covariates)
+
+    @classmethod
+    def from_networkx(cls, graph: nx.Graph) -> Graph:
+        """Read a networkx graph, such as one from `to_networkx`.
+
+        Two opposite arcs are an undirected edge, unless they have the attribute ``directed=True``.
+        """
+        return cls.from_edges(**read_networkx(graph))
+
+    @classmethod
+    def from_dot(cls, text: str) -> Graph:
+        """Read DOT text, such as that of `to_dot`. Needs the extra ``causalbayes[layout]``."""
+        return cls.from_edges(**read_dot(text))
+
+    @cached_property
+    def matrix(self) -> Bools:
+        """The arrows and the undirected edges, which set both entries, in one matrix."""
+        matrix = self.directed | self.undirected
+        matrix.flags.writeable = False
+        return matrix
 
     @property
     def adjacency(self) -> xr.DataArray:
@@ -105,35 +173,68 @@ class Graph(Displayed):
     @property
     def directed_edges(self) -> list[Edge]:
         """The (cause, effect) pairs."""
-        return self._pairs(self.matrix & ~self.matrix.T)
+        return self._pairs(self.directed)
 
     @property
     def undirected_edges(self) -> list[Edge]:
         """The adjacent pairs whose direction is open, each once."""
-        return self._pairs(np.triu(self.matrix & self.matrix.T))
+        return self._pairs(np.triu(self.undirected))
+
+    @property
+    def bidirected_edges(self) -> list[Edge]:
+        """The pairs that share a hidden cause, each once."""
+        return self._pairs(np.triu(self.bidirected))
 
     @property
     def is_dag(self) -> bool:
         """Whether every edge is directed and none lies on a cycle."""
-        return not find_cycle(self.matrix)
+        return not (self.bidirected.any() or find_cycle(self.matrix))
 
     def edges(self) -> pd.DataFrame:
-        """List the edges, with the columns cause, effect and directed."""
-        rows = [(*edge, True) for edge in self.directed_edges]
-        rows += [(*edge, False) for edge in self.undirected_edges]
-        return pd.DataFrame(rows, columns=["cause", "effect", "directed"]).astype(
-            {"directed": bool}
-        )
+        """List the edges, with the columns cause, effect and directed.
+
+        A graph with hidden causes has a fourth column, bidirected, which marks their rows.
+        """
+        rows = [(*edge, True, False) for edge in self.directed_edges]
+        rows += [(*edge, False, False) for edge in self.undirected_edges]
+        rows += [(*edge, False, True) for edge in self.bidirected_edges]
+        table = pd.DataFrame(rows, columns=["cause", "effect", "directed", "bidirected"])
+        table = table.astype({"directed": bool})
+        return table if self.bidirected.any() else table.drop(columns="bidirected")
 
     def parents(self, variable: str) -> tuple[str, ...]:
         """Name the variables with an arrow into this one."""
-        node = locate(variable, self.variables, "parents")
-        return self._names(np.flatnonzero(self.matrix[:, node] & ~self.matrix[node]))
+        return self._marked(self.directed.T, variable, "parents")
 
     def children(self, variable: str) -> tuple[str, ...]:
         """Name the variables with an arrow from this one."""
-        node = locate(variable, self.variables, "children")
-        return self._names(np.flatnonzero(self.matrix[node] & ~self.matrix[:, node]))
+        return self._marked(self.directed, variable, "children")
+
+    def ancestors(self, variable: str) -> tuple[str, ...]:
+        """Name the variables with a path of arrows into this one: itself too, if on a loop."""
+        return self._marked(self._reachable.T, variable, "ancestors")
+
+    def descendants(self, variable: str) -> tuple[str, ...]:
+        """Name the variables with a path of arrows from this one: itself too, if on a loop."""
+        return self._marked(self._reachable, variable, "descendants")
+
+    def paths(self, cause: str, effect: str, *, limit: int = 10_000) -> list[tuple[str, ...]]:
+        """List the paths of arrows that visit no variable twice, shortest first, up to `limit`."""
+        import networkx as nx
+
+        start, end = (locate(name, self.variables, "paths") for name in (cause, effect))
+        # Without this, the search would walk every dead end.
+        leads_there = self._reachable[:, end] | (np.arange(len(self.variables)) == end)
+        arrows = nx.from_numpy_array(self.directed & leads_there, create_using=nx.DiGraph)
+        limit = check_count(limit, "limit")
+        found = list(islice(nx.all_simple_paths(arrows, start, end), limit + 1))
+        if len(found) > limit:
+            raise TooLargeError(f"Over {limit:,} paths join the two variables. Raise limit=.")
+        return sorted(map(self._names, found), key=len)
+
+    def loops(self) -> list[tuple[str, ...]]:
+        """List the groups of variables that all affect each other: the strong components."""
+        return list(map(self._names, loop_groups(self.directed)))
 
     def topological_order(self) -> tuple[str, ...]:
         """Order the variables of a DAG so that causes come before their effects."""
@@ -141,17 +242,25 @@ class Graph(Displayed):
         return self._names(topological_order(self.matrix))
 
     def require_dag(self, purpose: str) -> None:
-        """Raise an error that names an undirected edge or a cycle, if there is one."""
-        if self.undirected_edges:
+        """Raise an error that names an undirected edge, a cycle or a hidden cause, if any."""
+        if self.undirected.any():
             first, second = self.undirected_edges[0]
             raise InputError(
                 f"{purpose} needs a DAG, but the edge {first!r} - {second!r} has no direction. "
                 "Use graph.consistent_dag() to pick a member of its class."
             )
-        if cycle := find_cycle(self.matrix):
+        self.require_dag_class(purpose)
+
+    def require_dag_class(self, purpose: str) -> None:
+        """Like `require_dag`, but let undirected edges pass."""
+        if cycle := find_cycle(self.directed):
             raise InputError(
-                f"{purpose} needs a DAG, but {' -> '.join(self._names(cycle))} is a cycle. "
-                "Remove one of its edges."
+                f"{purpose} needs a DAG, but {' -> '.join(self._names(cycle))} is a cycle."
+            )
+        if self.bidirected.any():
+            first, second = self.bidirected_edges[0]
+            raise InputError(
+                f"{purpose} needs a DAG, but {first!r} and {second!r} share a hidden cause."
             )
 
     def essential_graph(self, targets: Targets = (), knowledge: Knowledge | None = None) -> Graph:
@@ -181,7 +290,7 @@ class Graph(Displayed):
         marks = target_matrix(targets, self.variables)
         essential = essential_matrix(self._member(marks), marks)
         if knowledge is None:
-            return Graph(self.variables, essential)
+            return self._with_matrix(essential)
         constraints = resolve_knowledge(knowledge, self.variables)
         dag = consistent_extension(essential & constraints.permitted)
         if (
@@ -193,7 +302,7 @@ class Graph(Displayed):
                 "No DAG that is equivalent to this graph obeys the knowledge. Leave the knowledge "
                 "out, or learn the graph with it."
             )
-        return Graph(self.variables, essential_matrix(dag, marks, constraints))
+        return self._with_matrix(essential_matrix(dag, marks, constraints))
 
     def consistent_dag(self) -> Graph:
         """Direct the undirected edges, with no cycle and no new v-structure.
@@ -204,14 +313,14 @@ class Graph(Displayed):
         >>> print(cb.Graph.from_edges([("a", "b")], undirected=[("b", "c")]).consistent_dag())
         a -> b, b -> c
         """
+        self.require_dag_class("An equivalence class")
         dag = consistent_extension(self.matrix)
         if dag is None:
-            Graph(self.variables, self.matrix & ~self.matrix.T).require_dag("An equivalence class")
             raise InputError(
                 "Every way to direct this graph's undirected edges makes a cycle or a new "
                 "v-structure, so it stands for no DAG. Direct or remove some of them."
             )
-        return Graph(self.variables, dag)
+        return self._with_matrix(dag)
 
     def is_equivalent(self, other: GraphLike, targets: Targets = ()) -> bool:
         """Whether no data from these interventions could tell the two graphs apart.
@@ -254,35 +363,38 @@ class Graph(Displayed):
                 "for one of them."
             )
         require_memory(choices.size * dag.size, "Listing the class", "Use consistent_dag().")
-        return [Graph(self.variables, member) for member in choices.every()]
+        return [self._with_matrix(member) for member in choices.every()]
 
     def subgraph(self, variables: Iterable[str]) -> Graph:
         """Keep the given variables, in that order, and the edges among them."""
         names = as_names(variables, "variables")
         nodes = [locate(name, self.variables, "subgraph") for name in names]
-        return Graph(names, self.matrix[np.ix_(nodes, nodes)])
+        arrows, lines, hidden = (matrix[np.ix_(nodes, nodes)] for matrix in self._matrices)
+        return Graph.from_matrices(names, arrows, lines, hidden, self.covariates)
 
     def to_networkx(self) -> nx.DiGraph:
-        """Export to networkx. An undirected edge becomes two arcs with ``directed=False``."""
-        import networkx as nx
+        """Export to networkx. An undirected edge becomes two arcs with ``directed=False``.
 
-        graph = nx.DiGraph()
-        graph.add_nodes_from(self.variables)
-        graph.add_edges_from(self.directed_edges, directed=True)
-        graph.add_edges_from(self._pairs(self.matrix & self.matrix.T), directed=False)
-        return graph
+        Each hidden cause and each covariate becomes a node, whose attribute ``role`` says which.
+        """
+        edges = {edge: {"directed": True} for edge in self.directed_edges}
+        edges |= {edge: {"directed": False} for edge in self._pairs(self.undirected)}
+        hidden: dict[Edge, dict[str, str]] = {pair: {} for pair in self.bidirected_edges}
+        return to_networkx(self.variables, edges, hidden=hidden, covariates=self.covariates)
 
     def to_dot(self) -> str:
-        """Export to Graphviz's DOT language."""
+        """Export to Graphviz's DOT language, with the same nodes as `to_networkx`."""
         edges: dict[Edge, dict[str, str]] = {edge: {} for edge in self.directed_edges}
         edges |= {edge: {"dir": "none"} for edge in self.undirected_edges}
-        return to_dot(self.variables, edges)
+        hidden = {pair: {"style": "dashed"} for pair in self.bidirected_edges}
+        return to_dot(self.variables, edges, hidden=hidden, covariates=self.covariates)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and self._key() == other._key()
 
-    def __reduce__(self) -> tuple[type[Graph], tuple[tuple[str, ...], Bools]]:
-        return Graph, (self.variables, self.matrix)  # Copies are read-only too.
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the constructor, so that copies are read-only too.
+        return Graph.from_matrices, (self.variables, *self._matrices, self.covariates)
 
     def __hash__(self) -> int:
         return hash(self._key())
@@ -290,13 +402,46 @@ class Graph(Displayed):
     def __str__(self) -> str:
         edges = [f"{cause} -> {effect}" for cause, effect in self.directed_edges]
         edges += [f"{first} - {second}" for first, second in self.undirected_edges]
+        edges += [f"{first} <-> {second}" for first, second in self.bidirected_edges]
         return ", ".join(edges) or "(no edges)"
 
-    def _key(self) -> tuple[frozenset[str], frozenset[Edge]]:
-        return frozenset(self.variables), frozenset(self._pairs(self.matrix))
+    @property
+    def _matrices(self) -> tuple[Bools, Bools, Bools]:
+        return self.directed, self.undirected, self.bidirected
+
+    @cached_property
+    def _reachable(self) -> Bools:
+        return reachable(self.directed)
+
+    def _fill(
+        self,
+        variables: tuple[str, ...],
+        directed: Bools,
+        undirected: Bools,
+        bidirected: Bools,
+        covariates: Iterable[str],
+    ) -> None:
+        covariates = as_names(covariates, "covariates")
+        if both := [name for name in covariates if name in variables]:
+            raise InputError(f"{listing(both)} cannot be both a variable and a covariate.")
+        matrices = {"directed": directed, "undirected": undirected, "bidirected": bidirected}
+        for matrix in matrices.values():
+            matrix.flags.writeable = False
+        for name, value in {"variables": variables, "covariates": covariates, **matrices}.items():
+            object.__setattr__(self, name, value)
+
+    def _with_matrix(self, matrix: Bools) -> Graph:
+        return Graph(self.variables, matrix, covariates=self.covariates)
+
+    def _key(self) -> tuple[frozenset[Any], ...]:
+        return frozenset(self.variables), *(frozenset(self._pairs(m)) for m in self._matrices)
+
+    def _marked(self, matrix: Bools, variable: str, where: str) -> tuple[str, ...]:
+        return self._names(np.flatnonzero(matrix[locate(variable, self.variables, where)]))
 
     def _member(self, marks: Bools) -> Bools:
-        settled = self.matrix & self.matrix.T & fixed_directions(len(self.variables), marks)
+        """Return one DAG of the class, unless the targets split that class."""
+        settled = self.undirected & fixed_directions(len(self.variables), marks)
         if settled.any():
             first, second = self._pairs(settled)[0]
             raise InputError(
@@ -316,6 +461,10 @@ class Graph(Displayed):
             f"Graph on {counted(len(self.variables), 'variable')}: "
             f"{len(self.directed_edges)} directed and {len(self.undirected_edges)} undirected edges"
         )
+        if self.bidirected.any():
+            title += f", {counted(len(self.bidirected_edges), 'pair')} with a hidden cause"
+        if loops := self.loops():
+            title += f", {counted(len(loops), 'loop')}"
         return Summary(title, table=self.edges())
 
 
@@ -329,9 +478,11 @@ def as_graph(graph: GraphLike, variables: Sequence[str] | None = None) -> Graph:
     if variables is None or tuple(variables) == read.variables:
         return read
     nodes = [locate(name, variables, "graph") for name in read.variables]
-    matrix = np.zeros((len(variables),) * 2, dtype=bool)
-    matrix[np.ix_(nodes, nodes)] = read.matrix
-    return Graph(tuple(variables), matrix)
+    matrices = np.zeros((3, len(variables), len(variables)), dtype=bool)
+    matrices[np.ix_(range(3), nodes, nodes)] = read._matrices
+    arrows, lines, hidden = matrices
+    covariates = [name for name in read.covariates if name not in variables]
+    return Graph.from_matrices(variables, arrows, lines, hidden, covariates)
 
 
 def _read(graph: Any, variables: Sequence[str] | None) -> Graph:
@@ -341,14 +492,12 @@ def _read(graph: Any, variables: Sequence[str] | None) -> Graph:
         names, matrix = read
         return Graph(tuple(names or variables or default_names(len(matrix))), matrix)
     if isinstance(graph, pd.DataFrame):
-        arrows, lines = read_edge_table(graph)
-        return Graph.from_edges(arrows, undirected=lines)
-    if isinstance(graph, xr.DataTree):
-        raise TypeError("A fit holds slopes, not edges. Pass cb.models.edge_probability(idata).")
+        return Graph.from_edges(**read_edge_table(graph))
     if hasattr(graph, "is_directed"):
-        return Graph.from_edges(graph.to_directed().edges(), graph.nodes)
-    if isinstance(graph, Iterable) and not isinstance(graph, str):
+        return Graph.from_networkx(graph)
+    if isinstance(graph, Iterable) and not isinstance(graph, str | xr.DataTree):
         return Graph.from_edges(graph)
     raise TypeError(
-        f"graph must be a Graph, (cause, effect) pairs or a matrix, not {type(graph).__name__}."
+        f"graph must be a Graph, (cause, effect) pairs or a matrix, not {type(graph).__name__}. "
+        "For a fit, pass its graph or its edge_probability."
     )

@@ -40,6 +40,8 @@ class Constraints(NamedTuple):
     required: Bools
     permitted: Bools
     log_odds: Floats
+    hidden_causes: bool = True
+    feedback: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +51,8 @@ class Knowledge:
     Parameters
     ----------
     required, forbidden
-        (cause, effect) pairs that every graph holds, or none does.
+        (cause, effect) pairs that every graph holds, or none does. A table will do, with the
+        columns cause and effect, from and to, or source and target.
     tiers
         Lists of variables, or `Tier` objects, earliest first. No edge points to an earlier tier.
         A variable in no tier is free.
@@ -57,6 +60,8 @@ class Knowledge:
         The only pairs that may be adjacent, in either direction. None allows all.
     beliefs
         A probability b for a (cause, effect) pair multiplies its prior odds by b / (1 - b).
+    hidden_causes, feedback
+        False rules out unmeasured common causes, or loops.
 
     Examples
     --------
@@ -72,6 +77,8 @@ class Knowledge:
     tiers: Iterable[Tier | Iterable[str]] = ()
     allowed: Iterable[Edge] | None = None
     beliefs: Mapping[Edge, float] = field(default_factory=dict)
+    hidden_causes: bool = True
+    feedback: bool = True
 
     def __post_init__(self) -> None:
         beliefs = self.beliefs or {}
@@ -91,6 +98,10 @@ class Knowledge:
                 for edge, belief in zip(as_edges(beliefs, "beliefs"), beliefs.values(), strict=True)
             },
         }
+        for name in "hidden_causes", "feedback":
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not {flag!r}.")
+            object.__setattr__(self, name, bool(flag))
         for name, value in checked.items():
             object.__setattr__(self, name, value)
         self.constraints(self._mentioned())
@@ -114,7 +125,8 @@ class Knowledge:
             permitted &= ~excluded
         opposed = (log_odds > 0) & required.T
         _refuse(opposed, variables, "is believed likely, but its reverse is required")
-        return Constraints(required, permitted & ~required.T, log_odds)
+        permitted &= ~required.T
+        return Constraints(required, permitted, log_odds, self.hidden_causes, self.feedback)
 
     def _exclusions(self, variables: Sequence[str]) -> dict[str, Bools]:
         stage, sealed = np.full(len(variables), np.nan), np.zeros(len(variables), dtype=bool)

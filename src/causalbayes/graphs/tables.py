@@ -1,14 +1,16 @@
 """Reading edges and targets from arrays, data frames and mappings."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.common.arguments import as_names, locate
+from causalbayes.common.arguments import as_names, listing, locate
 from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
+from causalbayes.graphs.edges import as_edges
 
 
 def read_matrix(table: object) -> tuple[tuple[str, ...] | None, np.ndarray] | None:
@@ -29,18 +31,42 @@ def read_matrix(table: object) -> tuple[tuple[str, ...] | None, np.ndarray] | No
     return names, table.set_axis(effects, axis="columns")[causes].to_numpy()
 
 
-def read_edge_table(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Return the directed and the undirected pairs of a table like that of `Graph.edges`."""
-    if set(table.columns) - {"directed"} != {"cause", "effect"}:
+def boolean_matrix(table: object, variables: Sequence[str]) -> Bools:
+    """Check a graph's matrix of 0 and 1, and order it by its labels if it has any."""
+    labels, matrix = read_matrix(table) or (None, np.asarray(table))
+    if labels is not None:
+        nodes = [locate(name, labels, "The matrix's labels") for name in variables]
+        matrix = matrix[np.ix_(nodes, nodes)] if len(labels) == len(nodes) else matrix
+    if matrix.shape != (len(variables),) * 2:
         raise InputError(
-            "graph: a table must have the same labels on its rows and columns, or just the columns "
-            "cause and effect."
+            f"A graph on {len(variables)} variables needs a square matrix of that size, "
+            f"not one of shape {matrix.shape}."
         )
-    directed = table["directed"] if "directed" in table else pd.Series(True, table.index)
-    if not directed.isin([True, False]).all():
-        raise InputError("graph: the column directed may hold only True and False.")
-    pairs, arrows = table[["cause", "effect"]].to_numpy(), directed.to_numpy(bool)
-    return pairs[arrows], pairs[~arrows]
+    if matrix.dtype != bool and not np.isin(matrix, (0, 1)).all():
+        raise InputError(
+            "A graph's matrix may hold only 0 and 1. Apply a threshold to weights or "
+            "probabilities first."
+        )
+    if selves := [variables[node] for node in np.flatnonzero(matrix.diagonal()).tolist()]:
+        raise InputError(f"{listing(selves)} has an edge to itself. Remove that edge.")
+    return matrix.astype(bool)
+
+
+def read_edge_table(table: pd.DataFrame) -> dict[str, Any]:
+    """Return the arguments of `Graph.from_edges` for a table like that of `Graph.edges`."""
+    marks = {}
+    for column, default in ("directed", True), ("bidirected", False):
+        values = table[column] if column in table else pd.Series(default, table.index)
+        if not values.isin([True, False]).all():
+            raise InputError(f"graph: the column {column} may hold only True and False.")
+        marks[column] = values.to_numpy(bool)
+    pairs, hidden = table.drop(columns=list(marks), errors="ignore"), marks["bidirected"]
+    rows = {
+        "edges": marks["directed"] & ~hidden,
+        "undirected": ~marks["directed"] & ~hidden,
+        "bidirected": hidden,
+    }
+    return {kind: as_edges(pairs.loc[chosen], "graph") for kind, chosen in rows.items()}
 
 
 def target_matrix(targets: object, variables: Sequence[str]) -> Bools:

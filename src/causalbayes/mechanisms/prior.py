@@ -148,4 +148,4 @@ def structure_prior(
                 f"{variables[int(needed.argmax())]!r} has {count}, but "
                 f"max_parents={max_parents}. Raise the cap, or require fewer edges."
             )
-    return StructurePrior(weights, *constraints, count_orders=prior == "order")
+    return StructurePrior(weights, *constraints[:3], count_orders=prior == "order")
