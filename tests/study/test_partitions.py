@@ -163,8 +163,8 @@ def test_bad_sources(tmp_path):
         cb.Study(dd.from_pandas(data, npartitions=2))
     last = write(data, tmp_path) / "part-04.parquet"
     data.drop(columns="x1").to_parquet(last)
-    with pytest.raises(FileFormatError, match=r"04\.parquet: it has no column 'x1'"):
+    with pytest.raises(FileFormatError, match=r"04\.parquet has no column 'x1'"):
         cb.Study.from_partitions(tmp_path, "condition")
     last.write_bytes(last.read_bytes()[:-20])
-    with pytest.raises(FileFormatError, match=r"04\.parquet: it cannot be read"):
+    with pytest.raises(FileFormatError, match=r"it cannot be read.*04\.parquet"):
         cb.Study.from_partitions(tmp_path, "condition")

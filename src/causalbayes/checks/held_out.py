@@ -13,7 +13,7 @@ from scipy.sparse import diags_array
 from scipy.special import ndtr
 
 from causalbayes.checks.audit import Audit, Finding, Plan
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Ints
 from causalbayes.common.display import counted
 from causalbayes.posterior.fitting import refit
 from causalbayes.posterior.linear import (
@@ -26,7 +26,6 @@ from causalbayes.posterior.linear import (
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import Refitted
 from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft
-from causalbayes.study.statistics import Statistics
 from causalbayes.study.study import Study
 
 _FOLDS, _DRAWS = 8, 1000
@@ -72,7 +71,7 @@ def _predict_fold(
     # Group 0 is the controls, and the last all that stay in. Work in the pooled standard units.
     groups = np.where(study.design.is_control, 0, len(held_out) + 1)
     groups[held_out] = 1 + np.arange(len(held_out))
-    statistics = _adjusted(study.statistics, size).merged(groups)
+    statistics = study.statistics.adjusted(size, _RIDGE * study.counts.sum()).merged(groups)
     counts, unit = statistics.counts, statistics.scale
     control = statistics.scatter[0] / (counts[0] - 1)
     tables = []
@@ -102,20 +101,6 @@ def _predict_fold(
         }
         tables.append(pd.DataFrame(table))
     return Refitted(pd.concat(tables), fit.converged)
-
-
-def _adjusted(statistics: Statistics, size: int) -> Statistics:
-    """Keep the variables, less what the covariates explain within conditions."""
-    within = statistics.scatter.sum(axis=0)
-    gram = within[size:, size:] + _RIDGE * statistics.counts.sum() * np.eye(len(within) - size)
-    keep: Floats = np.vstack([np.eye(size), -np.linalg.solve(gram, within[size:, :size])])
-    return Statistics(
-        statistics.counts,
-        statistics.means @ keep,
-        keep.T @ statistics.scatter @ keep,
-        statistics.center[:size],
-        statistics.scale[:size],
-    )
 
 
 def _conclude(folds: list[pd.DataFrame]) -> Finding:

@@ -13,7 +13,7 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import TooLargeError
 from causalbayes.models.equations import Changes, Equations, lay_out
-from causalbayes.study.statistics import condition_rows
+from causalbayes.study.statistics import Statistics, condition_rows, summarise
 from causalbayes.study.study import Study, Table, as_study
 
 type Arrays = dict[str, Any]
@@ -223,7 +223,10 @@ def make_system(
     kept = [*nodes, *(width + _independent(standard[:, width:]))]
     names = [(*study.variables, *study.regressors)[column] for column in kept]
     spread = np.ones(len(kept))
-    spread[:p] = _spread(standard[:, nodes], study.rows.codes, study.design.is_control)
+    moments = summarise(
+        standard[:, nodes], study.rows.codes, center[list(nodes)], scale[list(nodes)]
+    )
+    spread[:p] = _within_spread(moments, study.design.is_control)
     spread *= scale[kept]
     unit = spread.copy()
     if one_unit:
@@ -242,13 +245,12 @@ def make_system(
     )
 
 
-def _spread(standard: Floats, codes: Ints, is_control: Bools) -> Floats:
+def _within_spread(moments: Statistics, is_control: Bools) -> Floats:
     """Return the standard deviation within the controls; failing that, within or across all."""
-    squares = np.array([standard[rows].var(axis=0) * len(rows) for rows in condition_rows(codes)])
-    freedom, spread = np.bincount(codes) - 1, np.ones(standard.shape[1])
+    spread = np.ones(len(moments.scale))
     for chosen in (np.ones_like(is_control), is_control):
-        if freedom[chosen].sum() >= _FEWEST_FOR_A_SPREAD:
-            within = np.sqrt(squares[chosen].sum(axis=0) / freedom[chosen].sum())
+        if (moments.counts[chosen] - 1).sum() >= _FEWEST_FOR_A_SPREAD:
+            within = moments.spread(chosen, within=True)
             spread = np.where(within > _NEGLIGIBLE, within, spread)
     return spread
 

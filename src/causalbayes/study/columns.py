@@ -1,7 +1,7 @@
 """Turning the columns of a table into numbers, with an error that points at any bad cell."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from causalbayes.common.arguments import default_names, listing
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import DataError, TooLargeError
+
+type VariableType = Literal["continuous", "ordinal", "nominal"]
 
 MAX_VARIABLES = 5000
 MAX_LEVELS = 30
@@ -97,6 +99,16 @@ def complete_rows(frame: pd.DataFrame, *, drop: bool, whole: bool = True) -> Boo
             'missing="drop" to leave such rows out.'
         )
     return np.asarray(~bad.any(axis=1))
+
+
+def with_types(frame: pd.DataFrame, stated: Mapping[str, VariableType]) -> pd.DataFrame:
+    """Give columns the types that the user stated."""
+    for name in stated.keys() & frame.columns:
+        if stated[name] == "continuous":
+            frame = with_column(frame, frame[name].astype(float))
+        else:
+            frame = with_column(frame, frame[name].astype("category"))
+    return frame
 
 
 def keep_labels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

@@ -89,7 +89,7 @@ class Reduced(NamedTuple):
 def reduce_rows(frame: pd.DataFrame, plan: Plan, seed: tuple[int, ...], where: str) -> Reduced:
     """Check one part of a table, named `where` in errors, and reduce it."""
     try:
-        table = columns.as_frame(frame)[plan.columns]
+        table = columns.with_types(columns.as_frame(frame)[plan.columns], plan.types)
         if plan.drop:
             usable = ~columns.unusable_cells(table).any(axis=1)
         else:

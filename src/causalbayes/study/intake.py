@@ -1,6 +1,6 @@
 """Checking a table once: what each column is for, which rows are usable, and their numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     variables: tuple[str, ...]
     covariates: tuple[str, ...]
     label: str | None
+    types: dict[str, columns.VariableType]
     transform: Transform
     drop: bool
 
@@ -47,6 +48,7 @@ def make_plan(
     label: str | None,
     variables: Iterable[str] | None,
     covariates: Iterable[str] | str | None,
+    types: Mapping[str, columns.VariableType] | None,
     transform: Transform,
     missing: Missing,
 ) -> Plan:
@@ -61,11 +63,14 @@ def make_plan(
         names = as_names(variables, "variables")
     columns.refuse_wide(len(names))
     known = set(available)
-    for where, given in ("covariates", adjusted), ("variables", names):
+    stated = {str(name): kind for name, kind in (types or {}).items()}
+    for name, kind in stated.items():
+        check_choice(kind, ("continuous", "ordinal", "nominal"), f"types[{name!r}]")
+    for where, given in ("covariates", adjusted), ("variables", names), ("types", stated):
         for name in given:
             if name not in known:
                 locate(name, available, where, "column")
-    plan = Plan(names, adjusted, label, transform, missing == "drop")
+    plan = Plan(names, adjusted, label, stated, transform, missing == "drop")
     as_names(plan.columns, "variables, covariates and condition")
     if not names:
         raise DataError("No column is left as a variable. Give a table with measurements.")
@@ -82,6 +87,7 @@ def take_in(frame: pd.DataFrame, plan: Plan) -> Intake:
         "Write them to Parquet, and use Study.from_partitions.",
     )
     table = frame if used == list(frame.columns) else frame[used]
+    table = columns.with_types(table, plan.types)
     table = columns.parse_numbers(columns.keep_labels(table, plan.covariates))
     labelled = table if plan.label is None else columns.with_column(table, frame[plan.label])
     if plan.label is not None and not plan.drop:

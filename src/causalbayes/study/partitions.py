@@ -10,16 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 
-from causalbayes.common.arguments import listing
 from causalbayes.common.resources import progress, run_tasks
-from causalbayes.errors import FileFormatError, InputError
+from causalbayes.errors import InputError
 from causalbayes.study.digest import Reduced, merge, reduce_rows
 from causalbayes.study.intake import Plan
-from causalbayes.study.reading.files import PARQUET, naming, visible
+from causalbayes.study.parquet import ParquetPart, all_columns, open_parquet
+from causalbayes.study.reading.files import naming
 
 _BATCH_CELLS = 2_000_000  # What a task holds at a time.
 _TASK_CELLS = 20_000_000
@@ -77,31 +74,19 @@ class _Dask(Partitions):
 
 
 class _Stretch(NamedTuple):
-    """Consecutive row groups of one file, and the columns that its folder's name stands for."""
+    """Consecutive row groups of one file: the work of one task."""
 
     number: int
-    path: Path
+    part: ParquetPart
     groups: list[int]
     first_row: int
-    constants: dict[str, Any]
 
 
 class _Parquet(Partitions):
     def __init__(self, path: Path) -> None:
         with naming(path):
-            files = [path] if path.is_file() else sorted(_parquet_files(path))
-            if not files:
-                raise FileFormatError(f"it holds no file that ends in {listing(PARQUET)}.")
-            dataset = ds.dataset(
-                [file.resolve() for file in files],
-                partitioning="hive",
-                partition_base_dir=str((path if path.is_dir() else path.parent).resolve()),
-            )
-        self._files = {
-            Path(fragment.path): ds.get_partition_keys(fragment.partition_expression)
-            for fragment in dataset.get_fragments()
-        }
-        self.columns = [name for name in dataset.schema.names if not name.startswith(_SAVED_INDEX)]
+            self._parts = open_parquet(path.resolve())
+        self.columns = all_columns(self._parts)
 
     def reduce(
         self, plan: Plan, seed: int, executor: Executor | None, threads: int | None, show: bool
@@ -120,28 +105,14 @@ class _Parquet(Partitions):
 
     def _stretches(self, plan: Plan) -> list[_Stretch]:
         stretches: list[_Stretch] = []
-        for path, constants in self._files.items():
-            with naming(path), pq.ParquetFile(path) as file:
-                if absent := set(plan.columns).difference(file.schema_arrow.names, constants):
-                    raise FileFormatError(
-                        f"it has no column {listing(sorted(absent))}. Give every file the same."
-                    )
-                sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
+        for part in self._parts:
             row = 0
-            for group, size in enumerate(sizes):
+            for group, size in enumerate(part.sizes):
                 if not group or (row - stretches[-1].first_row) * len(plan.columns) >= _TASK_CELLS:
-                    stretches.append(_Stretch(len(stretches), path, [], row, constants))
+                    stretches.append(_Stretch(len(stretches), part, [], row))
                 stretches[-1].groups.append(group)
                 row += size
         return stretches
-
-
-def _parquet_files(folder: Path) -> Iterator[Path]:
-    for entry in visible(folder):
-        if entry.is_dir():
-            yield from _parquet_files(entry)
-        elif entry.suffix.lower() in PARQUET:
-            yield entry
 
 
 def _batch_rows(columns: int) -> int:
@@ -158,19 +129,14 @@ def _reduce_partition(plan: Plan, seed: int, number: int, frame: pd.DataFrame) -
 
 def _reduce_stretch(plan: Plan, seed: int, stretch: _Stretch) -> Reduced:
     return merge(
-        reduce_rows(frame, plan, (seed, stretch.number, batch), str(stretch.path))
+        reduce_rows(frame, plan, (seed, stretch.number, batch), str(stretch.part.path))
         for batch, frame in enumerate(_frames(stretch, plan.columns))
     )
 
 
 def _frames(stretch: _Stretch, columns: list[str]) -> Iterator[pd.DataFrame]:
-    options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
-    with naming(stretch.path), pq.ParquetFile(stretch.path, **options) as file:
-        stored = [name for name in columns if name not in stretch.constants]
-        size, row = _batch_rows(len(columns)), stretch.first_row + 1
-        for batch in file.iter_batches(size, stretch.groups, stored, use_threads=False):
-            for name, value in stretch.constants.items():
-                batch = batch.append_column(name, pa.repeat(value, len(batch)))
-            frame = batch.to_pandas(ignore_metadata=True, use_threads=False)
-            yield frame.set_axis(pd.RangeIndex(row, row + len(frame)))
-            row += len(frame)
+    part, row = stretch.part, stretch.first_row + 1
+    with naming(part.path):
+        for batch in part.batches(columns, stretch.groups, _batch_rows(len(columns))):
+            yield part.to_frame(batch).set_axis(pd.RangeIndex(row, row + len(batch)))
+            row += len(batch)

@@ -5,10 +5,12 @@ import numpy as np
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.errors import DataError
+from causalbayes.study.statistics import covariate_slopes
 
 # The share of a column's variance that must be its own; rounding alone leaves about 1e-15.
 _OWN_VARIANCE = 1e-12
 _BEYOND_COVARIATES = 1e-10  # The same, after a regression on up to hundreds of indicators.
+_RIDGE = 1e-14
 
 
 def refuse_redundant(correlation: Floats, rows: int, variables: tuple[str, ...]) -> None:
@@ -25,7 +27,7 @@ def refuse_redundant(correlation: Floats, rows: int, variables: tuple[str, ...])
     faults = [f"{variables[node]!r} is constant" for node in np.flatnonzero(~kept)]
     if size < len(correlation) < size + rows - 1:
         cross = correlation[size:, :size]
-        slopes = np.linalg.lstsq(correlation[size:, size:], cross, rcond=_OWN_VARIANCE)[0]
+        slopes = covariate_slopes(correlation, size, _RIDGE)
         explained = (slopes * cross).sum(axis=0) > 1 - _BEYOND_COVARIATES
         faults += [
             f"{variables[node]!r} is a linear function of the covariates"

@@ -13,16 +13,15 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.study.rows import Rows
-from causalbayes.study.statistics import Statistics, condition_rows
+from causalbayes.study.statistics import Statistics, condition_rows, covariate_slopes
 
 _BLOCK = 4096  # Rows at a time, to stay in the cache.
 _RIDGE = 1e-6  # Of each column's sum of squares; it only keeps the inverse defined.
-_CLIP = 1.5  # In standard deviations.
 _SKEWED, _HEAVY = 1.0, 2.0  # Half an exponential's skewness; the excess kurtosis of a t with 7 df.
 _CHANCE = 4.0  # In standard errors.
-_FEWEST_ROWS = 4  # Kurtosis needs four.
-_FEWEST_CONTROLS = 30
-# In standard errors of kurtosis, which has a long right tail. Under 1% of Gaussian samples pass.
+FEWEST_ROWS = 4  # Kurtosis needs four.
+# The limits for one variable and for their average, in standard errors of kurtosis. Kurtosis has a
+# long right tail, so they are wide: under 1% of Gaussian samples are called heavy-tailed.
 _HEAVY_ONE, _HEAVY_ALL = 4.0, 3.5
 
 
@@ -54,13 +53,13 @@ class Shape(NamedTuple):
 def residual_shape(rows: Rows, statistics: Statistics) -> Shape:
     """Average the shape over conditions, each on its own scale; keep the worse of the two views."""
     size, counts = rows.values.shape[1], statistics.counts
-    usable = counts >= _FEWEST_ROWS
+    usable = counts >= FEWEST_ROWS
     if not usable.any():
         return Shape(np.zeros(size), np.zeros(size), math.inf, math.inf, False)
-    sums, projection = np.zeros((3, len(counts), 2 * size)), _projection(statistics, size)
+    sums, projection = np.zeros((3, len(counts), 2 * size)), view_matrix(statistics, size)
     members = condition_rows(rows.codes)
     for condition in np.flatnonzero(usable):
-        for views in _views(rows, members[condition], statistics.means[condition], projection):
+        for views in view_blocks(rows, members[condition], statistics.means[condition], projection):
             squares = views * views
             sums[0, condition] += squares.sum(axis=1)
             sums[1, condition] += np.einsum("ij,ij->i", squares, views)
@@ -89,66 +88,21 @@ def residual_shape(rows: Rows, statistics: Statistics) -> Shape:
     )
 
 
-def change_p_values(rows: Rows, statistics: Statistics, is_control: Bools) -> Floats:
-    """Test for changes of slope or noise that outliers cannot explain.
-
-    We compare the covariances of the views with the controls', after clipping the views so that no
-    row has much weight. When a mechanism changes, the residual's covariances change only for that
-    variable and its parents; the variable's own change for its descendants too.
-
-    Returns
-    -------
-    P-values by (test, condition, variable). The three tests are of the largest change among the
-    variable's own covariances, the same for its residual (both with Bonferroni's correction), and
-    of its own variance alone.
-    """
-    size, counts = rows.values.shape[1], statistics.counts
-    projection, members = _projection(statistics, size), condition_rows(rows.codes)
-
-    def moments(condition: int) -> Floats:
-        """Sum the products of each view with each variable and with itself, and their squares."""
-        sums = np.zeros((2, 2 * size, size + 1))
-        unbiased = projection * math.sqrt(counts[condition] / (counts[condition] - 1))
-        for views in _views(rows, members[condition], statistics.means[condition], unbiased):
-            np.clip(views, -_CLIP, _CLIP, out=views)
-            for total, power in zip(sums, (views, views * views), strict=True):
-                total[:, :size] += power @ power[:size].T
-                total[:, size] += np.einsum("ij,ij->i", power, power)
-        return sums
-
-    usable, largest = counts >= _FEWEST_ROWS, np.zeros((len(counts), 3 * size))
-    enough = counts[usable & is_control].sum() >= _FEWEST_CONTROLS
-    reference = usable & (is_control | (not enough))
-    base = sum(map(moments, np.flatnonzero(reference).tolist()), np.zeros(1))
-    m = counts[reference].sum()
-    for condition in np.flatnonzero(usable & ~is_control).tolist():
-        own, n = moments(condition), counts[condition]
-        rest, k = (base, m) if enough else (base - own, m - n)
-        if k:
-            mean, square = (own + rest) / (n + k)
-            noise = np.maximum(square - mean**2, 1e-12) * (1 / n + 1 / k)
-            chi_square = (own[0] / n - rest[0] / k) ** 2 / noise
-            largest[condition] = np.append(chi_square.max(axis=1), chi_square[:size, size])
-    tails = np.vectorize(math.erfc)(np.sqrt(largest / 2)).reshape(-1, 3, size)
-    tails[:, :2] *= size + 1
-    return np.asarray(np.minimum(tails.transpose(1, 0, 2), 1.0))
-
-
 def _within(statistics: Statistics) -> Floats:
     return np.asarray(statistics.scatter.sum(axis=0) / (statistics.counts - 1).sum())
 
 
-def _projection(statistics: Statistics, size: int) -> Floats:
+def view_matrix(statistics: Statistics, size: int) -> Floats:
     """Return the matrix that turns a centred row into its 2 p views, each of unit variance."""
     within = _within(statistics)
-    ridged = within + np.diag(_RIDGE * within.diagonal() + 1e-20)
-    adjusting = np.linalg.solve(ridged[size:, size:], within[size:, :size])
-    projection = np.vstack([np.c_[np.eye(size), -adjusting.T], np.linalg.inv(ridged)[:size]])
+    ridge = _RIDGE * within.diagonal() + 1e-20
+    adjusted = np.c_[np.eye(size), -covariate_slopes(within, size, ridge[size:]).T]
+    projection = np.vstack([adjusted, np.linalg.inv(within + np.diag(ridge))[:size]])
     variance = ((projection @ within) * projection).sum(axis=1, keepdims=True)
     return projection * np.where(variance > 1e-20, np.maximum(variance, 1e-20) ** -0.5, 0.0)
 
 
-def _views(rows: Rows, members: Ints, mean: Floats, projection: Floats) -> Iterator[Floats]:
+def view_blocks(rows: Rows, members: Ints, mean: Floats, projection: Floats) -> Iterator[Floats]:
     """Yield one condition's views in blocks of shape (2 p, rows)."""
     standard = rows.standardised[0].T
     for start in range(0, len(members), _BLOCK):

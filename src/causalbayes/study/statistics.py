@@ -44,6 +44,40 @@ class Statistics:
         marks[several] = variances <= _ROUNDING**2 * (1 + self.means[several] ** 2)
         return marks
 
+    def spread(self, conditions: Bools, *, within: bool) -> Floats:
+        """Return each column's standard deviation in these conditions, in the units of `scale`.
+
+        It is taken about each condition's own mean if `within`, and otherwise about their common
+        mean. With no degree of freedom it is 0.
+        """
+        counts, means = self.counts[conditions], self.means[conditions]
+        squares = self.scatter.diagonal(axis1=1, axis2=2)[conditions[self.counts > 1]].sum(axis=0)
+        if not within:
+            squares += counts @ (means - self.mean(conditions)) ** 2
+        freedom = int(counts.sum()) - (len(counts) if within else 1)
+        return np.asarray(np.sqrt(squares / max(freedom, 1)))
+
+    def mean(self, conditions: Bools) -> Floats:
+        """Return each column's mean over the rows of these conditions."""
+        return np.asarray(np.average(self.means[conditions], 0, self.counts[conditions]))
+
+    def control_moments(self, is_control: Bools) -> tuple[Floats, Floats]:
+        """Return each column's mean and standard deviation over all control rows together.
+
+        With no controls they are those of all rows; so is the spread where the controls have none.
+        """
+        everything = np.ones_like(is_control)
+        chosen = is_control if is_control.any() else everything
+        own, overall = (self.spread(which, within=False) for which in (chosen, everything))
+        return self.mean(chosen), np.where(own > 1e-9 * overall, own, overall)
+
+    def adjusted(self, size: int, ridge: float) -> "Statistics":
+        """Keep the first `size` columns, less what the others explain within conditions."""
+        slopes = covariate_slopes(self.scatter.sum(axis=0), size, ridge)
+        keep = np.vstack([np.eye(size), -slopes])
+        scatter, center, scale = keep.T @ self.scatter @ keep, self.center[:size], self.scale[:size]
+        return Statistics(self.counts, self.means @ keep, scatter, center, scale)
+
     def rescaled(self, center: Floats, scale: Floats) -> "Statistics":
         """Express the same moments about another origin and in other units."""
         ratio = self.scale / scale
@@ -62,6 +96,16 @@ class Statistics:
             scatter[number] = (gaps.T * self.counts[group]) @ gaps
             scatter[number] += self.scatter[within[within >= 0]].sum(axis=0)
         return Statistics(counts, means, scatter[counts > 1], self.center, self.scale)
+
+
+def covariate_slopes(products: Floats, size: int, ridge: float | Floats) -> Floats:
+    """Regress the first `size` columns on the others; return the slopes by (regressor, variable).
+
+    `products` is a scatter or covariance matrix. `ridge` is added to the regressors' diagonal, and
+    must be positive, since the indicators of a category's levels sum to a constant.
+    """
+    gram = products[size:, size:] + ridge * np.eye(len(products) - size)
+    return np.asarray(np.linalg.solve(gram, products[size:, :size]), dtype=float)
 
 
 def standardise(values: Floats) -> tuple[Floats, Floats, Floats]:

@@ -17,9 +17,10 @@ from causalbayes.common.arrays import Bools, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.errors import DataError, InputError, UnavailableError
 from causalbayes.study.anndata_input import named_targets, screen_frame
-from causalbayes.study.columns import as_frame
+from causalbayes.study.columns import VariableType, as_frame
 from causalbayes.study.design import OBSERVED, Design, labelled_design, masked_design, read_mask
 from causalbayes.study.digest import finish
+from causalbayes.study.fingerprint import Fingerprint
 from causalbayes.study.intake import (
     Missing,
     Plan,
@@ -58,6 +59,9 @@ class Study(Displayed):
     covariates
         Columns to adjust for, which are not nodes. Text and categorical ones get an effect for
         each level; convert a batch number with ``astype("category")``.
+    types
+        "continuous", "ordinal" or "nominal", for any variable or covariate. Otherwise numbers are
+        continuous, ordered categories are ordinal, and the rest are nominal.
     transform
         "log" or "normal_scores" (the Normal quantiles of the ranks), applied to each variable.
     missing
@@ -88,12 +92,15 @@ class Study(Displayed):
         *,
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
+        types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
     ) -> None:
         require_condition(condition, interventions)
         frame, label = with_labels(as_frame(data), condition)
-        plan = make_plan(list(frame.columns), label, variables, covariates, transform, missing)
+        plan = make_plan(
+            list(frame.columns), label, variables, covariates, types, transform, missing
+        )
         kept = self._take_in(frame, plan)
         if label is None:
             self.design = Design(plan.variables, {OBSERVED: ()})
@@ -110,6 +117,7 @@ class Study(Displayed):
         *,
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
+        types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
     ) -> Study:
@@ -129,7 +137,9 @@ class Study(Displayed):
         ('observed', 'do(x1)')
         """
         frame, study = as_frame(data), cls.__new__(cls)
-        plan = make_plan(list(frame.columns), None, variables, covariates, transform, missing)
+        plan = make_plan(
+            list(frame.columns), None, variables, covariates, types, transform, missing
+        )
         kept = study._take_in(frame, plan)
         cells = read_mask(mask, frame, plan.variables)
         study.design, codes = masked_design(plan.variables, cells if kept.all() else cells[kept])
@@ -147,6 +157,7 @@ class Study(Displayed):
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
         layer: str | None = None,
+        types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
     ) -> Study:
@@ -186,6 +197,7 @@ class Study(Displayed):
             condition,
             interventions,
             covariates=adjusted,
+            types=types,
             transform=transform,
             missing=missing,
         )
@@ -199,6 +211,7 @@ class Study(Displayed):
         *,
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
+        types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
         random_seed: Seed = 0,
@@ -238,7 +251,7 @@ class Study(Displayed):
         require_condition(condition, interventions)
         parts, study = open_partitions(source), cls.__new__(cls)
         label = label_column(parts.columns, condition)
-        plan = make_plan(parts.columns, label, variables, covariates, transform, missing)
+        plan = make_plan(parts.columns, label, variables, covariates, types, transform, missing)
         if transform == "normal_scores":
             raise InputError(
                 'transform="normal_scores" needs all rows in memory. Use "log", or transform the '
@@ -306,6 +319,18 @@ class Study(Displayed):
     def mask(self) -> Bools:
         """Which cells, by (row, variable), are declared to be set by a perfect intervention."""
         return self.design.targets(Perfect)[self.rows.codes]
+
+    @property
+    def counts(self) -> Ints:
+        """The number of rows in each condition."""
+        return np.bincount(self._rows.codes) if self.in_memory else self.statistics.counts
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """A few numbers that tell whether another study holds the same rows."""
+        if self.in_memory:
+            return Fingerprint.of_rows(self.rows, self.variables, self.conditions)
+        return Fingerprint.of_statistics(self.statistics, self.variables, self.conditions)
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -375,7 +400,7 @@ class Study(Displayed):
         self._rows = rows
 
     def _summary(self) -> Summary:
-        counts = np.bincount(self._rows.codes) if self.in_memory else self.statistics.counts
+        counts = self.counts
         title = (
             f"Study of {counted(len(self.variables), 'variable')} in "
             f"{counted(len(self.conditions), 'condition')}, with {counts.sum():,} rows"

@@ -10,7 +10,7 @@ import xarray as xr
 
 from causalbayes.analysis.descriptions.kinds import KindSearch
 from causalbayes.checks.cautions import find_cautions, warn
-from causalbayes.common.arguments import as_names, check_type, listing
+from causalbayes.common.arguments import as_names, check_type
 from causalbayes.common.arrays import Floats, edge_array, softmax
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import run_tasks
@@ -191,33 +191,13 @@ def _read_rivals(studies: Mapping[str, Study]) -> dict[str, Study]:
         check_type(study, Study, f"studies[{name!r}]")
     (first_name, first), *others = named.items()
     for name, study in others:
-        if difference := _difference(first, study):
+        difference = first.fingerprint.difference(
+            study.fingerprint, conditions=False, tolerance=_SAME
+        )
+        if difference:
             raise DataError(
                 f"The rows of {first_name!r} and {name!r} differ: {difference}. Evidence can be "
                 "compared only on the same rows, variables and transform; derive each rival with "
                 "study.with_interventions."
             )
     return named
-
-
-def _difference(first: Study, second: Study) -> str | None:
-    """Say how two studies' rows differ, whatever their order and their conditions."""
-    if odd := set(first.variables) ^ set(second.variables):
-        return f"only one has {listing(sorted(odd))}"
-    one, other = (
-        study.statistics.merged(np.zeros(len(study.conditions), dtype=np.int64))
-        for study in (first, second)
-    )
-    if one.counts[0] != other.counts[0]:
-        return f"they number {one.counts[0]:,} and {other.counts[0]:,}"
-    size, places = len(first.variables), [second.variables.index(v) for v in first.variables]
-    unit = one.scale[:size]
-    moved = np.maximum(
-        abs(one.center[:size] - other.center[places]) / (unit + 1e-6 * abs(one.center[:size])),
-        abs(other.scale[places] / unit - 1),
-    )
-    if not moved.max() > _SAME:
-        products = one.scatter[0, :size, :size] - other.scatter[0][np.ix_(places, places)]
-        moved = abs(products).max(axis=0) / one.counts[0]
-    odd = {first.variables[node] for node in np.flatnonzero(moved > _SAME)}
-    return f"they hold other values of {listing(sorted(odd))}" if odd else None

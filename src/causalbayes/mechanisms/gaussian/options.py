@@ -9,9 +9,9 @@ from causalbayes.common.arguments import check_number, check_type
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.errors import DataError
 from causalbayes.kernels.scores.conjugate import Conjugate
+from causalbayes.mechanisms.gaussian.change_tests import change_p_values
 from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
-from causalbayes.study.residuals import change_p_values
-from causalbayes.study.statistics import Statistics
+from causalbayes.study.statistics import Statistics, covariate_slopes
 from causalbayes.study.study import Study
 
 OFFSET_VARIANCES = {0.0: 0.9, 0.001: 0.02, 0.01: 0.02, 0.1: 0.02, 1.0: 0.02, 10.0: 0.02}
@@ -160,8 +160,7 @@ def _noise_scale(statistics: Statistics, size: int, *, within: bool) -> tuple[Fl
         if not covariates:
             return np.empty((0, size)), np.ones(size)
         scatter += (statistics.means.T * counts) @ statistics.means
-    gram = scatter[size:, size:] + np.eye(covariates) / WIDE
-    slopes = np.linalg.solve(gram, scatter[size:, :size])
+    slopes = covariate_slopes(scatter, size, 1 / WIDE)
     squares = scatter.diagonal()[:size] - (slopes * scatter[size:, :size]).sum(axis=0)
     freedom = counts.sum() - (len(counts) if within else 1)
     is_known = (freedom >= _ENOUGH_ROWS) & (squares > _ROUNDING * freedom)

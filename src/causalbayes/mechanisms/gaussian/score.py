@@ -68,7 +68,7 @@ class GaussianScore:
     offset_variances, log_priors
         The values of tau, one for each component, and their prior.
     p_values
-        From `study.residuals.change_p_values` under heavy tails, and otherwise all 0.
+        From `change_tests.change_p_values` under heavy tails, and otherwise all 0.
     strict
         Whether each side effect on slope or noise needs a small p-value of its own.
     """
