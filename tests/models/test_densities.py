@@ -4,6 +4,8 @@ Graphs are evaluated without compiling them, except where the compiled form is t
 """
 
 import ctypes
+import dataclasses
+import warnings
 
 import numpy as np
 import pymc as pm
@@ -13,6 +15,8 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.extending import is_jitted
+from nutpie.compile_pymc import CompiledPyMCModel
 from pytensor.compile.mode import Mode
 from scipy import stats
 from scipy.linalg import expm
@@ -20,7 +24,7 @@ from scipy.linalg import expm
 import causalbayes as cb
 from causalbayes.models import ops
 from causalbayes.models.blueprint import blueprint_of, build
-from causalbayes.models.compiled import Target
+from causalbayes.models.compiled import CompiledPosterior
 
 PYTHON = Mode("py", optimizer=None)
 FULL = [("a", "b"), ("b", "c"), ("a", "c")]
@@ -123,9 +127,9 @@ def integrated_out(model, fast, evaluate, point):
         found, levels = evaluate(point), np.empty(len(fast.coords["level_id"]))
         height = found["condition_intercept"].copy()
         np.add.at(
-            height.T, arrays["effect"], found["term_slope"][:, None] * arrays["origin_values"]
+            height.T, arrays["effect"], found["term_slope"][:, None] * arrays["cause_anchor_values"]
         )
-        levels[arrays["intercept_of"]] = (height - arrays["target_values"]) / arrays["unit"]
+        levels[arrays["intercept_of"]] = (height - arrays["effect_anchor_values"]) / arrays["unit"]
         return np.r_[found["term_slope"] / arrays["slope_unit"], levels]
 
     # The Normal variables come last, and the slopes and levels are linear in them.
@@ -215,13 +219,32 @@ def test_gradient_flows_through_integrated_slopes(studies):
 @pytest.mark.parametrize("kind", ["dag", "ordered", "notears", "source"])
 def test_compiled_density_is_the_models(kind, studies, monkeypatch):
     model = BUILDERS[kind](studies["labelled"])
-    fast, compiled = fast_form(model, monkeypatch), Target(blueprint_of(model)).for_nutpie()
+    fast, compiled = (
+        fast_form(model, monkeypatch),
+        CompiledPosterior(blueprint_of(model)).for_nutpie(),
+    )
     evaluate, size = with_gradient(fast, fast.logp())
     point, gradient, value = points(size)[0], np.empty(size), np.empty(1)
     vectors = [a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (point, gradient, value)]
     assert compiled.compiled_logp_func.ctypes(size, *vectors, compiled.user_data.ctypes.data) == 0
     assert value[0] == pytest.approx(evaluate(point)["value"])
     np.testing.assert_allclose(gradient, evaluate(point)["gradient"], rtol=1e-7, atol=1e-9)
+
+
+def test_the_private_parts_of_nutpie_and_pytensor_are_where_we_use_them():
+    assert {field.name for field in dataclasses.fields(CompiledPyMCModel)} == {
+        "dims", "compiled_logp_func", "compiled_expand_func", "initial_point_func", "shared_data",
+        "shared_var_keys", "user_data", "n_expanded", "shape_info", "logp_func", "expand_func",
+        "_n_dim", "_shapes", "_coords", "reparameterized_names", "_transform_adapt_args",
+    }  # fmt: skip
+    # Only a kernel that is registered for Numba, and not run as a Python object, can be called
+    # from inside other compiled code, as nutpie's callback does.
+    slopes = pt.dvector()
+    value = ops.acyclicity(slopes, np.array([0, 1]), np.array([1, 0]), np.array([2]))
+    with warnings.catch_warnings(action="error"):
+        jitted = pytensor.function([slopes], value, mode="NUMBA").vm.jit_fn
+    assert is_jitted(jitted)
+    assert jitted(np.ones(2))[0] == pytest.approx(2 * np.cosh(1) - 2)
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,16 @@
 """Fits of simulated data, whose answers are known."""
 
 import pickle
-import warnings
 
 import arviz as az
 import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
+from scipy import stats
 
 import causalbayes as cb
 from causalbayes.errors import InputError, ModelWarning, UnavailableError
@@ -21,7 +22,9 @@ UNCOMPILED = {"progressbar": False, "random_seed": 1, "compile_kwargs": {"mode":
 
 
 def fit(model, **options):
-    return cb.models.fit(model, **{"draws": 400, "chains": 2, "random_seed": 1} | options)
+    return cb.models.fit(
+        model, **{"draws": 400, "chains": 2, "cores": 1, "random_seed": 1} | options
+    )
 
 
 def mean(idata, name):
@@ -252,7 +255,7 @@ def test_any_other_change_forgoes_the_stored_form(plain, chain):
 
 def test_a_seed_fixes_the_draws_on_any_number_of_cores(plain, chain, fitted):
     model = cb.models.dag(plain[0], chain)
-    assert fit(model, cores=1)["posterior/W"].equals(fitted["posterior/W"])
+    assert fit(model, cores=2)["posterior/W"].equals(fitted["posterior/W"])
     assert not fit(model, random_seed=2)["posterior/W"].equals(fitted["posterior/W"])
 
 
@@ -280,22 +283,58 @@ def test_arviz_accepts_the_results_and_they_survive_a_file(fitted, tmp_path):
     assert cb.models.diagnostics(loaded).divergences == (0, 0)
 
 
-def test_densities_are_computed_once_and_only_when_read(plain, chain, monkeypatch):
-    calls, densities = [], pointwise._densities
-    monkeypatch.setattr(pointwise, "_densities", lambda idata: calls.append(1) or densities(idata))
-    model = cb.models.dag(plain[0], chain)
-    idata = fit(model)
-    part, _ = idata.isel(chain=[1], draw=slice(0, None, 2)), (repr(idata), idata._repr_html_())
-    assert not calls
-    some, whole = (tree["log_likelihood/joint"].to_numpy() for tree in (part, idata))
-    assert len(calls) == 1
-    np.testing.assert_array_equal(some, whole[[1], ::2])
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(idata))["log_likelihood/joint"], whole)
+def test_densities_are_pymcs_and_left_out_when_large(plain, chain, fitted, monkeypatch):
+    model, part = cb.models.dag(plain[0], chain), fitted.isel(draw=slice(20))
+    ours = part["log_likelihood"].to_dataset()
     options = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
-    by_node = pm.compute_log_likelihood(part, model=model, **options)["log_likelihood"]
-    np.testing.assert_allclose(sum(by_node.data_vars.values()), some)
-    monkeypatch.setattr(pointwise, "_MOST_BYTES_UNASKED", whole.nbytes - 1)
+    by_node = pm.compute_log_likelihood(part, model=model, extend_inferencedata=False, **options)
+    for node in "abc":
+        np.testing.assert_allclose(ours[node], by_node[node])
+    np.testing.assert_allclose(ours["joint"], sum(by_node.data_vars.values()))
+    size = fitted["log_likelihood/joint"].nbytes
+    monkeypatch.setattr(pointwise, "_MOST_BYTES_UNASKED", size)
+    assert "a" not in fit(model)["log_likelihood"].coords
+    monkeypatch.setattr(pointwise, "_MOST_BYTES_UNASKED", size - 1)
     assert "log_likelihood" not in fit(model).children
+
+
+def test_loo_pit_takes_a_fit_as_it_is(plain):
+    data = plain[0].head(60)
+    model = cb.models.pair(data, "a", "b")
+    idata = fit(model)
+    pm.sample_posterior_predictive(idata, model, extend_inferencedata=True, **UNCOMPILED)
+    pit = az.loo_pit(idata)
+    for node in "ab":
+        np.testing.assert_allclose(pit[node], stats.norm.cdf(stats.zscore(data[node])), atol=0.1)
+
+
+@pytest.mark.parametrize("name", ["W", "W_standard", "sigma"])
+def test_do_on_a_reported_parameter_reaches_the_nodes(plain, chain, fitted, name):
+    model = cb.models.do(cb.models.dag(plain[0], chain), {"a": 3.0})
+    idata, value = fitted.isel(draw=slice(20)), np.full(3, 9.0)
+    if name != "sigma":
+        value = np.array([[0, 0, 0], [0, 0, 0.5], [0, 0, 0]])
+    b = pm.sample_posterior_predictive(
+        idata, pm.do(model, {name: value}), var_names=["b"], **UNCOMPILED
+    )["posterior_predictive/b"]
+    if name == "sigma":
+        assert float(b.std()) == pytest.approx(9, rel=0.05)
+    else:
+        intercept = mean(idata, "condition_intercept").sel(effect="b").item()
+        assert float(b.mean()) == pytest.approx(intercept, abs=0.05)
+
+
+def test_do_on_w_cannot_add_an_edge(plain, chain, fitted):
+    model = pm.do(cb.models.dag(plain[0], chain), {"W": np.eye(3, k=2)})
+    with pytest.raises(InputError, match="no edge"):
+        pm.sample_posterior_predictive(fitted, model, var_names=["c"], **UNCOMPILED)
+
+
+def test_single_precision_in_pytensor_changes_nothing(plain, chain, fitted):
+    compiled._compile.cache_clear()
+    with pytensor.config.change_flags(floatX="float32"):
+        idata = fit(cb.models.dag(plain[0], chain))
+    np.testing.assert_allclose(mean(idata, "W"), mean(fitted, "W"), atol=0.015)
 
 
 @pytest.mark.parametrize("function", [cb.models.loo, cb.models.with_log_likelihood])
@@ -321,9 +360,8 @@ def test_notears_chains_that_agree_do_not_orient_an_open_edge(settled_by):
     study = sim.study(declared=True)
     knowledge = cb.Knowledge(forbidden=[("b", "a")] if settled_by == "knowledge" else [])
     shared = settled_by == "shared_sigma"
-    # The steep wall of the acyclicity penalty makes a few draws diverge on some seeds.
-    warnings.filterwarnings("ignore", r"\d+ draws? diverged")
-    idata = fit(cb.models.notears(study, start=sim.graph, knowledge=knowledge, shared_sigma=shared))
+    model = cb.models.notears(study, start=sim.graph, knowledge=knowledge, shared_sigma=shared)
+    idata = fit(model, target_accept=0.99)  # The penalty's steep wall takes small steps.
     chains = cb.models.chain_graphs(idata, study)
     assert chains.agree
     if settled_by:

@@ -5,7 +5,6 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from arviz_stats.base import array_stats
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,7 +16,7 @@ from causalbayes.errors import (
     KnowledgeError,
     TooLargeError,
 )
-from causalbayes.models import names, psis
+from causalbayes.models import names
 from causalbayes.models.convergence import warn_unless_converged
 
 RNG = np.random.default_rng(1)
@@ -30,24 +29,6 @@ def tree(weights, diverging=False):
     flags = np.broadcast_to(diverging, weights.shape[:2])
     stats = xr.Dataset({"diverging": (("chain", "draw"), flags)})
     return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
-
-
-@given(
-    st.sampled_from([50, 200, 1000]), st.floats(0.3, 1.5), st.floats(0.1, 30), st.integers(0, 99)
-)
-def test_importance_sampling_equals_arviz(draws, efficiency, spread, seed):
-    density = -spread * np.random.default_rng(seed).normal(1, 0.5, (4, draws)) ** 2 - 1000
-    left_out, left_in, shape = psis.leave_one_out(density, efficiency)
-    expected = array_stats.loo(density[:, None], r_eff=efficiency)
-    np.testing.assert_allclose([left_out, shape, left_in - left_out], expected, atol=1e-7)
-
-
-def test_degenerate_weights_are_flagged_and_stay_finite():
-    density = np.zeros((2, 100))
-    density[1, 0] = -5000
-    left_out, _, shape = psis.leave_one_out(density, 1.0)
-    assert left_out == pytest.approx([0, -5000 + np.log(100)])
-    assert np.isinf(shape).all()
 
 
 def test_diagnostics_ignore_constants_and_count_divergences_by_chain():

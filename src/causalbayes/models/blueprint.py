@@ -7,10 +7,12 @@ it was built. Anything that a user has extended or changed is compiled from the 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 
@@ -22,7 +24,7 @@ from causalbayes.models.system import Arrays, System
 # compilation, so it must be hashable, and equal definitions must add the same variables.
 type Definition = Callable[[Data], None]
 
-_ATTRIBUTE = "_causalbayes_origin"
+_ATTRIBUTE = "_causalbayes_as_built"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +47,23 @@ class Blueprint:
 
 
 @dataclass(frozen=True, eq=False)
-class _Origin:
+class _AsBuilt:
     blueprint: Blueprint
     structure: Sequence[object]
 
 
+def double_precision[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Override PyTensor's `floatX` during a call, since the kernels take only float64."""
+
+    @wraps(function)
+    def wrapped(*arguments: P.args, **options: P.kwargs) -> R:
+        with pytensor.config.change_flags(floatX="float64"):
+            return function(*arguments, **options)
+
+    return wrapped
+
+
+@double_precision
 def build(system: System, blueprint: Blueprint, define: Definition | None = None) -> pm.Model:
     """Make the user's model. `define` may give another form of it, with the same posterior."""
     with pm.Model(coords=blueprint.coords, model=None) as model:
@@ -58,17 +72,17 @@ def build(system: System, blueprint: Blueprint, define: Definition | None = None
         (define or blueprint.define)(constants)
     for name, value in blueprint.start.items():
         model.set_initval(model[name], value)
-    setattr(model, _ATTRIBUTE, _Origin(blueprint, _structure(model)))
+    setattr(model, _ATTRIBUTE, _AsBuilt(blueprint, _structure(model)))
     return model
 
 
 def blueprint_of(model: pm.Model) -> Blueprint | None:
     """Return a model's blueprint with its current `pm.Data`, unless anything else has changed."""
-    origin: _Origin | None = getattr(model, _ATTRIBUTE, None)
-    if origin is None or [*map(id, origin.structure)] != [*map(id, _structure(model))]:
+    built: _AsBuilt | None = getattr(model, _ATTRIBUTE, None)
+    if built is None or [*map(id, built.structure)] != [*map(id, _structure(model))]:
         return None
     current = {v.name: v.get_value() for v in model.data_vars if isinstance(v, SharedVariable)}
-    return replace(origin.blueprint, arrays=origin.blueprint.arrays | current)
+    return replace(built.blueprint, arrays=built.blueprint.arrays | current)
 
 
 def plain(array: Any) -> Any:

@@ -1,10 +1,10 @@
 """Comparing fitted models, and the two directions of a pair, by leave-one-out densities."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import arviz_stats
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -14,12 +14,13 @@ from arviz_stats.utils import ELPDDataLOO
 from causalbayes.common.arguments import as_names, check_type
 from causalbayes.common.arrays import Seed
 from causalbayes.common.display import Displayed, Summary
+from causalbayes.common.findings import Cautioned, Finding
 from causalbayes.errors import InputError
 from causalbayes.models.equations import Intercepts
 from causalbayes.models.fitting import fit
 from causalbayes.models.generative import Noise, pair
-from causalbayes.models.pointwise import pareto_caution, quiet_loo
-from causalbayes.models.results import group
+from causalbayes.models.groups import group
+from causalbayes.models.pointwise import pareto_findings, quiet_loo
 from causalbayes.study.study import Study, Table, as_study
 
 # The standard error of a smaller difference in elpd is not to be trusted.
@@ -27,7 +28,7 @@ _SMALLEST_LEAD = 4.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Displayed):
+class Comparison(Cautioned, Displayed):
     """Models ranked by how well they predict rows that they were not fitted to.
 
     Attributes
@@ -39,12 +40,15 @@ class Comparison(Displayed):
         Each model's `loo` result and draws, by name.
     models
         The PyMC models, if `compare_pair` built them.
+    findings
+        One for each model with rows of high Pareto k; `cautions` gives their texts.
     """
 
     table: pd.DataFrame
     loo: Mapping[str, ELPDDataLOO]
     fits: Mapping[str, xr.DataTree]
     models: Mapping[str, pm.Model] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
 
     @property
     def difference(self) -> float:
@@ -68,10 +72,7 @@ class Comparison(Displayed):
         title = f"No clear winner: the best two differ by {gap}"
         if self.preferred is not None:
             title = f"{self.preferred} predicts best, by {gap}"
-        cautions = [
-            f"{name}: {text}" for name, loo in self.loo.items() if (text := pareto_caution(loo))
-        ]
-        return Summary(title, cautions=cautions, table=self.table.reset_index())
+        return Summary(title, cautions=self.cautions, table=self.table.reset_index())
 
 
 def compare(fits: Mapping[str, xr.DataTree]) -> Comparison:
@@ -97,16 +98,17 @@ def compare(fits: Mapping[str, xr.DataTree]) -> Comparison:
                 "so their densities cannot be compared. Fit both to the same data."
             )
     results = {name: quiet_loo(idata) for name, idata in fits.items()}
-    ranked = sorted(results, key=lambda name: -results[name].elpd)
-    table = []
-    for loo in map(results.__getitem__, ranked):
-        gaps = (results[ranked[0]].elpd_i - loo.elpd_i).to_numpy()
-        high = int((loo.pareto_k > loo.good_k).sum())
-        table.append((loo.elpd, loo.p, gaps.sum(), math.sqrt(len(gaps) * gaps.var(ddof=1)), high))
-    columns = ["elpd", "p", "elpd_diff", "dse", "high_k"]
-    return Comparison(
-        pd.DataFrame(table, pd.Index(ranked, name="model"), columns), results, {**fits}
+    # The weights go unused, so take the method that costs nothing.
+    ranking = arviz_stats.compare(results, method="pseudo-bma", round_to="none")
+    table = ranking[["elpd", "p", "elpd_diff", "dse"]].rename_axis("model")
+    table["elpd_diff"] = table["elpd_diff"].abs()
+    table["high_k"] = {name: int((r.pareto_k > r.good_k).sum()) for name, r in results.items()}
+    findings = tuple(
+        replace(found, finding=f"{name}: {found.finding}")
+        for name, result in results.items()
+        for found in pareto_findings(result)
     )
+    return Comparison(table, results, {**fits}, findings=findings)
 
 
 def compare_pair(

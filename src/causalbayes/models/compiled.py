@@ -1,8 +1,10 @@
 """A definition, compiled once for studies of every shape.
 
-nutpie's own compiler fixes the number of parameters, and takes seconds for each array of data,
-with no disk cache. Here the log density reads all its arrays and their shapes from one buffer. Its
-graph is thus the same for every study, and PyTensor's disk cache serves it in later processes too.
+nutpie's own compiler fixes the number of parameters, so each model costs seconds, which is more
+than most take to sample. Here the log density reads all its arrays and their shapes from one
+buffer, so one compilation serves every study, and PyTensor's disk cache serves later processes.
+
+This takes private parts of nutpie and PyTensor, so pyproject.toml caps their versions.
 """
 
 from collections.abc import Callable
@@ -27,7 +29,7 @@ from causalbayes.models.blueprint import Blueprint, Definition, plain
 from causalbayes.models.ops import Tensor
 
 _POSITION = "position"
-_JITTER_OF_A_START = 0.03
+_JITTER_OF_A_START = 0.03  # Small, so that chains stay in the mode that the user's start picks.
 _VECTOR = types.CPointer(types.float64)
 # What nutpie expects a log density to return: a positive code marks a divergence.
 _FINE, _FAILED, _NOT_FINITE = 0, 1, 3
@@ -55,7 +57,7 @@ class _Program:
     outputs: list[str]
 
 
-class Target:
+class CompiledPosterior:
     """A blueprint's posterior, in the form that nutpie samples."""
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -63,20 +65,20 @@ class Target:
         fields = tuple(_Field(name, a.dtype.name, a.ndim) for name, a in self._arrays.items())
         self._program = _compile(blueprint.define, fields, tuple(blueprint.coords))
         self._jitter = _JITTER_OF_A_START if blueprint.start else 1.0
-        self._middles = []
+        self._starts = []
         for name, dims, is_logged in self._program.parameters:
-            middle = np.zeros([len(blueprint.coords[dim]) for dim in dims])
+            center = np.zeros([len(blueprint.coords[dim]) for dim in dims])
             if name in blueprint.start:
-                middle += np.log(blueprint.start[name]) if is_logged else blueprint.start[name]
-            self._middles.append(middle)
+                center += np.log(blueprint.start[name]) if is_logged else blueprint.start[name]
+            self._starts.append(center)
 
     def for_nutpie(self) -> CompiledPyMCModel:
         """Return a model whose one variable is the unconstrained position."""
-        middle = np.concatenate([part.ravel() for part in self._middles])
-        size = len(middle)
+        center = np.concatenate([part.ravel() for part in self._starts])
+        size = len(center)
 
         def start(seed: int) -> Floats:
-            return middle + self._jitter * np.random.default_rng(seed).uniform(-1, 1, size)
+            return center + self._jitter * np.random.default_rng(seed).uniform(-1, 1, size)
 
         return CompiledPyMCModel(
             dims={},
@@ -85,7 +87,7 @@ class Target:
             initial_point_func=start,
             shared_data={},
             shared_var_keys={},
-            user_data=_pack(self._middles, list(self._arrays.values())),
+            user_data=_pack(self._starts, list(self._arrays.values())),
             n_expanded=size,
             shape_info=([_POSITION], [slice(0, size)], [(size,)]),
             logp_func=None,
@@ -99,9 +101,9 @@ class Target:
         """Turn nutpie's draws into the free variables and deterministics, by (chain, draw, ...)."""
         positions = np.asarray(posterior[_POSITION])
         samples, count = positions.shape[:2], positions.shape[0] * positions.shape[1]
-        ends = np.cumsum([middle.size for middle in self._middles])
+        ends = np.cumsum([center.size for center in self._starts])
         parts = np.split(positions.reshape(count, -1), ends[:-1], axis=1)
-        values = (p.reshape(count, *m.shape) for p, m in zip(parts, self._middles, strict=True))
+        values = (p.reshape(count, *m.shape) for p, m in zip(parts, self._starts, strict=True))
         results = self._program.expand(*map(plain, values), *self._arrays.values())
         return {
             name: result.reshape(*samples, *result.shape[1:])
@@ -190,6 +192,8 @@ def _callback(density: Any) -> Any:
 
 @cache
 def _copier() -> Any:
+    """Compile the callback by which nutpie stores a draw: here, just the position."""
+
     def copy(size: int, _: int, position: Any, out: Any, buffer: Any) -> int:
         for i in range(size):
             out[i] = position[i]

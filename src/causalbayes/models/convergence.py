@@ -11,19 +11,20 @@ from arviz_stats.base import array_stats
 from causalbayes.common.arguments import as_names, locate
 from causalbayes.common.arrays import Floats
 from causalbayes.common.display import Displayed, Summary, counted
-from causalbayes.errors import ConvergenceWarning, InputError, UnavailableError
-from causalbayes.models.results import group, warn
+from causalbayes.common.findings import Cautioned, Finding, warn
+from causalbayes.errors import InputError, UnavailableError
+from causalbayes.models.groups import group
 
 MAX_R_HAT = 1.05
 _MAX_DIVERGENT_SHARE = 0.01
 _FEWEST_EFFECTIVE_DRAWS = 100
-_SUSPECTS = 5
+_RANKED_ENTRIES = 5
 _WATCHED = ("W", "sigma", "condition_shift", "tail_df", "global_scale")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics(Displayed):
-    """The health of a fit.
+class Diagnostics(Cautioned, Displayed):
+    """How well the NUTS chains of a fit mixed.
 
     Attributes
     ----------
@@ -52,11 +53,16 @@ class Diagnostics(Displayed):
         """Whether R-hat is at most 1.05, with at least 100 effective draws."""
         return self.r_hat <= MAX_R_HAT and self.ess >= _FEWEST_EFFECTIVE_DRAWS
 
+    @property
+    def findings(self) -> tuple[Finding, ...]:  # type: ignore[override]
+        """A finding if the chains have not converged; `cautions` gives its text."""
+        found = Finding("unconverged_chains", "The chains have not converged.", "Do not pool them.")
+        return () if self.converged else (found,)
+
     def _summary(self) -> Summary:
         title = f"Largest R-hat {self.r_hat:.3f}, least bulk ESS {self.ess:,.0f}"
-        cautions = [] if self.converged else ["The chains have not converged. Do not pool them."]
         lines = [f"Divergences in each chain: {', '.join(map(str, self.divergences))}"]
-        return Summary(title, lines, cautions, self.table)
+        return Summary(title, lines, self.cautions, self.table)
 
 
 def diagnostics(idata: xr.DataTree, var_names: Iterable[str] | str | None = None) -> Diagnostics:
@@ -99,13 +105,13 @@ def disagreement(posterior: xr.Dataset) -> float:
     worst = 1.0
     for name in _watched(posterior):
         if len(draws := _varying(posterior[name])):
-            suspects = np.argsort(_r_hats(draws, "split"))[-_SUSPECTS:]
+            suspects = np.argsort(_r_hats(draws, "split"))[-_RANKED_ENTRIES:]
             worst = max(worst, float(_r_hats(draws[suspects], "rank").max()))
     return worst
 
 
 def require_agreement(posterior: xr.Dataset) -> None:
-    """Refuse to pool NOTEARS chains that disagree: they visit modes in no proportion to mass."""
+    """Refuse to pool NOTEARS chains that disagree: their shares of the modes are arbitrary."""
     if "h" in posterior and (r_hat := disagreement(posterior)) > MAX_R_HAT:
         raise UnavailableError(
             f"The chains disagree (R-hat {r_hat:.2f}), so together they are no posterior. Read "
@@ -122,14 +128,13 @@ def efficiency(posterior: xr.Dataset) -> float:
 def warn_unless_converged(idata: xr.DataTree) -> None:
     """Warn if the chains disagree, or if more than one draw in a hundred diverged."""
     posterior, divergent = group(idata, "posterior"), _divergent(idata)
-    problems = []
     if (r_hat := disagreement(posterior)) > MAX_R_HAT:
         remedy = "Read each with cb.models.chain_graphs" if "h" in posterior else "Run them longer"
-        problems.append(f"The chains disagree (R-hat {r_hat:.2f}). {remedy}; do not pool them.")
+        text = f"The chains disagree (R-hat {r_hat:.2f})."
+        warn([Finding("unconverged_chains", text, f"{remedy}; do not pool them.")])
     if divergent.mean() > _MAX_DIVERGENT_SHARE:
-        problems.append(f"{counted(int(divergent.sum()), 'draw')} diverged. Raise target_accept.")
-    if problems:
-        warn(" ".join(problems), ConvergenceWarning)
+        text = f"{counted(int(divergent.sum()), 'draw')} diverged."
+        warn([Finding("unconverged_divergences", text, "Raise target_accept.")])
 
 
 def _watched(posterior: xr.Dataset) -> list[str]:

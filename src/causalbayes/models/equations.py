@@ -9,17 +9,17 @@ import pandas as pd
 
 from causalbayes.common.arguments import check_choice, listing
 from causalbayes.common.arrays import Bools, Ints
-from causalbayes.errors import ModelWarning
-from causalbayes.models.results import warn
+from causalbayes.common.findings import Finding, warn
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Activity, Aimed, Perfect, Shift, Soft, Unknown
 
 type Intercepts = Literal["per_condition", "shared"]
 
+# An equation belongs to one condition, or to all untouched ones, or to all masked values.
 _SHARED, _SET = -1, -2
 
 
-class Changes(NamedTuple):
+class MechanismStates(NamedTuple):
     """What the design does to the modelled variables, each by (condition, variable).
 
     Attributes
@@ -40,8 +40,8 @@ class Changes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Equations:
-    """The regressions of a model. Equation j < p is the usual one of variable j, which W reports.
+class EquationLayout:
+    """The regressions of a model. Equation j < p is variable j's in the controls: W reports it.
 
     Attributes
     ----------
@@ -71,9 +71,9 @@ class Equations:
         return np.flatnonzero(self.cause < self.equation_of.shape[1])
 
 
-def read_changes(
+def read_states(
     design: Design, nodes: Sequence[int], intercepts: Intercepts, *, open_as_soft: bool = True
-) -> Changes:
+) -> MechanismStates:
     """Read the declared kinds. A bare target or `Unknown()` counts as `Soft`, with a warning."""
     check_choice(intercepts, ("per_condition", "shared"), "intercepts")
     unknown = [Unknown() in declared for declared in design.interventions.values()]
@@ -82,13 +82,13 @@ def read_changes(
     undecided = undecided[:, nodes] & open_as_soft
     if undecided.any():
         names = listing(np.array(design.conditions)[undecided.any(axis=1)].tolist())
-        warn(
+        text = (
             f"The study does not say what {names} did, so each possible target gets its own "
             "intercept, slopes and noise there, as under Soft; what it does to its children is "
-            "taken to be unchanged. Declare Perfect, Shift, Soft or Activity to say otherwise, or "
-            "to silence this.",
-            ModelWarning,
+            "taken to be unchanged."
         )
+        remedy = "Declare Perfect, Shift, Soft or Activity to say otherwise, or to silence this."
+        warn([Finding("undeclared_kind", text, remedy)])
     blocked = np.array(
         [
             [Activity(design.variables[node], blocked=True) in declared for node in nodes]
@@ -98,7 +98,7 @@ def read_changes(
     # A treatment aimed at a variable outside the model may still move those inside it.
     outside = np.delete(design.targets(), nodes, axis=1).any(axis=1)
     everywhere = intercepts == "per_condition" and not design.masked
-    return Changes(
+    return MechanismStates(
         perfect=design.targets(Perfect)[:, nodes],
         soft=design.targets(Soft)[:, nodes] | undecided,
         moved=design.targets(Shift)[:, nodes] | outside[:, None] | everywhere,
@@ -107,16 +107,18 @@ def read_changes(
     )
 
 
-def lay_out(design: Design, changes: Changes, parents: Bools, columns: Sequence[str]) -> Equations:
+def lay_out(
+    design: Design, states: MechanismStates, parents: Bools, columns: Sequence[str]
+) -> EquationLayout:
     """List the equations, given the (cause, effect) pairs that may have a slope."""
-    count, p = changes.perfect.shape
-    own = changes.soft | changes.altered @ parents
+    count, p = states.perfect.shape
+    own = states.soft | states.altered @ parents
     condition = np.arange(count)[:, None]
     # A mask says only that a value was set, so all the set values of a variable share one law.
-    owner = np.where(own | changes.perfect, condition, _SHARED)
-    owner[changes.perfect & design.masked] = _SET
-    # With no untouched condition, the usual equation is the first that keeps its parents.
-    usual = ((owner != _SHARED).astype(int) + changes.perfect).argmin(axis=0)
+    owner = np.where(own | states.perfect, condition, _SHARED)
+    owner[states.perfect & design.masked] = _SET
+    # With no untouched condition, W reports the first equation that keeps its parents.
+    usual = ((owner != _SHARED).astype(int) + states.perfect).argmin(axis=0)
     number = {(j, owner[usual[j], j]): j for j in range(p)}
     equation_of = np.array(
         [[number.setdefault((j, row[j]), len(number)) for j in range(p)] for row in owner]
@@ -125,7 +127,7 @@ def lay_out(design: Design, changes: Changes, parents: Bools, columns: Sequence[
     covariates = np.ones((count, len(columns) - p), dtype=bool)
     causes, actives, labels, terms = [], [], [], []
     for (j, source), equation in number.items():
-        listens = parents[:, j] & ~changes.blocked & ~changes.perfect[:, [j]]
+        listens = parents[:, j] & ~states.blocked & ~states.perfect[:, [j]]
         applies = np.hstack([listens, covariates]) & (equation_of[:, [j]] == equation)
         causes.append(np.flatnonzero(applies.any(axis=0)))
         actives.append(applies[:, causes[-1]])
@@ -135,9 +137,9 @@ def lay_out(design: Design, changes: Changes, parents: Bools, columns: Sequence[
 
     sizes = [len(cause) for cause in causes]
     # Switching a slope off moves the child by an amount that depends on the parent's origin.
-    moved = changes.moved | (changes.blocked @ parents)
+    moved = states.moved | (states.blocked @ parents)
     keys = (equation_of * (count + 1) + moved * (condition + 1)).ravel()
-    return Equations(
+    return EquationLayout(
         equation_of=equation_of,
         intercept_of=pd.factorize(keys)[0].reshape(count, p),
         equation=np.repeat(np.arange(len(sizes)), sizes),

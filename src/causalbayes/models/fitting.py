@@ -15,15 +15,16 @@ from pytensor.compile import SharedVariable
 from causalbayes.common.arguments import check_count, check_number, check_type
 from causalbayes.common.arrays import Seed
 from causalbayes.common.resources import progress, require_memory, thread_count
-from causalbayes.models.blueprint import Blueprint, blueprint_of
-from causalbayes.models.compiled import Target
+from causalbayes.models.blueprint import Blueprint, blueprint_of, double_precision
+from causalbayes.models.compiled import CompiledPosterior
 from causalbayes.models.convergence import warn_unless_converged
 from causalbayes.models.pointwise import ready_for_arviz
 
 _POLL_SECONDS = 0.1
-_CAUTIOUS_ACCEPT = 0.9
+_ACCEPT_IF_CHANGED = 0.9
 
 
+@double_precision
 def fit(
     model: pm.Model,
     *,
@@ -45,7 +46,8 @@ def fit(
     draws, tune
         Draws to keep, and warm-up steps, in each chain.
     cores
-        Chains to run at once. The default is one for each core; the draws do not depend on it.
+        Chains to run at once: PyMC's word for what is `threads` elsewhere in causalbayes. The
+        default is one for each core; the draws do not depend on it.
     target_accept
         Raise it towards 1 if there are divergences. The default suits the model.
 
@@ -54,7 +56,7 @@ def fit(
     xarray.DataTree
         The posterior holds "W" by (cause, effect): the change in the effect for one unit of the
         cause, in the controls, in the units of the data after any transform. "W_standard" is the
-        same in standard deviations. The "log_likelihood" group is computed when first read.
+        same in standard deviations. See `with_log_likelihood` for that group.
 
     Examples
     --------
@@ -67,7 +69,7 @@ def fit(
     check_type(model, pm.model.core.BaseModel, "model")
     blueprint = blueprint_of(model)
     if target_accept is None:
-        target_accept = blueprint.target_accept if blueprint else _CAUTIOUS_ACCEPT
+        target_accept = blueprint.target_accept if blueprint else _ACCEPT_IF_CHANGED
     settings = {
         "draws": check_count(draws, "draws", 4),
         "tune": check_count(tune, "tune"),
@@ -98,11 +100,11 @@ def _sample(
     size = sum(math.prod(len(model.coords[dim]) for dim in own) for own in dims.values())
     require_memory(24 * steps * size, "Sampling this model", "Use fewer draws or variables.")
 
-    target, started = Target(blueprint), time.monotonic()
+    posterior, started = CompiledPosterior(blueprint), time.monotonic()
     with progress("Sampling", steps, show=progressbar) as advance:
-        idata = _run(target.for_nutpie(), settings, advance)
+        idata = _run(posterior.for_nutpie(), settings, advance)
     raw = idata["posterior"].to_dataset()
-    draws = target.variables(raw)
+    draws = posterior.variables(raw)
     idata["posterior"] = (
         _dataset(model, {name: draws[name] for name in dims}, "chain", "draw")
         .assign_coords(chain=raw["chain"], draw=raw["draw"])

@@ -11,7 +11,7 @@ from causalbayes.errors import InputError, KnowledgeError
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.models import parts
 from causalbayes.models.blueprint import Blueprint, build
-from causalbayes.models.equations import Intercepts, read_changes
+from causalbayes.models.equations import Intercepts, read_states
 from causalbayes.models.parts import Data
 from causalbayes.models.system import make_system, whole_study
 from causalbayes.study.study import Study, Table
@@ -58,8 +58,8 @@ def ordered(
             "puts the effect first. Change the order, or drop the requirement."
         )
     nodes = range(len(study.variables))
-    changes = read_changes(study.design, nodes, intercepts)
-    system = make_system(study, nodes, forward & constraints.permitted, changes)
+    states = read_states(study.design, nodes, intercepts)
+    system = make_system(study, nodes, forward & constraints.permitted, states)
     arrays = parts.sparse_arrays(system, constraints, expected_parents)
     arrays |= system.arrays() | parts.collapsed_arrays(system)
     shrunk = [system.equations.term_labels[term] for term in arrays["shrunk"]]

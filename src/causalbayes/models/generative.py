@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.raise_op import CheckAndRaise
 
 from causalbayes.common.arguments import as_names, check_choice, check_type, locate
 from causalbayes.common.arrays import Bools
@@ -14,8 +15,8 @@ from causalbayes.errors import InputError
 from causalbayes.graphs.edges import topological_order
 from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.models import parts
-from causalbayes.models.blueprint import Blueprint, build
-from causalbayes.models.equations import Intercepts, read_changes
+from causalbayes.models.blueprint import Blueprint, build, double_precision
+from causalbayes.models.equations import Intercepts, read_states
 from causalbayes.models.names import node_names
 from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
@@ -24,6 +25,10 @@ from causalbayes.models.system import System, make_system, whole_study
 from causalbayes.study.study import Study, Table, as_study
 
 type Noise = Literal["normal", "student"]
+
+_NO_NEW_EDGES = CheckAndRaise(
+    InputError, "W has a slope where the graph has no edge. Build the model with that edge."
+)
 
 
 def dag(
@@ -106,6 +111,7 @@ def pair(
     return _generative(study, nodes, np.eye(2, k=1, dtype=bool), noise, intercepts, False)
 
 
+@double_precision
 def do(model: pm.Model, values: Mapping[str, Any]) -> pm.Model:
     """Set variables of a `dag` or `pair` model from outside, and return the new model.
 
@@ -174,11 +180,11 @@ def _generative(
 ) -> pm.Model:
     check_choice(noise, ("normal", "student"), "noise")
     check_type(shifts, bool, "shifts")
-    changes = read_changes(study.design, nodes, intercepts, open_as_soft=not shifts)
+    states = read_states(study.design, nodes, intercepts, open_as_soft=not shifts)
     if shifts:
         require_contrast(study, intercepts)
-        changes = changes._replace(moved=np.ones_like(changes.moved))
-    system = make_system(study, nodes, parents, changes)
+        states = states._replace(moved=np.ones_like(states.moved))
+    system = make_system(study, nodes, parents, states)
     if shifts:
         system, arrays, coords = with_shifts(system)
     else:
@@ -206,12 +212,16 @@ def _observe(system: System, parents: Bools, tails: Tensor | None) -> None:
     names = list(node_names(system.variables).values())
     columns: list[Tensor] = list(system.values.T)
     condition = pt.constant(codes)  # Indexing by the array itself is slow on many rows.
+    weights = _NO_NEW_EDGES(model["W"], pt.all(pt.eq(model["W"], 0) | parents))
     for j in topological_order(parents):
         mean = model["condition_intercept"][:, j][condition]
         for term in np.flatnonzero(terms.effect == j):
             # The do-operator as a mask: a term is silent in the rows where it does not apply.
             applies = terms.active[codes, term].astype(float)
-            mean += model["term_slope"][term] * (pt.constant(applies) * columns[terms.cause[term]])
+            cause = terms.cause[term]
+            is_in_w = terms.equation[term] == j and cause < len(names)
+            slope = weights[cause, j] if is_in_w else model["term_slope"][term]
+            mean += slope * (pt.constant(applies) * columns[cause])
         sigma = model["condition_sigma"][:, j][condition]
         given = {"mu": mean, "sigma": sigma, "observed": columns[j], "dims": "obs_id"}
         if tails is None:

@@ -73,20 +73,22 @@ def scaled_normal(name: str, scale: Tensor, error: Tensor, dims: str) -> Tensor:
 
 
 def whitening_arrays(system: System, scales: Floats) -> Arrays:
-    """Return, for `whitened_slopes`, a root of each equation's covariance of slopes by rows."""
+    """Return, for `whitened_slopes`, a square root of each equation's covariance of slopes."""
     shape = len(scales), int(system.sizes.max())
-    mixture, partners = np.zeros(shape), np.zeros(shape, dtype=np.int64)
+    whitening, equation_terms = np.zeros(shape), np.zeros(shape, dtype=np.int64)
     for equation, size in enumerate(system.sizes):
         own = np.flatnonzero(system.equations.equation == equation)
         precision = system.gram[equation, :size, :size] + np.diag(scales[own] ** -2.0)
-        mixture[own, :size] = np.linalg.inv(np.linalg.cholesky(precision)).T
-        partners[own, :size] = own
-    return {"mixture": mixture, "partners": partners}
+        whitening[own, :size] = np.linalg.inv(np.linalg.cholesky(precision)).T
+        equation_terms[own, :size] = own
+    return {"whitening": whitening, "equation_terms": equation_terms}
 
 
 def whitened_slopes(data: Data) -> Tensor:
     """Add slopes with Normal priors, sampled along axes on which their causes are uncorrelated."""
-    slopes = (data["mixture"] * pm.Flat("slope_white", dims="term")[data["partners"]]).sum(axis=1)
+    slopes = (data["whitening"] * pm.Flat("slope_white", dims="term")[data["equation_terms"]]).sum(
+        axis=1
+    )
     pm.Potential("slope_prior", -((slopes / data["slope_scale"]) ** 2).sum() / 2)
     return slopes
 
@@ -143,10 +145,10 @@ def structural_likelihood(
     data: Data, slopes: Tensor, levels: Tensor, sigma: Tensor, tails: Tensor | None = None
 ) -> None:
     """Add the likelihood of explicit slopes, with `levels` by (condition, variable)."""
-    constants = ("columns", "starts", "counts", "cause", "effect", "active", "origins")
+    constants = ("columns", "starts", "counts", "cause", "effect", "active", "cause_anchors")
     density = ops.structural_density(
         slopes,
-        data["targets"] + levels,
+        data["effect_anchors"] + levels,
         sigma[data["noise_of"]],
         np.zeros(0) if tails is None else tails,
         *(data[name] for name in constants),
@@ -161,11 +163,15 @@ def report(data: Data, slopes: Tensor, levels: Tensor, sigma: Tensor) -> None:
     """Add the parameters in the data's units, given `levels` by (condition, variable)."""
     edge, cell, zero = ("cause", "effect"), ("condition", "effect"), np.zeros(1)
     converted = pm.Deterministic("term_slope", slopes * data["slope_unit"], dims="term")
-    pm.Deterministic("W", pt.concatenate([converted, zero])[data["term_of"]], dims=edge)
-    standard = pt.concatenate([slopes, zero])[data["term_of"]] * data["standardiser"]
-    pm.Deterministic("W_standard", standard, dims=edge)
-    pm.Deterministic("sigma", sigma[data["usual_noise"]] * data["unit"], dims="effect")
-    pm.Deterministic("condition_sigma", sigma[data["noise_of"]] * data["unit"], dims=cell)
-    height = (data["target_values"] + levels * data["unit"]).T
-    intercept = height[data["effect"]].inc(-converted[:, None] * data["origin_values"]).T
+    # Each of these follows from the one before, so that pm.do on any reaches the observed nodes.
+    spread = data["spread"]
+    standard = pt.concatenate([converted, zero])[data["term_of"]] * spread[:, None] / spread
+    standard = pm.Deterministic("W_standard", standard, dims=edge)
+    pm.Deterministic("W", standard * spread / spread[:, None], dims=edge)
+    usual = pm.Deterministic("sigma", sigma[data["usual_noise"]] * data["unit"], dims="effect")
+    is_usual = pt.eq(data["noise_of"], data["usual_noise"])
+    scales = pt.switch(is_usual, usual, sigma[data["noise_of"]] * data["unit"])
+    pm.Deterministic("condition_sigma", scales, dims=cell)
+    height = (data["effect_anchor_values"] + levels * data["unit"]).T
+    intercept = height[data["effect"]].inc(-converted[:, None] * data["cause_anchor_values"]).T
     pm.Deterministic("condition_intercept", intercept, dims=cell)

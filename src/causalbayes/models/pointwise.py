@@ -1,30 +1,28 @@
 """Each row's joint density under each draw, and leave-one-out cross-validation from it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
 from scipy.special import gammaln
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.display import counted
+from causalbayes.common.findings import Finding, warn
 from causalbayes.common.resources import require_memory
-from causalbayes.errors import InputError, ModelWarning, UnavailableError
-from causalbayes.models import psis
+from causalbayes.errors import InputError, UnavailableError
 from causalbayes.models.convergence import efficiency, require_agreement
+from causalbayes.models.groups import group
 from causalbayes.models.names import node_names
-from causalbayes.models.results import group, warn
 from causalbayes.study.statistics import condition_rows
 
 _CELLS = 1 << 18  # Densities in a chunk: few enough to stay in the processor's cache.
-_MOST_BYTES_UNASKED = 250e6  # Saving a fit writes its densities too.
+_MOST_BYTES_UNASKED = 250e6  # Of densities that a fit carries, in memory and in its file.
+_FEWEST_DRAWS = 50
 _PARAMETERS = ("term_slope", "condition_intercept", "condition_sigma")
 
 
@@ -48,15 +46,15 @@ def loo(idata: xr.DataTree) -> ELPDDataLOO:
     -800.0
     """
     result = quiet_loo(idata)
-    if caution := pareto_caution(result):
-        warn(caution, ModelWarning)
+    warn(pareto_findings(result))
     return result
 
 
 def with_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     """Return the fit with each row's joint log density, which `az.loo` and its kin need.
 
-    `fit` does this itself, unless the model was changed or the table would exceed 250 MB.
+    `fit` does this itself, unless the model was changed or the table would exceed 250 MB. Within
+    that size, a fit of `dag` or `pair` also gets each variable's density, for `az.loo_pit`.
 
     Examples
     --------
@@ -67,22 +65,34 @@ def with_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     (4, 1000, 100)
     """
     _require_densities(idata)
-    posterior, rows = group(idata, "posterior"), _rows(idata)
+    posterior, size = group(idata, "posterior"), _table_bytes(idata)
+    require_memory(size, "The table of densities", "Use cb.models.loo.")
+    rows = _rows(idata)
     labels = {"chain": posterior["chain"], "draw": posterior["draw"], "obs_id": rows}
-    shape = posterior.sizes["chain"], posterior.sizes["draw"], len(rows)
-    joint = indexing.LazilyIndexedArray(_Table(idata.copy(), shape))
+    nodes = node_names(posterior["effect"].to_numpy()).values()
+
+    def table(effects: Sequence[int]) -> xr.DataArray:
+        by_row = np.empty((len(rows), posterior.sizes["chain"], posterior.sizes["draw"]))
+        for chunk, density in _densities(idata, effects):
+            by_row[chunk] = density.reshape(-1, *by_row.shape[1:])
+        return xr.DataArray(np.moveaxis(by_row, 0, -1), labels)
+
+    # az.loo wants a single data variable, and az.loo_pit looks up each observed node by name.
+    # It finds coordinates too, so as coordinates the nodes' densities serve both.
+    densities = xr.Dataset()
+    if "slope_standard" in posterior and size * (len(nodes) + 1) <= _MOST_BYTES_UNASKED:
+        densities = xr.Dataset(coords={n: table([j]) for j, n in enumerate(nodes) if n != "joint"})
     extended = idata.copy()
-    extended["log_likelihood"] = xr.Dataset({"joint": (tuple(labels), joint)}, labels)
+    extended["log_likelihood"] = densities.assign(joint=table(range(len(nodes))))
     return extended
 
 
 def ready_for_arviz(idata: xr.DataTree) -> xr.DataTree:
     """Add the log likelihood to a fit, if `loo` would take it and the table is small enough."""
-    with suppress(UnavailableError):
-        require_agreement(group(idata, "posterior"))
-        extended = with_log_likelihood(idata)
-        if extended["log_likelihood/joint"].nbytes <= _MOST_BYTES_UNASKED:
-            return extended
+    if _table_bytes(idata) <= _MOST_BYTES_UNASKED:
+        with suppress(UnavailableError):
+            require_agreement(group(idata, "posterior"))
+            return with_log_likelihood(idata)
     return idata
 
 
@@ -92,17 +102,21 @@ def quiet_loo(idata: xr.DataTree) -> ELPDDataLOO:
     require_agreement(posterior)
     _require_densities(idata)
     draws = posterior.sizes["chain"] * posterior.sizes["draw"]
-    if draws < psis.FEWEST_DRAWS:
-        raise InputError(f"LOO needs at least {psis.FEWEST_DRAWS} draws, not {draws}. Draw more.")
+    if draws < _FEWEST_DRAWS:
+        raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, not {draws}. Draw more.")
     estimates, relative = np.empty((3, len(rows))), efficiency(posterior)
-    for chunk, density in _densities(idata):
-        estimates[:, chunk] = psis.leave_one_out(density, relative)
-    left_out, left_in, shape = estimates
+    # A huge outlier overflows ArviZ's Pareto fit, which then gives NaN: count that as too high.
+    with np.errstate(all="ignore"):
+        for chunk, density in _densities(idata, range(posterior.sizes["effect"])):
+            estimates[:, chunk] = array_stats.loo(density, chain_axis=None, r_eff=relative)
+    left_out, shape, penalty = estimates
+    shape[np.isnan(shape)] = np.inf
+    elpd, se, p, _ = map(float, array_stats.loo_summary(left_out, penalty))
     good_k = min(1 - 1 / math.log10(draws), 0.7)
     return ELPDDataLOO(
-        elpd=float(left_out.sum()),
-        se=math.sqrt(len(rows) * left_out.var(ddof=1)),
-        p=float((left_in - left_out).sum()),
+        elpd=elpd,
+        se=se,
+        p=p,
         n_samples=draws,
         n_data_points=len(rows),
         scale="log",
@@ -113,35 +127,22 @@ def quiet_loo(idata: xr.DataTree) -> ELPDDataLOO:
     )
 
 
-def pareto_caution(result: ELPDDataLOO) -> str:
-    """Describe the rows whose estimates are unreliable; empty if there are none."""
+def pareto_findings(result: ELPDDataLOO) -> list[Finding]:
+    """Describe the rows whose estimates are unreliable, if there are any."""
     shape = result.pareto_k.to_numpy()
     if not (high := int((shape > result.good_k).sum())):
-        return ""
-    return (
+        return []
+    text = (
         f"Pareto k exceeds {result.good_k:.2f} in {counted(high, 'row')}, and is {shape.max():.2f} "
         f"at position {shape.argmax()}. Such rows sway the fit, so their LOO estimates are "
-        "unreliable. Check them, or try a transform or Student-t noise."
+        "unreliable."
     )
+    return [Finding("high_pareto_k", text, "Check them, or try a transform or Student-t noise.")]
 
 
-class _Table(BackendArray):
-    """Log densities by (chain, draw, row), computed when first read, since they outcost a fit."""
-
-    def __init__(self, idata: xr.DataTree, shape: tuple[int, ...]) -> None:
-        self._idata, self.shape, self.dtype = idata, shape, np.dtype(float)
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._all.__getitem__)
-
-    @cached_property
-    def _all(self) -> Floats:
-        require_memory(8 * math.prod(self.shape), "The table of densities", "Use cb.models.loo.")
-        table = np.empty((self.shape[-1], math.prod(self.shape[:-1])))
-        for chunk, density in _densities(self._idata):
-            table[chunk] = density
-        return table.T.reshape(self.shape)
+def _table_bytes(idata: xr.DataTree) -> int:
+    sizes = group(idata, "posterior").sizes
+    return 8 * sizes["chain"] * sizes["draw"] * len(_rows(idata))
 
 
 def _require_densities(idata: xr.DataTree) -> None:
@@ -165,8 +166,8 @@ def _rows(idata: xr.DataTree) -> Ints:
     return group(idata, "constant_data", "obs_values")["obs_id"].to_numpy()
 
 
-def _densities(idata: xr.DataTree) -> Iterator[tuple[Ints, Floats]]:
-    """Yield row positions, and their log densities by (row, draw)."""
+def _densities(idata: xr.DataTree, effects: Sequence[int]) -> Iterator[tuple[Ints, Floats]]:
+    """Yield row positions, and the log density of `effects` given their causes, by (row, draw)."""
     posterior, record = group(idata, "posterior", *_PARAMETERS), group(idata, "constant_data")
     slopes, intercepts, sigmas = (_stacked(posterior[name]) for name in _PARAMETERS)
     tails = _stacked(posterior["tail_df"]) if "tail_df" in posterior else None
@@ -178,19 +179,19 @@ def _densities(idata: xr.DataTree) -> Iterator[tuple[Ints, Floats]]:
     for c, members in enumerate(condition_rows(record["obs_condition"].to_numpy())):
         active = record["term_active"].to_numpy()[c].astype(bool)
         # Each variable's standardised residual is a product of some columns with these weights.
-        equations = []
-        for j in range(p):
+        equations = {}
+        for j in effects:
             own = np.flatnonzero(active & (effect == j))
             weights = np.vstack([np.ones(draws), -slopes[own], -intercepts[c, j]]) / sigmas[c, j]
-            equations.append(([j, *cause[own], -1], weights))
-        base = _normaliser(tails, p) - np.log(sigmas[c]).sum(axis=0)
+            equations[j] = [j, *cause[own], -1], weights
+        base = (_normaliser(tails) - np.log(sigmas[c]))[list(effects)].sum(axis=0)
         if "has_jacobian" in record:
             edges, system = active & (cause < p), np.tile(np.eye(p), (draws, 1, 1))
             system[:, cause[edges], effect[edges]] -= slopes[edges].T
             base += np.linalg.slogdet(system).logabsdet
         for chunk in np.array_split(members, min(len(members), len(members) * draws // _CELLS + 1)):
             misfit = np.zeros((len(chunk), draws))
-            for j, (columns, weights) in enumerate(equations):
+            for j, (columns, weights) in equations.items():
                 squares = values[np.ix_(chunk, columns)] @ weights
                 squares *= squares
                 misfit += (
@@ -199,11 +200,10 @@ def _densities(idata: xr.DataTree) -> Iterator[tuple[Ints, Floats]]:
             yield chunk, base - misfit / 2
 
 
-def _normaliser(tails: Floats | None, p: int) -> Floats | float:
+def _normaliser(tails: Floats | None) -> Floats | float:
     if tails is None:
-        return -p / 2 * math.log(2 * math.pi)
-    terms = gammaln((tails + 1) / 2) - gammaln(tails / 2) - np.log(math.pi * tails) / 2
-    return np.asarray(terms.sum(axis=0))
+        return -math.log(2 * math.pi) / 2
+    return np.asarray(gammaln((tails + 1) / 2) - gammaln(tails / 2) - np.log(math.pi * tails) / 2)
 
 
 def _stacked(variable: xr.DataArray) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import TooLargeError
-from causalbayes.models.equations import Changes, Equations, lay_out
+from causalbayes.models.equations import EquationLayout, MechanismStates, lay_out
 from causalbayes.study.statistics import Statistics, condition_rows, summarise
 from causalbayes.study.study import Study, Table, as_study
 
@@ -42,7 +42,7 @@ class System:
 
     study: Study
     variables: tuple[str, ...]
-    equations: Equations
+    equations: EquationLayout
     values: Floats
     standard: Floats
     center: Floats
@@ -85,7 +85,7 @@ class System:
     @cached_property
     def gram(self) -> Floats:
         """Each equation's products of [causes, effect] about their anchors, padded."""
-        terms, (targets, origins) = self.equations, self.anchors
+        terms, (effect_anchors, cause_anchors) = self.equations, self.anchors
         sizes = self.sizes
         width = int(sizes.max()) + 1
         shape = len(sizes), width, width
@@ -96,8 +96,8 @@ class System:
             conditions, effects = np.nonzero(terms.equation_of == equation)
             own, rows = np.flatnonzero(terms.equation == equation), np.isin(codes, conditions)
             block, cells = table[rows], np.ix_(codes[rows], own)
-            causes = block[:, terms.cause[own]] - block[:, -1:] * origins[cells]
-            effect = block[:, effects[0]] - block[:, -1] * targets[codes[rows], effects[0]]
+            causes = block[:, terms.cause[own]] - block[:, -1:] * cause_anchors[cells]
+            effect = block[:, effects[0]] - block[:, -1] * effect_anchors[codes[rows], effects[0]]
             centred = np.column_stack([causes * terms.active[cells], effect])
             gram[equation, : size + 1, : size + 1] = centred.T @ centred
         return gram
@@ -120,7 +120,7 @@ class System:
     def arrays(self, anchors: tuple[Floats, Floats] | None = None) -> Arrays:
         """Return what every model needs: indices, prior scales and the way back to data units."""
         terms, p = self.equations, len(self.variables)
-        targets, origins = anchors or self.anchors
+        effect_anchors, cause_anchors = anchors or self.anchors
         noise_scale, noise_floor = self._noise()
         widest = np.where(terms.active, noise_scale[self.noise_of][:, terms.effect], 0).max(axis=0)
         ratio = self.spread / self.unit
@@ -128,7 +128,7 @@ class System:
         term_of = np.full((p, p), len(terms.cause))
         term_of[terms.cause[usual], terms.effect[usual]] = usual
         is_usual = terms.equation_of == np.arange(p)
-        home = (is_usual * (1 + self.study.design.is_control[:, None])).argmax(axis=0)
+        control = (is_usual * (1 + self.study.design.is_control[:, None])).argmax(axis=0)
         return {
             "cause": terms.cause,
             "effect": terms.effect,
@@ -136,19 +136,19 @@ class System:
             "term_of": term_of,
             "intercept_of": terms.intercept_of,
             "noise_of": self.noise_of,
-            "usual_noise": self.noise_of[home, np.arange(p)],
+            "usual_noise": self.noise_of[control, np.arange(p)],
             "noise_scale": noise_scale,
             "noise_floor": noise_floor,
             "slope_scale": _SLOPE_SCALE * widest / ratio[terms.cause] * self._collinearity(),
             "level_scale": np.array(_LEVEL_SCALE * noise_scale.max()),
             "unit": self.unit[:p],
             "slope_unit": self.unit[terms.effect] / self.unit[terms.cause],
-            "standardiser": ratio[:p, None] / ratio[:p],
-            "targets": targets,
-            "origins": origins,
-            "target_values": self.center[:p] + self.unit[:p] * targets,
-            "origin_values": (
-                terms.active * (self.center[terms.cause] + self.unit[terms.cause] * origins)
+            "spread": self.spread[:p],
+            "effect_anchors": effect_anchors,
+            "cause_anchors": cause_anchors,
+            "effect_anchor_values": self.center[:p] + self.unit[:p] * effect_anchors,
+            "cause_anchor_values": (
+                terms.active * (self.center[terms.cause] + self.unit[terms.cause] * cause_anchors)
             ).T,
         }
 
@@ -215,7 +215,12 @@ def whole_study(data: Study | Table) -> Study:
 
 
 def make_system(
-    study: Study, nodes: Sequence[int], parents: Bools, changes: Changes, *, one_unit: bool = False
+    study: Study,
+    nodes: Sequence[int],
+    parents: Bools,
+    states: MechanismStates,
+    *,
+    one_unit: bool = False,
 ) -> System:
     """Lay out the variables at `nodes`, with slopes on the (cause, effect) pairs in `parents`."""
     standard, center, scale = study.rows.standardised
@@ -231,7 +236,7 @@ def make_system(
     unit = spread.copy()
     if one_unit:
         unit[:p] = np.exp(np.log(spread[:p]).mean())
-    equations = lay_out(study.design, changes, parents, names)
+    equations = lay_out(study.design, states, parents, names)
     return System(
         study=study,
         variables=tuple(names[:p]),

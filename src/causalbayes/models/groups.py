@@ -1,7 +1,4 @@
-"""Reading the groups of a fit, and warning about it."""
-
-import warnings
-from pathlib import Path
+"""Reading the groups of a fit."""
 
 import xarray as xr
 
@@ -21,8 +18,3 @@ def group(idata: xr.DataTree, name: str, *needed: str) -> xr.Dataset:
     if name == "posterior" and not {"chain", "draw"} <= set(found.dims):
         raise InputError("idata has lost its chain or draw dimension. Select with chain=[0].")
     return found
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """Warn at the user's line that called into this folder."""
-    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))

@@ -18,7 +18,7 @@ from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.models import ops, parts
 from causalbayes.models.blueprint import Blueprint, build
-from causalbayes.models.equations import Intercepts, read_changes
+from causalbayes.models.equations import Intercepts, read_states
 from causalbayes.models.fixed_order import precedence
 from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
@@ -76,8 +76,8 @@ def notears(
     penalty = check_number(penalty, "penalty", 0, closed=True)
     constraints = resolve_knowledge(knowledge, study.variables)
     p = len(study.variables)
-    changes = read_changes(study.design, range(p), intercepts)
-    system = make_system(study, range(p), constraints.permitted, changes, one_unit=not standardize)
+    states = read_states(study.design, range(p), intercepts)
+    system = make_system(study, range(p), constraints.permitted, states, one_unit=not standardize)
     if shared_sigma:  # The usual equations share; one that a treatment replaced keeps its own.
         system = replace(system, noise_of=np.maximum(system.noise_of - p + 1, 0))
 
@@ -87,8 +87,8 @@ def notears(
     shrunk = [system.equations.term_labels[term] for term in arrays["shrunk"]]
     values = {} if start is None else _start_values(system, arrays, _start_edges(start, study))
     coords = system.coords() | {"shrunk_term": shrunk}
-    # A shared sigma tells any two DAGs apart; otherwise only the design and the knowledge do.
-    settled = fixed_directions(p, np.vstack(changes), constraints) | shared_sigma
+    # The pairs whose direction the fit can tell: by the design, the knowledge or a shared sigma.
+    settled = fixed_directions(p, np.vstack(states), constraints) | shared_sigma
 
     def with_penalty_as_data(data: Data) -> None:
         _define({**data, "penalty": pm.Data("penalty", penalty)})

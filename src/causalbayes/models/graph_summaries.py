@@ -9,18 +9,22 @@ import xarray as xr
 from causalbayes.api.log_score import log_score
 from causalbayes.common.arguments import check_number, listing
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Cautioned, Finding
 from causalbayes.errors import InputError, UnavailableError
 from causalbayes.graphs.edges import find_cycle
 from causalbayes.graphs.equivalence import essential_given
 from causalbayes.graphs.graph import Graph
 from causalbayes.mechanisms.choice import Score
 from causalbayes.models.convergence import MAX_R_HAT, disagreement, require_agreement
-from causalbayes.models.results import group
+from causalbayes.models.groups import group
 from causalbayes.models.variances import varsortability
 from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft
 from causalbayes.study.study import Study, Table, as_study
 
-_ONE_SIDED = 0.9
+_ONE_SIDED = 0.9  # The lead in probability over its reverse at which the chains "keep" an arrow.
+_CYCLE = Finding(
+    "cyclic_graph", "A graph with a cycle has no score.", "A larger penalty removes cycles."
+)
 
 
 def edge_probability(
@@ -60,7 +64,7 @@ def edge_probability(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChainGraphs(Displayed):
+class ChainGraphs(Cautioned, Displayed):
     """What each chain of a fit found.
 
     Attributes
@@ -68,22 +72,27 @@ class ChainGraphs(Displayed):
     edge_probability
         By (chain, cause, effect).
     graphs
-        Each chain's likely edges. A two-cycle shows as an undirected edge.
+        Each chain's likely edges. A two-cycle is a loop of two arrows.
     table
         By chain: its number of `edges` and `two_cycles`; its mean `h`; the share of its arrows that
         point to the larger variance (`rising`); and, if the graph is a DAG, its `log_score` and a
         `class` number that equivalent DAGs share.
     r_hat
         The largest R-hat of the slopes and scales.
-    caution
-        Why the chains may not be pooled; empty if they may.
+    findings
+        What limits the result; `cautions` gives their texts.
     """
 
     edge_probability: xr.DataArray
     graphs: tuple[Graph, ...]
     table: pd.DataFrame
     r_hat: float
-    caution: str
+    findings: tuple[Finding, ...]
+
+    @property
+    def caution(self) -> str:
+        """Why the chains may not be pooled; empty if they may."""
+        return " ".join(str(found) for found in self.findings if found != _CYCLE)
 
     @property
     def agree(self) -> bool:
@@ -96,13 +105,10 @@ class ChainGraphs(Displayed):
             f"{counted(len(set(self.graphs)), 'graph')}; R-hat {self.r_hat:.2f}"
         )
         lines = [
-            f"Chain {chain}: {_written(graph)}"
+            f"Chain {chain}: {graph}"
             for chain, graph in zip(self.table.index, self.graphs, strict=True)
         ]
-        cautions = [self.caution] if self.caution else []
-        if not all(graph.is_dag for graph in self.graphs):
-            cautions.append("A graph with a cycle has no score. A larger penalty removes cycles.")
-        return Summary(title, lines, cautions, self.table.reset_index())
+        return Summary(title, lines, self.cautions, self.table.reset_index())
 
 
 def chain_graphs(
@@ -143,27 +149,36 @@ def chain_graphs(
             f"{listing(names)}. Pass the study that the model was built from."
         )
     likely = probability.to_numpy() > check_number(threshold, "threshold", 0, 1)
-    graphs = tuple(Graph(names, matrix) for matrix in likely)
+    graphs = tuple(Graph.from_matrices(names, matrix) for matrix in likely)
     marks = study.design.targets((Aimed, Perfect, Shift, Soft))
     targets = [np.array(study.variables)[row].tolist() for row in marks]
     dags = [graph for graph in dict.fromkeys(graphs) if graph.is_dag]
     scores = {graph: log_score(study, graph, score=score) for graph in dags}
     essentials = [graph.essential_graph(targets) for graph in dags]
     classes = dict(zip(dags, map(list(dict.fromkeys(essentials)).index, essentials), strict=True))
-    rising = [varsortability(study, g, paths=False) if g.directed_edges else None for g in graphs]
+    two_way = likely & likely.mT
+    rising = [
+        varsortability(study, graph, paths=False) if one_way.any() else None
+        for graph, one_way in zip(graphs, likely & ~two_way, strict=True)
+    ]
     table = {
         "edges": likely.sum(axis=(1, 2)),
-        "two_cycles": [len(graph.undirected_edges) for graph in graphs],
+        "two_cycles": two_way.sum(axis=(1, 2)) // 2,
         "h": posterior["h"].mean("draw").to_numpy() if "h" in posterior else 0.0,
         "rising": pd.array(rising, dtype="Float64"),
         "log_score": pd.array([scores.get(graph) for graph in graphs], dtype="Float64"),
         "class": pd.array([classes.get(graph) for graph in graphs], dtype="Int64"),
     }
     frame = pd.DataFrame(table, posterior.indexes["chain"])
-    caution = "The chains disagree, and their shares are not probabilities."
-    if (r_hat := disagreement(posterior)) <= MAX_R_HAT:
-        caution = _arbitrary_arrows(idata, probability.mean("chain"))
-    return ChainGraphs(probability, graphs, frame, r_hat, caution)
+    findings = []
+    if (r_hat := disagreement(posterior)) > MAX_R_HAT:
+        text = "The chains disagree, and their shares are not probabilities."
+        findings.append(Finding("unconverged_chains", text))
+    elif text := _arbitrary_arrows(idata, probability.mean("chain")):
+        findings.append(Finding("arbitrary_direction", text))
+    if not all(graph.is_dag for graph in graphs):
+        findings.append(_CYCLE)
+    return ChainGraphs(probability, graphs, frame, r_hat, tuple(findings))
 
 
 def _arbitrary_arrows(idata: xr.DataTree, probability: xr.DataArray) -> str:
@@ -185,9 +200,3 @@ def _arbitrary_arrows(idata: xr.DataTree, probability: xr.DataArray) -> str:
         f"The chains all keep {listing(f'{names[i]} -> {names[j]}' for i, j in kept)}, but a DAG "
         "with the reverse fits just as well, so their agreement is no evidence of direction."
     )
-
-
-def _written(graph: Graph) -> str:
-    edges = [f"{cause} -> {effect}" for cause, effect in graph.directed_edges]
-    edges += [f"{first} <-> {second}" for first, second in graph.undirected_edges]
-    return ", ".join(edges) or "(no edges)"
