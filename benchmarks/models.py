@@ -4,6 +4,7 @@ import os
 import tempfile
 import warnings
 from functools import partial
+from itertools import pairwise
 from unittest.mock import patch
 
 import arviz as az
@@ -15,6 +16,7 @@ from harness import isolated, main, timed
 
 import causalbayes as cb
 from causalbayes.errors import ConvergenceWarning
+from causalbayes.models.blueprint import blueprint_of
 
 SACHS = cb.datasets.sachs()
 CELLS = SACHS.data.iloc[:853, :11]
@@ -224,6 +226,39 @@ def compilation(options):
         }
 
 
+def start_ups(kind, by_nutpie):
+    """CPU seconds to build, compile and start: first in a process, and then for another shape."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    build, settings = getattr(cb.models, kind), {"draws": 4, "tune": 1, "chains": 1}
+
+    def call(names):
+        chain = list(pairwise(names))
+        arguments = {"pair": names[:2], "ordered": [names], "notears": [], "dag": [chain]}[kind]
+        model = build(CELLS[names], *arguments)
+        if not by_nutpie:
+            return cb.models.fit(model, progressbar=False, **settings)
+        blueprint = blueprint_of(model)
+        with pm.Model(coords=blueprint.coords, check_bounds=False) as same:
+            blueprint.define({k: pt.constant(v.copy()) for k, v in blueprint.arrays.items()})
+        return nutpie.sample(nutpie.compile_pymc_model(same), progress_bar=False, **settings)
+
+    return [timed(partial(call, names)).cpu_seconds for names in (ORDER, ORDER[1:])]
+
+
+def nutpie_compiler(options):
+    """CPU seconds before sampling starts, with warm disk caches."""
+    for kind in ("pair", "ordered", "notears", "dag"):
+        row = {"Model": kind}
+        for label, by_nutpie in {"`fit`": False, "nutpie's compiler": True}.items():
+            isolated(start_ups, kind, by_nutpie)
+            (row[f"{label}, first"], row[f"{label}, later"]), _ = isolated(
+                start_ups, kind, by_nutpie
+            )
+        yield row
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
-    main(results, fixed_order, divergences, notears, pairs, generative, compilation)
+    main(
+        results, fixed_order, divergences, notears, pairs, generative, compilation, nutpie_compiler
+    )
