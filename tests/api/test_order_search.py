@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import causalbayes as cb
-from causalbayes.engines.mcmc.problem import Problem, Targets, as_rows
+from causalbayes.engines.mcmc.problem import Problem, Scorers, as_packed
 from causalbayes.errors import InputError
 from causalbayes.kernels.sampler.search import weigh_dag
 from causalbayes.mechanisms.prior import structure_prior
@@ -75,8 +75,8 @@ def test_takes_categories_and_tables():
 def test_a_target_outlives_the_call_that_made_it_and_a_memo_changes_nothing():
     study = cb.datasets.simulate(5, interventions=2, rows=30, random_seed=1).study()
     bound, prior = cb.BGe().bind(study), structure_prior(study.variables)
-    targets, dag = Targets(Problem.of_score(bound, prior)), [(), (0,), (0, 1), (), (1, 2, 3)]
-    first, again = (weigh_dag(targets.addresses, as_rows(dag)) for _ in range(2))
+    scorers, dag = Scorers(Problem.of_score(bound, prior)), [(), (0,), (0, 1), (), (1, 2, 3)]
+    first, again = (weigh_dag(scorers.addresses, as_packed(dag)) for _ in range(2))
     sizes = prior.size_log_weights[list(map(len, dag))].sum()
     scores = [sum(map(bound.component(k).log_score, range(5), dag)) for k in range(len(first))]
     np.testing.assert_allclose(first, sizes + np.array(scores))

@@ -11,7 +11,7 @@ from scipy.stats import chisquare
 
 import causalbayes as cb
 from causalbayes.engines.mcmc.chains import Run, sample, start_at
-from causalbayes.engines.mcmc.problem import Problem, as_lists, as_rows
+from causalbayes.engines.mcmc.problem import Problem, as_lists, as_packed
 from causalbayes.engines.mcmc.search import Search
 from causalbayes.graphs.enumeration import dag_matrices
 from causalbayes.kernels.sampler import sweeps
@@ -75,13 +75,13 @@ def counts(problem, moves, *, listed=1.0, draws=6000, thinning=40):
     size, rng = problem.size, np.random.default_rng(0)
     sets = [[s for s in parent_sets(size, v) if rng.random() < listed] for v in range(size)]
     lopsided = np.array([0, 0, *range(size)])
-    plan = sweeps.Plan(
+    plan = sweeps.MovePlan(
         np.array(moves + [sweeps.RETIME] * problem.prior.count_orders),
         lopsided,
         np.tile(lopsided, (size, 1)),
         np.tile(lopsided, (size, 1)),
         np.arange(1, size + 1),
-        as_rows([(0, 1), (1, 2), tuple(range(2, size))], size),
+        as_packed([(0, 1), (1, 2), tuple(range(2, size))], size),
         as_lists(sets, len(problem.scores)),
         problem.complete,
     )

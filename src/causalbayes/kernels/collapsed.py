@@ -17,7 +17,7 @@ import math
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, reordering_kernel
+from causalbayes.kernels.jit import reordering_kernel, subroutine
 
 
 @reordering_kernel
@@ -118,7 +118,7 @@ def conditional_weights_pullback(
     return by_scale, by_sigma, by_normal
 
 
-@inner
+@subroutine
 def _factorise(scales: Floats, sigma: float, gram: Floats, root: Floats, u: Floats) -> None:
     """Fill `root` with L, its diagonal inverted to save divisions, and `u` with u."""
     k, precision = len(scales), 1 / sigma**2
@@ -137,7 +137,7 @@ def _factorise(scales: Floats, sigma: float, gram: Floats, root: Floats, u: Floa
             root[i, j] = entry * reciprocal
 
 
-@inner
+@subroutine
 def _invert(root: Floats, k: int, inverse: Floats) -> None:
     """Fill the upper triangle of `inverse` with L^-T."""
     for j in range(k):

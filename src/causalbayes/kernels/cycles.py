@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, reordering_kernel
+from causalbayes.kernels.jit import reordering_kernel, subroutine
 
 # The series of exp(A) is cut after this power, once the norm of A is at most _REACH. The first
 # term left out is below 1e-15 of the first one kept.
@@ -77,7 +77,7 @@ def log_jacobian(
     return np.array(total), gradient
 
 
-@inner
+@subroutine
 def _extend(left: Floats, right: Floats, diagonal: float, factor: float, out: Floats) -> None:
     """Set `out` to factor x left (diagonal x I + right)."""
     p = len(left)
@@ -89,7 +89,7 @@ def _extend(left: Floats, right: Floats, diagonal: float, factor: float, out: Fl
             out[i, j] = factor * entry
 
 
-@inner
+@subroutine
 def _eliminate(system: Floats) -> float:
     """Reduce [M, I] to [I, M^-1] by Gauss-Jordan with row pivots, and return log |det M|."""
     p, width = system.shape

@@ -5,7 +5,7 @@ Matrices are (p, p), with [i, j] for the edge i -> j; an undirected edge sets bo
 """
 
 from causalbayes.common.arrays import Bools, Ints
-from causalbayes.kernels.jit import inner, kernel, plain_int
+from causalbayes.kernels.jit import kernel, plain_int, subroutine
 
 _END = -1
 _IDLE = -2
@@ -30,7 +30,7 @@ def fill_essential_graphs(
         fill_essential_graph(dag, fixed, graphs[draw], adjacent, degree, pending)
 
 
-@inner
+@subroutine
 def fill_essential_graph(
     dag: Bools, fixed: Bools, graph: Bools, adjacent: Ints, degree: Ints, pending: Ints
 ) -> None:
@@ -66,7 +66,7 @@ def fill_essential_graph(
                         pending[node], top = top, node
 
 
-@inner
+@subroutine
 def in_v_structure(dag: Bools, adjacent: Ints, degree: Ints, parent: int, child: int) -> bool:
     """Whether the child has another parent that is not adjacent to this one."""
     for slot in range(degree[child]):
@@ -76,7 +76,7 @@ def in_v_structure(dag: Bools, adjacent: Ints, degree: Ints, parent: int, child:
     return False
 
 
-@inner
+@subroutine
 def _is_compelled(graph: Bools, adjacent: Ints, degree: Ints, a: int, b: int) -> bool:
     """Whether one of Meek's four rules turns a - b into a -> b."""
     for first in range(degree[a]):

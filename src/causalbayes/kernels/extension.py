@@ -4,7 +4,7 @@ Graphs are laid out as in `essential.py`.
 """
 
 from causalbayes.common.arrays import Bools, Ints
-from causalbayes.kernels.jit import inner, kernel, plain_int
+from causalbayes.kernels.jit import kernel, plain_int, subroutine
 
 _END = -1
 _IDLE = -2
@@ -37,7 +37,7 @@ def extend(graph: Bools, adjacent: Ints, degree: Ints, pending: Ints) -> bool:
     return left == 0
 
 
-@inner
+@subroutine
 def _can_be_last(graph: Bools, adjacent: Ints, degree: Ints, pending: Ints, node: int) -> bool:
     for first in range(degree[node]):
         loose = adjacent[node, first]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from causalbayes.kernels.jit import inner
+from causalbayes.kernels.jit import subroutine
 
 
-@inner
+@subroutine
 def scramble(number: int) -> int:
     """The output function of SplitMix64 (Steele, Lea and Flood 2014)."""
     bits = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.jit import kernel, subroutine
 
 
 class Pool(NamedTuple):
@@ -132,7 +132,7 @@ def learn(pool: Pool, data: Experiments, question: Question, gains: Floats, coun
         _count_effects(pool, question, data, k, factors, family_row, shares, group_row, counts[k])
 
 
-@inner
+@subroutine
 def _log_predictive(pool: Pool, data: Experiments, k: int, family: int, factors: Floats) -> float:
     """Add experiment k to a family's Gram matrix, leave its factor in `factors`, and score it."""
     first, start = pool.column_start[family] - 1, pool.gram_start[family]
@@ -162,7 +162,7 @@ def _log_predictive(pool: Pool, data: Experiments, k: int, family: int, factors:
     return float(pool.constant[family] - log_det) if weight >= 0 else 0.0
 
 
-@inner
+@subroutine
 def _reweigh(pool: Pool, group: int, scores: Floats, shares: Floats) -> float:
     """Put a group's new cumulative probabilities in `shares`; return their divergence."""
     first, end = pool.choice_start[group], pool.choice_start[group + 1]
@@ -182,7 +182,7 @@ def _reweigh(pool: Pool, group: int, scores: Floats, shares: Floats) -> float:
     return weighed / total - math.log(total)
 
 
-@inner
+@subroutine
 def _count_effects(
     pool: Pool,
     question: Question,
@@ -241,7 +241,7 @@ def _count_effects(
         counts[slot if moves[question.effect] else -1] += 1
 
 
-@inner
+@subroutine
 def _choose(pool: Pool, group: int, shares: Floats, uniform: float) -> int:
     low, high = pool.choice_start[group], pool.choice_start[group + 1] - 1
     point = uniform * shares[high]

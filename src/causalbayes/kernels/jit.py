@@ -1,21 +1,17 @@
-"""The one decorator that compiles kernels."""
+"""The decorators that compile kernels."""
 
-import hashlib
-import re
 import signal
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from functools import wraps
 from typing import Any, cast, get_origin
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 
-_IMPORT = re.compile(r"^from causalbayes\.kernels\.([\w.]+) import", re.MULTILINE)
+from causalbayes.errors import UnavailableError
+from causalbayes.kernels.cache import KernelCache
 
 # Numba compiles a callee once more for each literal that reaches it, unless it is wrapped in this.
 plain_int = cast(Callable[[int], int], np.int64)
@@ -31,20 +27,20 @@ def reordering_kernel[F: Callable[..., Any]](function: F) -> F:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def inner[F: Callable[..., Any]](function: F, **options: Any) -> F:
+def subroutine[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile a function that only kernels call; with no Python wrapper, it compiles faster."""
     options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(F, numba.njit(**options)(function))
 
 
-def fused_inner[F: Callable[..., Any]](function: F) -> F:
-    """Like `inner`, and let a product and a sum be one instruction."""
-    return inner(function, fastmath={"contract"})
+def fma_subroutine[F: Callable[..., Any]](function: F) -> F:
+    """Like `subroutine`, and allow fused multiply-add instructions."""
+    return subroutine(function, fastmath={"contract"})
 
 
-def lean[F: Callable[..., Any]](function: F) -> F:
-    """Like `inner`, for a function that allocates nothing and so need not count references."""
-    return inner(function, _nrt=False)
+def no_alloc_subroutine[F: Callable[..., Any]](function: F) -> F:
+    """Like `subroutine`, for a function that allocates nothing and so need not count references."""
+    return subroutine(function, _nrt=False)
 
 
 class _DefersInterrupts(CPUDispatcher):  # type: ignore[misc]
@@ -68,25 +64,18 @@ class _DefersInterrupts(CPUDispatcher):  # type: ignore[misc]
 
 
 def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
+    if numba.config.DISABLE_JIT:
+        return cast(F, wraps(function)(lambda *arguments: _refuse_to_interpret()))
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
         function
     )
     returned = function.__annotations__.get("return")
     if get_origin(returned) is tuple or hasattr(returned, "_fields"):
         compiled.__class__ = _DefersInterrupts
-    with suppress(RuntimeError):  # No folder is writable, so every process compiles afresh.
-        compiled._cache = FunctionCache(function)
-        # Numba stamps its cache with the caller's file alone, and would keep stale callees.
-        compiled._cache._cache_file._source_stamp = fingerprint(Path(function.__code__.co_filename))
+    compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 
-@cache
-def fingerprint(path: Path) -> str:
-    """Hash a source file together with every kernel file that it imports, at any depth."""
-    source = path.read_text(encoding="utf-8")
-    imported = (
-        Path(__file__).parent.joinpath(*name.split(".")).with_suffix(".py")
-        for name in _IMPORT.findall(source)
-    )
-    return hashlib.sha256("".join([source, *map(fingerprint, imported)]).encode()).hexdigest()
+def _refuse_to_interpret() -> None:
+    """Kernels rely on integers that wrap around and on raw pointers, which Python lacks."""
+    raise UnavailableError("causalbayes needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")

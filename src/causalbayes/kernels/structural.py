@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, reordering_kernel
+from causalbayes.kernels.jit import reordering_kernel, subroutine
 
 
 @reordering_kernel
@@ -79,7 +79,7 @@ def structural_density(
     return np.array(total), by_slope, by_level, by_sigma, by_tail
 
 
-@inner
+@subroutine
 def _normal_scores(residuals: Floats, sigma: float) -> float:
     """Replace each residual r by the log density's slope in the mean; return the sum of r slope."""
     misfit, precision = 0.0, 1 / sigma**2
@@ -89,7 +89,7 @@ def _normal_scores(residuals: Floats, sigma: float) -> float:
     return misfit
 
 
-@inner
+@subroutine
 def _student_scores(residuals: Floats, sigma: float, nu: float) -> tuple[float, float]:
     """Do the same for Student-t noise, and return the sum of log(1 + r^2 / nu sigma^2) first."""
     precision, logs, misfit, product = 1 / (nu * sigma**2), 0.0, 0.0, 1.0

@@ -12,7 +12,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from causalbayes.kernels import collapsed, cycles, structural
-from causalbayes.kernels.jit import fingerprint
+from causalbayes.kernels.cache import source_digest
 
 type Tensor = Any
 
@@ -108,7 +108,7 @@ def _compile(op: KernelOp, node: Apply, **_: Any) -> tuple[Callable[..., Any], s
         return kernel(*arguments)[0]
 
     # PyTensor's disk cache must miss once the kernel's source changes.
-    source = fingerprint(Path(inspect.getfile(inspect.unwrap(kernel))))
+    source = source_digest(Path(inspect.getfile(inspect.unwrap(kernel))))
     key = sha256(f"{op.kernel} {source}".encode()).hexdigest()
     return numba_njit(single if len(node.outputs) == 1 else several), key
 

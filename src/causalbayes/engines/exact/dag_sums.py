@@ -9,7 +9,7 @@ from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import thread_map
 from causalbayes.engines.exact.families import Families
 from causalbayes.kernels.exact.sinks import pull_outside, push_inside, weigh_one_order
-from causalbayes.kernels.exact.terms import Layout, Terms
+from causalbayes.kernels.exact.terms import Split, Terms
 from causalbayes.kernels.exact.wide import LOG_TWO, Wide
 
 # Each worker holds a vector of partial sums, so their number is limited.
@@ -18,10 +18,12 @@ MAX_WORKERS = 8
 _CUT = 2.0**-46
 # Up to this many variables make one group, in the order given.
 _ONE_GROUP = 9
+# The most low variables, and the fewest for which sharing an exponent pays.
 _LOW_BITS, _FEWEST_FLAT = 8, 4
-# The bits that the sums of a group may span in one unit. A float has 1,022, less room for p!.
+# A group's sums can share one exponent if they differ by at most this many powers of two. A float
+# reaches 1,022 of them below 1, and a factor of up to p! must fit as well.
 _FLAT_SPAN = 800
-# Terms that may have to be summed between two chances to hear Ctrl-C.
+# The most terms in one call of a kernel, so that Ctrl-C acts soon.
 _SLICE_TERMS = 2e9
 
 
@@ -44,51 +46,51 @@ class DagSums:
         flat_bits = _flat_bits(alpha, size) if size > _ONE_GROUP else 0
         low_bits = flat_bits or (_LOW_BITS if size > _ONE_GROUP else size)
         cut = _CUT * weigh_one_order(alpha, tails, size)
-        self._layout = Layout(size, low_bits, flat_bits > 0, cut)
+        self._split = Split(size, low_bits, flat_bits > 0, cut)
         self._alpha, self._given = alpha, tails
         self._tails = tails
         if flat_bits:
             self._tails = tails.in_units(tails.exponent[:: 1 << low_bits].repeat(1 << low_bits))
-        self._rooms = [
+        self._scratch = [
             (Terms.allocate(size - low_bits), Terms.allocate(low_bits))
             for _ in range(min(threads, MAX_WORKERS))
         ]
-        self._batches = _batches(size - low_bits, low_bits, len(self._rooms))
+        self._batches = _batches(size - low_bits, low_bits, len(self._scratch))
 
     def differentiate(self) -> float:
         """Overwrite alpha with the total's derivatives by it, and return the total's log."""
-        pushed = np.zeros((len(self._rooms), 1 << self._layout.size))
+        pushed = np.zeros((len(self._scratch), 1 << self._split.size))
         pushed[0, 0] = 1.0
 
         def push(worker: int, groups: Ints) -> None:
-            room = self._rooms[worker]
-            push_inside(self._alpha, self._tails, self._layout, groups, *room, pushed, worker)
+            scratch = self._scratch[worker]
+            push_inside(self._alpha, self._tails, self._split, groups, *scratch, pushed, worker)
 
         self._run(push, self._batches)
         total = float(pushed[0, -1] * self._tails.mantissa[-1])
-        self._pull(pushed[0], self._layout._replace(cut=_CUT * total), True)
+        self._pull(pushed[0], self._split._replace(cut=_CUT * total), True)
         return float(np.log(total) + LOG_TWO * self._tails.exponent[0])
 
     def outside(self, heads: Wide) -> Wide:
         """Return the weight of all ways to complete each set to a DAG."""
         units = self._tails.exponent
-        outside = self._pull(heads.in_units(units[0] - units).mantissa, self._layout, False)
+        outside = self._pull(heads.in_units(units[0] - units).mantissa, self._split, False)
         return Wide(outside, units).in_units(self._given.exponent)
 
-    def _pull(self, inside: Floats, layout: Layout, differentiate: bool) -> Floats:
+    def _pull(self, inside: Floats, split: Split, differentiate: bool) -> Floats:
         outside = np.zeros(len(inside))
         outside[-1] = self._tails.mantissa[-1]
 
         def pull(worker: int, groups: Ints) -> None:
-            tables = (self._alpha, self._tails, layout, groups, *self._rooms[worker])
-            pull_outside(*tables, inside, outside, np.empty(layout.size), differentiate)
+            tables = (self._alpha, self._tails, split, groups, *self._scratch[worker])
+            pull_outside(*tables, inside, outside, np.empty(split.size), differentiate)
 
         self._run(pull, [groups[::-1] for groups in self._batches[::-1]])
         return outside
 
     def _run(self, job: Callable[[int, Ints], None], batches: list[Ints]) -> None:
         """Deal the groups out in a fixed way, so that a second run rounds as the first did."""
-        count = len(self._rooms)
+        count = len(self._scratch)
 
         def share(groups: Ints, worker: int) -> None:
             job(worker, groups[worker::count].copy())
@@ -98,7 +100,7 @@ class DagSums:
 
 
 def _flat_bits(alpha: Wide, size: int) -> int:
-    """Return how many low variables can share a unit; 0 if too few to pay.
+    """Return how many low variables can share an exponent; 0 if too few to pay.
 
     tail(U) / tail(U + v) lies between alpha_v(nothing) and p alpha_v(everything).
     """
@@ -109,7 +111,7 @@ def _flat_bits(alpha: Wide, size: int) -> int:
 
 
 def _batches(high_bits: int, low_bits: int, workers: int) -> list[Ints]:
-    """Split the groups so that each comes after its subsets; for several workers, a batch later."""
+    """Batch the groups, subsets first. With several workers, no batch holds a set and a subset."""
     groups = np.arange(1 << high_bits)
     if not high_bits:
         return [groups]

@@ -23,16 +23,17 @@ from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.prior import StructurePrior
 
 LEFT_OUT = 1e-3
-# Guesses of the posterior come from maxima. A margin spares most repeats of the real sum.
+# Between sums, the posterior is guessed from maxima. Leaving out this many times less than allowed
+# usually makes one sum enough.
 _MARGIN = 2.0
-# In nats: how far below the best an order is still explored, the charge for each variable that is
-# moved across the child, and how far below the best set for the best order a set may be.
-_REACH, _MOVE, _NEAR = 24.0, 11.0, 1.5
+_REACH = 24.0  # Orders are explored down to this many nats below the best one.
+_MOVE = 11.0  # So are their neighbours, at this many nats for each variable moved past the child.
+_NEAR = 1.5  # Sets within this many nats of an order's best are expanded; less for worse orders.
 # A table over many parents is too sparse to guide a search downwards, so all small sets are listed.
 _SEED_SIZE = 3
 
 
-class _List:
+class _ScoredSets:
     """One child's scored sets, in ascending order of mask."""
 
     def __init__(self, score: LocalScore, prior: StructurePrior, child: int) -> None:
@@ -90,7 +91,7 @@ class _List:
 
 def grow(score: LocalScore, prior: StructurePrior, threads: int) -> tuple[Families, Solution]:
     """List the parent sets that matter, and sum over all DAGs on them."""
-    lists = thread_map(partial(_List, score, prior), range(prior.size), threads)
+    lists = thread_map(partial(_ScoredSets, score, prior), range(prior.size), threads)
     while True:
         while _explore(lists, prior, threads):
             pass
@@ -102,11 +103,11 @@ def grow(score: LocalScore, prior: StructurePrior, threads: int) -> tuple[Famili
         thread_map(lambda pair: pair[0].expand(_bulk(*pair)), pairs, threads)
 
 
-def _families(lists: list[_List]) -> Families:
+def _families(lists: list[_ScoredSets]) -> Families:
     return Families(tuple(sets.masks for sets in lists), tuple(sets.log_weights for sets in lists))
 
 
-def _explore(lists: list[_List], prior: StructurePrior, threads: int) -> bool:
+def _explore(lists: list[_ScoredSets], prior: StructurePrior, threads: int) -> bool:
     """Take one step for all children; tell whether another is needed."""
     listed = sum(len(sets.masks) for sets in lists)
     require_feasible(prior.size, listed, count_orders=prior.count_orders, threads=threads)
@@ -115,13 +116,13 @@ def _explore(lists: list[_List], prior: StructurePrior, threads: int) -> bool:
         return True
     parents = maxima.best_dag.tolist()
 
-    def probe(sets: _List) -> bool:
+    def probe(sets: _ScoredSets) -> bool:
         return sets.probe(parents[sets.child], ~_descendants(parents, sets.child))
 
     return any(thread_map(probe, lists, threads))
 
 
-def _promising(sets: _List, maxima: Maxima) -> Bools:
+def _promising(sets: _ScoredSets, maxima: Maxima) -> Bools:
     """Choose the sets that seem to hold mass, and the best ones for orders within reach."""
     places, top = packed(sets.child, sets.masks), maxima.top[sets.child]
     others = maxima.others(sets.child)
@@ -137,7 +138,7 @@ def _promising(sets: _List, maxima: Maxima) -> Bools:
     return near | _bulk(sets, guess / guess.sum())
 
 
-def _bulk(sets: _List, mass: Floats) -> Bools:
+def _bulk(sets: _ScoredSets, mass: Floats) -> Bools:
     """Choose the likeliest sets, until those that stay unexpanded hold little mass."""
     waiting = np.sort(mass[~sets.expanded])
     return np.asarray(mass >= waiting[waiting.cumsum() > LEFT_OUT / _MARGIN].min(initial=np.inf))

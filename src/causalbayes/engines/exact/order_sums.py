@@ -11,10 +11,10 @@ from causalbayes.common.resources import thread_map
 from causalbayes.engines.exact.families import Families
 from causalbayes.errors import KnowledgeError, TooLargeError
 from causalbayes.kernels.exact import orders, subset_sums
-from causalbayes.kernels.exact.subset_sums import Lists
+from causalbayes.kernels.exact.subset_sums import FamilyWeights
 from causalbayes.kernels.exact.wide import FLOOR, LOG_TWO, Wide
 
-# Subsets in one call of a kernel: a fraction of a second, so that Ctrl-C is heard.
+# Subsets in one call of a kernel: a fraction of a second, so that Ctrl-C acts soon.
 SLICE = 1 << 21
 # With fewer variables, starting threads takes longer than the work.
 THREADED_FROM = 15
@@ -39,7 +39,7 @@ class Table:
         self.size, self._threads = len(families.masks), threads
         self._log_weights = families.log_weights
         starts = np.array([0, *accumulate(map(len, families.masks))])
-        self.lists = Lists(
+        self.lists = FamilyWeights(
             starts,
             np.concatenate(families.masks),
             np.concatenate(families.log_weights),

@@ -13,7 +13,7 @@ from causalbayes.engines.exact.maxima import Maxima
 from causalbayes.engines.exact.order_sums import NO_DAG, THREADED_FROM, Table
 from causalbayes.errors import KnowledgeError, TooLargeError
 from causalbayes.kernels.exact import draws, wide
-from causalbayes.kernels.exact.subset_sums import Lists
+from causalbayes.kernels.exact.subset_sums import FamilyWeights
 from causalbayes.kernels.exact.wide import Wide
 
 MAX_VARIABLES = 26
@@ -82,9 +82,9 @@ def draw_dags(
 
     def draw_slice(uniforms: Floats) -> Ints:
         terms = 2 if count_orders else 1 << size
-        room = (np.empty(terms, np.int64), *Wide.empty(terms), np.empty(size, np.int64))
+        scratch = (np.empty(terms, np.int64), *Wide.empty(terms), np.empty(size, np.int64))
         drawn = np.empty((len(uniforms), size), np.int64)
-        waiting = draws.Waiting(*room, np.empty(size))
+        waiting = draws.Waiting(*scratch, np.empty(size))
         draws.draw(lists, alpha, ends, count_orders, uniforms, waiting, drawn)
         return drawn
 
@@ -168,7 +168,7 @@ def _admit(families: Families, count_orders: bool, threads: int) -> tuple[int, i
     return size, threads
 
 
-def _likeliest_first(lists: Lists, probability: Floats) -> Lists:
+def _likeliest_first(lists: FamilyWeights, probability: Floats) -> FamilyWeights:
     """Reorder each variable's sets, so that a scan for a drawn one ends early."""
     # Only the magnitude matters, and small integers sort in linear time.
     rarity = -np.frexp(probability + 1e-30)[1].astype(np.int8)
@@ -178,4 +178,6 @@ def _likeliest_first(lists: Lists, probability: Floats) -> Lists:
             for start, stop in pairwise(lists.starts)
         ]
     )
-    return Lists(lists.starts, lists.masks[order], lists.mantissa[order], lists.exponent[order])
+    return FamilyWeights(
+        lists.starts, lists.masks[order], lists.mantissa[order], lists.exponent[order]
+    )

@@ -22,7 +22,7 @@ from causalbayes.kernels.gies.moves import MAX_CLIQUES, Moves
 from causalbayes.kernels.gies.regression import EXACT_FIT, Moments, fill_residuals
 from causalbayes.kernels.gies.search import FINISHED, PAUSED, advance
 
-# Gains closer than this, for each row, are ties; their rounding error is far smaller.
+# Gains that differ by less than this times the rows are ties; rounding errors are far smaller.
 _QUANTUM = 1e-10
 # Subtracting rows that hold more than this share of a variance would cancel too many digits.
 _MOST_LOST = 0.99

@@ -11,17 +11,24 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats
 from causalbayes.engines.mcmc.draws import Draws
-from causalbayes.engines.mcmc.problem import Parents, Problem, Targets, as_matrix, as_rows, as_sets
+from causalbayes.engines.mcmc.problem import (
+    Parents,
+    Problem,
+    Scorers,
+    as_matrix,
+    as_packed,
+    as_sets,
+)
 from causalbayes.engines.mcmc.search import Change, Optimum, Search
 from causalbayes.graphs.edges import topological_order
 from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK, new_lattice
 from causalbayes.kernels.sampler.chain import Ancestry, Dag
-from causalbayes.kernels.sampler.sweeps import Plan, Record, run_chain
+from causalbayes.kernels.sampler.sweeps import MovePlan, Record, run_chain
 
 _NEAR = 12.0  # In nats: how far below a local optimum another is still worth knowing.
-_HEAT = 1.5
-_PROBES = 5  # For each variable, at each of the search's two ends.
-_SLICE_MOVES = 100_000  # Between looks at whether to stop.
+_HEAT = 1.5  # The temperature at which the second half of a search accepts worse optima.
+_PROBES = 5  # Trial moves for each variable, after each half of a search.
+_SLICE_MOVES = 100_000  # Moves between checks for Ctrl-C.
 
 
 class State(NamedTuple):
@@ -47,13 +54,13 @@ class Run(NamedTuple):
     problem: Problem
     seed: np.random.SeedSequence
     state: State
-    plan: Plan
+    plan: MovePlan
     draws: int
     thinning: int
 
 
 def explore(task: Exploration) -> tuple[Optimum, list[Change]]:
-    """Climb for half the kicks and wander for the rest; return the top, and the steps nearby."""
+    """Search greedily, then at a temperature; return the best DAG, and steps that lost little."""
     search = Search(task.problem, np.random.default_rng(task.seed), task.component)
     changes: list[Change] = []
     for heat in 0.0, _HEAT:
@@ -83,12 +90,12 @@ def sample(task: Run) -> tuple[State, Draws]:
     """Advance a chain."""
     problem, (parents, component, times) = task.problem, task.state
     plan = deepcopy(task.plan)  # The kernel fills in the weights of its lists.
-    size, rng, targets = problem.size, np.random.default_rng(task.seed), Targets(problem)
-    dag = Dag(as_rows(parents, size), np.zeros(size), times.copy())
+    size, rng, scorers = problem.size, np.random.default_rng(task.seed), Scorers(problem)
+    dag = Dag(as_packed(parents, size), np.zeros(size), times.copy())
     trial = Dag(np.zeros_like(dag.parents), np.zeros(size), times.copy())
     shapes = LARGEST_BLOCK + 1, size, size + 1, (size, 2)
     ancestry = Ancestry(*(np.zeros(shape, np.int64) for shape in shapes))
-    lattice = new_lattice(size, max(len(plan.lists.rows), len(plan.complete.rows)))
+    lattice = new_lattice(size, max(len(plan.lists.sets), len(plan.complete.sets)))
     step, parts = max(_SLICE_MOVES // (len(plan.moves) * task.thinning), 1), []
     for done in range(0, task.draws, step):
         _check_stop(problem)
@@ -96,7 +103,7 @@ def sample(task: Run) -> tuple[State, Draws]:
         keys, starts = np.empty((2, count, size), np.int64)
         record = Record(keys, starts, np.empty(count, np.int64), np.empty(count))
         flat = run_chain(
-            dag, trial, ancestry, lattice, plan, targets.addresses, problem.log_priors,
+            dag, trial, ancestry, lattice, plan, scorers.addresses, problem.log_priors,
             component, rng, task.thinning, record,
         )  # fmt: skip
         component = int(record.components[-1])

@@ -9,14 +9,14 @@ import numpy as np
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.engines.mcmc.batch_means import EdgeErrors
 from causalbayes.engines.mcmc.draws import Draws
-from causalbayes.engines.mcmc.problem import Parents, Problem, as_lists, as_rows
+from causalbayes.engines.mcmc.problem import Parents, Problem, as_lists, as_packed
 from causalbayes.engines.mcmc.search import Change
 from causalbayes.kernels.sampler import sweeps
 from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK
 
 _FOUND, _SEEN = 40, 40  # The most sets that a variable's list takes from searches and from draws.
 _COMMON = 0.002  # The share of the draws that a set must be in.
-_TABLE_WIDTH = 64
+_TABLE_WIDTH = 64  # Entries in each variable's table of hints or of links.
 _FEWEST_VISITS = 16  # A sweep over fewer variables than this visits each several times.
 _MOVES_PER_VISIT = {
     sweeps.EDIT: 1.5,
@@ -26,7 +26,7 @@ _MOVES_PER_VISIT = {
     sweeps.KNOWN_BLOCK: 0.1,
 }
 _BLOCK_SIZES = np.repeat([1, 2, 3, 4, 5, 6, 7, 8, 10], [3, 3, 3, 3, 3, 3, 2, 2, 1])
-_COST_PER_MEMBER = 1.25
+_COST_PER_MEMBER = 1.25  # Each further member makes a block this many times less often tried.
 
 
 class Planner:
@@ -39,7 +39,7 @@ class Planner:
         self._attention = np.full(problem.size, 1 / problem.size)
 
     def note(self, changes: Iterable[Change]) -> None:
-        """Take in steps between local optima. The more even the step, the more it matters."""
+        """Take in steps between local optima. Those that change the weight least count most."""
         for gain, nodes, sets in changes:
             promise = math.exp(-abs(gain) / 4)
             for node, parents in zip(nodes, sets, strict=True):
@@ -55,16 +55,18 @@ class Planner:
 
     def plan(
         self, dags: Sequence[Sequence[Parents]], draws: Draws | None, errors: EdgeErrors | None
-    ) -> sweeps.Plan:
+    ) -> sweeps.MovePlan:
         """Plan a round for chains that stand at these DAGs."""
         problem, size = self._problem, self._problem.size
         sets = self._lists(dags, draws)
         lists = as_lists(sets, len(problem.scores))
         # The share of a child's listed sets that hold each parent, as (child, parent).
         counts = np.diff(lists.starts)
-        row, place = np.nonzero(np.arange(lists.rows.shape[1] - 1) < lists.rows[:, :1])
-        cells = np.repeat(np.arange(size), counts)[row] * size + lists.rows[row, place + 1]
+        listed, place = np.nonzero(np.arange(lists.sets.shape[1] - 1) < lists.sets[:, :1])
+        cells = np.repeat(np.arange(size), counts)[listed] * size + lists.sets[listed, place + 1]
         share = np.bincount(cells, minlength=size**2).reshape(size, size) / counts[:, None]
+        # Toggles favour doubtful parents, and blocks grow along edges in doubt both ways round.
+        # These weights affect only the speed of mixing, never the stationary distribution.
         doubt = np.sqrt(share * (1 - share))
         links = np.sqrt(doubt * doubt.T) + 0.1 * (doubt + doubt.T)
         if errors is not None:
@@ -76,16 +78,16 @@ class Planner:
         weights = [
             self._blocks.get(nodes, 1.0) / _COST_PER_MEMBER ** len(nodes) for nodes in blocks
         ]
-        rows = as_rows(blocks)
-        inside = np.arange(rows.shape[1] - 1) < rows[:, :1]
-        weights = weights * (self._attention[rows[:, 1:]] * inside).sum(axis=1)
-        return sweeps.Plan(
+        packed = as_packed(blocks)
+        inside = np.arange(packed.shape[1] - 1) < packed[:, :1]
+        weights = weights * (self._attention[packed[:, 1:]] * inside).sum(axis=1)
+        return sweeps.MovePlan(
             self._moves(),
             _repeated(self._attention, 16 * size),
             _repeated_by_variable(doubt),
             _repeated_by_variable(links),
             _BLOCK_SIZES,
-            rows[_repeated(weights, 4 * len(rows))],
+            packed[_repeated(weights, 4 * len(packed))],
             lists,
             problem.complete,
         )
@@ -94,9 +96,11 @@ class Planner:
         seen: list[dict[Parents, None]] = [{} for _ in self._sets]
         if draws is not None:
             shares = draws.shares()
-            rows = np.flatnonzero(shares >= _COMMON)
-            rows = rows[np.argsort(-shares[rows], kind="stable")]
-            for child, parents in zip(draws.child[rows].tolist(), draws.parents(rows), strict=True):
+            common = np.flatnonzero(shares >= _COMMON)
+            common = common[np.argsort(-shares[common], kind="stable")]
+            for child, parents in zip(
+                draws.child[common].tolist(), draws.parents(common), strict=True
+            ):
                 if len(seen[child]) < _SEEN:
                     seen[child][parents] = None
         found = [sorted(sets, key=sets.__getitem__, reverse=True)[:_FOUND] for sets in self._sets]
@@ -116,9 +120,12 @@ class Planner:
         counts = {move: math.ceil(rate * visits) for move, rate in _MOVES_PER_VISIT.items()}
         if not problem.scores[0].is_cheap:  # Edits are the moves that miss the memo.
             counts[sweeps.EDIT] //= 3
-        counts[sweeps.COMPLETE_BLOCK] = math.ceil(0.05 * visits) * bool(len(problem.complete.rows))
-        counts[sweeps.RETIME] = 2 * visits * problem.prior.count_orders
-        counts[sweeps.COMPONENT] = len(problem.scores) > 1
+        if len(problem.complete.sets):
+            counts[sweeps.COMPLETE_BLOCK] = math.ceil(0.05 * visits)
+        if problem.prior.count_orders:
+            counts[sweeps.RETIME] = 2 * visits
+        if len(problem.scores) > 1:
+            counts[sweeps.COMPONENT] = 1
         times = np.concatenate(
             [(np.arange(count) + 0.5) / max(count, 1) for count in counts.values()]
         )
@@ -145,6 +152,6 @@ def _repeated(weights: Floats, count: int) -> Ints:
 
 
 def _repeated_by_variable(weights: Floats) -> Ints:
-    """Do so for each row of a square matrix. A row without weight lists its own variable."""
+    """Apply `_repeated` to each row of a square matrix. A row of zeros lists its own variable."""
     weights = weights + np.diag(~weights.any(axis=1))
     return np.array([_repeated(row, _TABLE_WIDTH) for row in weights])

@@ -12,8 +12,8 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.errors import TooLargeError
-from causalbayes.kernels.sampler.rows import Lists
-from causalbayes.kernels.sampler.target import CELL_WORDS, Weights, fill_cell
+from causalbayes.kernels.sampler.packed import ParentLists
+from causalbayes.kernels.sampler.scorer import CELL_WORDS, Weights, fill_cell
 from causalbayes.kernels.scores.listed import Listed, family_keys
 from causalbayes.kernels.scores.sets import stack_sets
 from causalbayes.mechanisms.base import BoundScore
@@ -60,7 +60,7 @@ class Problem:
     scores: tuple[LocalScore, ...]
     log_priors: Floats
     prior: StructurePrior
-    complete: Lists
+    complete: ParentLists
     shared: Shared = field(default_factory=Shared)
 
     @classmethod
@@ -81,7 +81,7 @@ class Problem:
             blocks.append(sets[heaviest])
             weights.append(weight[heaviest])
         sets = stack_sets(blocks)
-        complete = Lists(
+        complete = ParentLists(
             np.cumsum([0, *map(len, blocks)]),
             np.ascontiguousarray(np.c_[(sets >= 0).sum(axis=1), sets]),
             np.concatenate(weights)[None],
@@ -98,7 +98,7 @@ class Problem:
         return self.prior.size
 
 
-class Targets:
+class Scorers:
     """The address of each component's weights, good for as long as this object lives."""
 
     def __init__(self, problem: Problem) -> None:
@@ -122,25 +122,29 @@ class Targets:
         self.addresses = np.array([cell.ctypes.data for cell in self._cells], dtype=np.int64)
 
 
-def as_rows(sets: Sequence[Parents], width: int | None = None) -> Ints:
-    """Lay out sorted sets as the kernels' rows: the size, then the members."""
+def as_packed(sets: Sequence[Parents], width: int | None = None) -> Ints:
+    """Lay out sorted sets as the kernels pack them: the size, then the members."""
     sizes = np.fromiter(map(len, sets), np.int64, len(sets))
-    rows = np.zeros((len(sets), 1 + (width or sizes.max(initial=0))), np.int64)
-    rows[:, 0] = sizes
+    packed = np.zeros((len(sets), 1 + (width or sizes.max(initial=0))), np.int64)
+    packed[:, 0] = sizes
     places = np.arange(sizes.max(initial=0)) < sizes[:, None]
-    rows[:, 1 : 1 + places.shape[1]][places] = [node for members in sets for node in members]
-    return rows
+    packed[:, 1 : 1 + places.shape[1]][places] = [node for members in sets for node in members]
+    return packed
 
 
-def as_sets(rows: Ints) -> list[Parents]:
-    """Undo `as_rows`."""
-    return [tuple(row[1 : row[0] + 1]) for row in rows[:, : rows[:, 0].max(initial=0) + 1].tolist()]
+def as_sets(packed: Ints) -> list[Parents]:
+    """Undo `as_packed`."""
+    return [
+        tuple(row[1 : row[0] + 1]) for row in packed[:, : packed[:, 0].max(initial=0) + 1].tolist()
+    ]
 
 
-def as_lists(sets: Sequence[Sequence[Parents]], components: int) -> Lists:
+def as_lists(sets: Sequence[Sequence[Parents]], components: int) -> ParentLists:
     """Lay out each variable's parent sets, with their weights still to be found."""
-    rows = as_rows([parents for listed in sets for parents in listed])
-    return Lists(np.cumsum([0, *map(len, sets)]), rows, np.full((components, len(rows)), np.nan))
+    packed = as_packed([parents for listed in sets for parents in listed])
+    return ParentLists(
+        np.cumsum([0, *map(len, sets)]), packed, np.full((components, len(packed)), np.nan)
+    )
 
 
 def as_matrix(dag: Sequence[Parents]) -> Bools:

@@ -9,16 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats
-from causalbayes.engines.mcmc.problem import Parents, Problem, Targets, as_matrix, as_rows, as_sets
+from causalbayes.engines.mcmc.problem import (
+    Parents,
+    Problem,
+    Scorers,
+    as_matrix,
+    as_packed,
+    as_sets,
+)
 from causalbayes.errors import InputError
 from causalbayes.graphs.edges import topological_order
-from causalbayes.kernels.sampler.additions import screen_dag
+from causalbayes.kernels.sampler.additions import addition_gains
 from causalbayes.kernels.sampler.parents import GAIN, Chooser
 from causalbayes.kernels.sampler.search import Ordered, build_order, descend, refresh, weigh_dag
 
-_CHEAP_SCREENS, _COSTLY_SCREENS = 1 << 18, 1 << 24  # The numbers that a search keeps.
+# How many estimated gains a search remembers, for a cheap score and for a costly one.
+_CHEAP_GAINS, _COSTLY_GAINS = 1 << 18, 1 << 24
 _LONGEST_KICK = 6
-_CLOSE, _CLOSE_CALLS = 4.0, 6  # In nats, and for each child.
+_CLOSE = 4.0  # In nats: an edge that changes the log weight by less is a close call.
+_CLOSE_CALLS = 6  # The most that are reported for one child.
 
 
 class Optimum(NamedTuple):
@@ -48,15 +57,15 @@ class Search:
         dag: Sequence[Parents] | None = None,
     ) -> None:
         size = problem.size
-        self._problem, self._rng, self._targets = problem, rng, Targets(problem)
+        self._problem, self._rng, self._scorers = problem, rng, Scorers(problem)
         self._now, self._trial = (
             Ordered(np.arange(size), np.zeros((size, size + 1), np.int64), np.zeros(size))
             for _ in range(2)
         )
-        self._choose(component)
+        self._use_component(component)
         if dag is None:
             required = [tuple(np.flatnonzero(row).tolist()) for row in problem.prior.required.T]
-            self._now.parents[:] = as_rows(required, size)
+            self._now.parents[:] = as_packed(required, size)
             first = int(rng.integers(size))
             if not build_order(self._now, self._trial, self._chooser, problem.complete, first):
                 raise InputError(
@@ -65,7 +74,7 @@ class Search:
                 )
         else:
             self._now.order[:] = topological_order(as_matrix(dag))
-            self._now.parents[:] = as_rows(dag, size)
+            self._now.parents[:] = as_packed(dag, size)
         self.settle()
 
     @property
@@ -76,7 +85,7 @@ class Search:
 
     def log_weights(self) -> Floats:
         """Weigh the present DAG under each component."""
-        return self._problem.log_priors + weigh_dag(self._targets.addresses, self._now.parents)
+        return self._problem.log_priors + weigh_dag(self._scorers.addresses, self._now.parents)
 
     def settle(self) -> None:
         """Move every variable until none gains, changing the component whenever that helps."""
@@ -89,7 +98,7 @@ class Search:
             weights = self.log_weights()
             if weights.max() < weights[self._component] + GAIN:
                 return
-            self._choose(int(weights.argmax()))
+            self._use_component(int(weights.argmax()))
 
     def kick(self, heat: float = 0.0) -> Change:
         """Try for another optimum nearby; accept a loss with probability exp(-loss / heat)."""
@@ -106,7 +115,7 @@ class Search:
 
     def close_calls(self) -> Iterator[Change]:
         """Yield the single edges that the present DAG might nearly as well have."""
-        gains = screen_dag(self._chooser.target, self._now.parents)
+        gains = addition_gains(self._chooser.scorer, self._now.parents)
         for child, parents in enumerate(as_sets(self._now.parents)):
             for node in np.argsort(abs(gains[child]), kind="stable")[:_CLOSE_CALLS].tolist():
                 if abs(gain := float(gains[child, node])) < _CLOSE:
@@ -120,17 +129,17 @@ class Search:
         changed = nodes[:count]
         return Change(gain, tuple(changed.tolist()), as_sets(self._trial.parents[changed]))
 
-    def _choose(self, component: int) -> None:
+    def _use_component(self, component: int) -> None:
         size = self._problem.size
-        room = _CHEAP_SCREENS if self._problem.scores[0].is_cheap else _COSTLY_SCREENS
-        ways = 1 << int(np.clip(math.log2(room / size**2), 2, size + 2))
+        capacity = _CHEAP_GAINS if self._problem.scores[0].is_cheap else _COSTLY_GAINS
+        slots = 1 << int(np.clip(math.log2(capacity / size**2), 2, size + 2))
         self._component = component
         self._chooser = Chooser(
-            int(self._targets.addresses[component]),
+            int(self._scorers.addresses[component]),
             self._problem.prior.max_parents,
             np.zeros(size, np.int64),
             np.zeros((size, size + 1), dtype=bool),
-            np.empty((size, ways, size)),
-            np.zeros((size, ways), np.int64),
+            np.empty((size, slots, size)),
+            np.zeros((size, slots), np.int64),
             np.zeros((2, size + 1), np.int64),
         )

@@ -17,16 +17,16 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.exact.subset_sums import Lists, position
+from causalbayes.kernels.exact.subset_sums import FamilyWeights, position
 from causalbayes.kernels.exact.wide import FLOOR, Exponents, Wide, normalised, power_of_two
-from causalbayes.kernels.jit import inner, kernel, plain_int
+from causalbayes.kernels.jit import kernel, plain_int, subroutine
 
 _NEGLIGIBLE = 1e-14
 _NEVER = -1
 
 
 class Waiting(NamedTuple):
-    """Room for the sets T with their products (2^p), and for each variable's U_v and odds (p)."""
+    """Space for the sets T with their products (2^p), and for each variable's U_v and odds (p)."""
 
     members: Ints
     mantissa: Floats
@@ -35,7 +35,7 @@ class Waiting(NamedTuple):
     urgency: Floats
 
 
-@inner
+@subroutine
 def _fresh_weight(alpha: Wide, size: int, variable: int, placed: int, refused_at: int) -> float:
     """Return alpha_v(U) - alpha_v(U_v), in the unit of the first."""
     now = position(variable, placed, size)
@@ -46,7 +46,7 @@ def _fresh_weight(alpha: Wide, size: int, variable: int, placed: int, refused_at
     return weight
 
 
-@inner
+@subroutine
 def _forget(waiting: Waiting, count: int, variable: int) -> int:
     """Drop the sets that hold a variable, and return how many are left."""
     members, mantissa, exponent = waiting.members, waiting.mantissa, waiting.exponent
@@ -58,7 +58,7 @@ def _forget(waiting: Waiting, count: int, variable: int) -> int:
     return kept
 
 
-@inner
+@subroutine
 def _most_urgent(urgency: Floats) -> int:
     best = 0
     for variable in range(len(urgency)):
@@ -67,7 +67,7 @@ def _most_urgent(urgency: Floats) -> int:
     return best
 
 
-@inner
+@subroutine
 def _place_next(
     alpha: Wide,
     ends: Wide,
@@ -122,9 +122,9 @@ def _place_next(
     return 0, count, 0.0
 
 
-@inner
+@subroutine
 def _draw_parents(
-    lists: Lists, alpha: Wide, variable: int, placed: int, refused_at: int, uniform: float
+    lists: FamilyWeights, alpha: Wide, variable: int, placed: int, refused_at: int, uniform: float
 ) -> int:
     """Draw a parent set within U and not within U_v; quick if likely sets are listed first."""
     starts, masks, mantissa, exponent = lists
@@ -143,7 +143,7 @@ def _draw_parents(
 
 @kernel
 def draw(
-    lists: Lists,
+    lists: FamilyWeights,
     alpha: Wide,
     ends: Wide,
     count_orders: bool,

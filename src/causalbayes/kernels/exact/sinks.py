@@ -6,7 +6,8 @@ parents to the variables outside U. With a(U, T) the product of -alpha_v(U) over
     inside(S)  = -sum over non-empty T within S  of inside(S - T) a(S - T, T),
     outside(U) = -sum over non-empty T outside U of a(U, T) outside(U + T).
 
-Each has 3^p terms, of which `terms` picks those that matter. Both are vectors of 2^p floats.
+Each has 3^p terms, of which `terms` picks those that matter. Both are vectors of 2^p floats,
+each a multiple of a power of two, its *unit*. With tail(U) the sum over orders from `orders`,
 outside(U) takes the unit of tail(U), which exceeds it by at most p!, and inside(U) takes that of
 tail(nothing) / tail(U), so that the two multiply without exponents.
 """
@@ -16,14 +17,14 @@ import numpy as np
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.exact.subset_sums import position
 from causalbayes.kernels.exact.terms import (
-    ROWS_AT_ONCE,
-    Layout,
+    HIGHS_AT_ONCE,
+    Split,
     Terms,
     find_terms,
     sum_by_member,
 )
 from causalbayes.kernels.exact.wide import FLOOR, Wide, normalised, power_of_two
-from causalbayes.kernels.jit import fused_inner, inner, kernel
+from causalbayes.kernels.jit import fma_subroutine, kernel, subroutine
 
 
 @kernel
@@ -50,10 +51,10 @@ def weigh_one_order(alpha: Wide, tails: Wide, size: int) -> float:
 def push_inside(
     alpha: Wide,
     tails: Wide,
-    layout: Layout,
+    split: Split,
     groups: Ints,
-    rows: Terms,
-    lanes: Terms,
+    highs: Terms,
+    lows: Terms,
     pushed: Floats,
     worker: int,
 ) -> None:
@@ -61,66 +62,66 @@ def push_inside(
 
     `pushed` (workers, 2^p) has a vector of partial sums for each thread.
     """
-    size, low_bits, is_flat, cut = layout
-    low, own = (1 << low_bits) - 1, pushed[worker]
+    size, low_bits, is_flat, cut = split
+    low_mask, own = (1 << low_bits) - 1, pushed[worker]
     for group in groups:
         for base in range(group << low_bits, (group + 1) << low_bits):
             inside = 0.0
             for other in range(len(pushed)):
                 inside += pushed[other, base]
             if inside * tails.mantissa[base] >= cut:
-                height = find_terms(alpha, tails, size, base, ~low, cut / inside, rows)
-                width = find_terms(alpha, tails, size, base, low, cut / inside, lanes)
+                n_high = find_terms(alpha, tails, size, base, ~low_mask, cut / inside, highs)
+                n_low = find_terms(alpha, tails, size, base, low_mask, cut / inside, lows)
                 if is_flat:
-                    _push_flat(own, base, inside, rows, height, lanes, width)
+                    _push_flat(own, base, inside, highs, n_high, lows, n_low)
                 else:
-                    _push_wide(Wide(own, tails.exponent), base, inside, rows, height, lanes, width)
+                    _push_wide(Wide(own, tails.exponent), base, inside, highs, n_high, lows, n_low)
             pushed[0, base] = inside
 
 
-@fused_inner
+@fma_subroutine
 def _push_flat(
-    target: Floats, base: int, inside: float, rows: Terms, height: int, lanes: Terms, width: int
+    sums: Floats, base: int, inside: float, highs: Terms, n_high: int, lows: Terms, n_low: int
 ) -> None:
-    members, factors = lanes.members, lanes.factors
-    for batch in range((height - 1) // ROWS_AT_ONCE + 1):
-        row = batch * ROWS_AT_ONCE
-        (a, b, c, d), (w, x, y, z) = _four_rows(rows, row, base, inside)
-        for lane in range(np.uint64(width)):
-            offset, factor = np.uint64(members[lane]), factors[lane]
-            target[a + offset] -= w * factor
-            target[b + offset] -= x * factor
-            target[c + offset] -= y * factor
-            target[d + offset] -= z * factor
+    members, factors = lows.members, lows.factors
+    for batch in range((n_high - 1) // HIGHS_AT_ONCE + 1):
+        high = batch * HIGHS_AT_ONCE
+        (a, b, c, d), (w, x, y, z) = _four_highs(highs, high, base, inside)
+        for low in range(np.uint64(n_low)):
+            offset, factor = np.uint64(members[low]), factors[low]
+            sums[a + offset] -= w * factor
+            sums[b + offset] -= x * factor
+            sums[c + offset] -= y * factor
+            sums[d + offset] -= z * factor
 
 
-@fused_inner
+@fma_subroutine
 def _push_wide(
-    target: Wide, base: int, inside: float, rows: Terms, height: int, lanes: Terms, width: int
+    sums: Wide, base: int, inside: float, highs: Terms, n_high: int, lows: Terms, n_low: int
 ) -> None:
-    values, units = target
-    members, _, _, exponent, mantissa, _, _ = lanes
-    for row in range(np.uint64(height)):
-        start, factor = np.uint64(base | rows.members[row]), inside * rows.mantissa[row]
-        power = rows.exponent[row] - units[base]
-        for lane in range(np.uint64(width)):
-            to = start + np.uint64(members[lane])
-            values[to] -= factor * mantissa[lane] * power_of_two(power + exponent[lane] + units[to])
+    values, units = sums
+    members, _, _, exponent, mantissa, _, _ = lows
+    for high in range(np.uint64(n_high)):
+        start, factor = np.uint64(base | highs.members[high]), inside * highs.mantissa[high]
+        power = highs.exponent[high] - units[base]
+        for low in range(np.uint64(n_low)):
+            to = start + np.uint64(members[low])
+            values[to] -= factor * mantissa[low] * power_of_two(power + exponent[low] + units[to])
 
 
-@inner
-def _four_rows(
-    rows: Terms, row: int, base: int, scale: float
+@subroutine
+def _four_highs(
+    highs: Terms, high: int, base: int, scale: float
 ) -> tuple[tuple[np.uint64, ...], tuple[float, ...]]:
-    members, factors = rows.members, rows.factors
+    members, factors = highs.members, highs.factors
     return (
         (
-            np.uint64(base | members[row]), np.uint64(base | members[row + 1]),
-            np.uint64(base | members[row + 2]), np.uint64(base | members[row + 3]),
+            np.uint64(base | members[high]), np.uint64(base | members[high + 1]),
+            np.uint64(base | members[high + 2]), np.uint64(base | members[high + 3]),
         ),
         (
-            scale * factors[row], scale * factors[row + 1],
-            scale * factors[row + 2], scale * factors[row + 3],
+            scale * factors[high], scale * factors[high + 1],
+            scale * factors[high + 2], scale * factors[high + 3],
         ),
     )  # fmt: skip
 
@@ -129,10 +130,10 @@ def _four_rows(
 def pull_outside(
     alpha: Wide,
     tails: Wide,
-    layout: Layout,
+    split: Split,
     groups: Ints,
-    rows: Terms,
-    lanes: Terms,
+    highs: Terms,
+    lows: Terms,
     inside: Floats,
     outside: Floats,
     by_member: Floats,
@@ -143,62 +144,62 @@ def pull_outside(
     An upper bound will do for `inside`, unless alpha_v(U) is to be overwritten with the total's
     derivative by it: inside(U) / alpha_v(U) times the terms of outside(U) that have v in T.
     """
-    size, low_bits, is_flat, cut = layout
-    low, ends = (1 << low_bits) - 1, Wide(outside, tails.exponent)
+    size, low_bits, is_flat, cut = split
+    low_mask, ends = (1 << low_bits) - 1, Wide(outside, tails.exponent)
     for group in groups:
-        for base in range(group << low_bits | low, (group << low_bits) - 1, -1):
+        for base in range(group << low_bits | low_mask, (group << low_bits) - 1, -1):
             for variable in range(size):
                 by_member[variable] = 0.0
             if inside[base] * tails.mantissa[base] >= cut and base != (1 << size) - 1:
-                height = find_terms(alpha, ends, size, base, ~low, cut / inside[base], rows)
-                width = find_terms(alpha, ends, size, base, low, cut / inside[base], lanes)
+                n_high = find_terms(alpha, ends, size, base, ~low_mask, cut / inside[base], highs)
+                n_low = find_terms(alpha, ends, size, base, low_mask, cut / inside[base], lows)
                 if is_flat:
-                    _pull_flat(outside, base, rows, height, lanes, width)
+                    _pull_flat(outside, base, highs, n_high, lows, n_low)
                 else:
-                    _pull_wide(ends, base, rows, height, lanes, width)
-                sum_by_member(rows, height, by_member)
-                sum_by_member(lanes, width, by_member)
-                outside[base] = -rows.sums[0]
+                    _pull_wide(ends, base, highs, n_high, lows, n_low)
+                sum_by_member(highs, n_high, by_member)
+                sum_by_member(lows, n_low, by_member)
+                outside[base] = -highs.sums[0]
             if differentiate:
                 _store_derivatives(alpha, base, inside[base], tails.exponent[0], by_member)
 
 
-@fused_inner
+@fma_subroutine
 def _pull_flat(
-    source: Floats, base: int, rows: Terms, height: int, lanes: Terms, width: int
+    source: Floats, base: int, highs: Terms, n_high: int, lows: Terms, n_low: int
 ) -> None:
-    members, _, _, _, _, factors, sums = lanes
-    for batch in range((height - 1) // ROWS_AT_ONCE + 1):
-        row = batch * ROWS_AT_ONCE
-        (a, b, c, d), (w, x, y, z) = _four_rows(rows, row, base, 1.0)
+    members, _, _, _, _, factors, sums = lows
+    for batch in range((n_high - 1) // HIGHS_AT_ONCE + 1):
+        high = batch * HIGHS_AT_ONCE
+        (a, b, c, d), (w, x, y, z) = _four_highs(highs, high, base, 1.0)
         sum_a = sum_b = sum_c = sum_d = 0.0
-        for lane in range(np.uint64(width)):
-            offset, factor = np.uint64(members[lane]), factors[lane]
+        for low in range(np.uint64(n_low)):
+            offset, factor = np.uint64(members[low]), factors[low]
             at_a, at_b = source[a + offset], source[b + offset]
             at_c, at_d = source[c + offset], source[d + offset]
             sum_a, sum_b = sum_a + factor * at_a, sum_b + factor * at_b
             sum_c, sum_d = sum_c + factor * at_c, sum_d + factor * at_d
-            sums[lane] += factor * (w * at_a + x * at_b + y * at_c + z * at_d)
-        rows.sums[row], rows.sums[row + 1] = w * sum_a, x * sum_b
-        rows.sums[row + 2], rows.sums[row + 3] = y * sum_c, z * sum_d
+            sums[low] += factor * (w * at_a + x * at_b + y * at_c + z * at_d)
+        highs.sums[high], highs.sums[high + 1] = w * sum_a, x * sum_b
+        highs.sums[high + 2], highs.sums[high + 3] = y * sum_c, z * sum_d
 
 
-@fused_inner
-def _pull_wide(source: Wide, base: int, rows: Terms, height: int, lanes: Terms, width: int) -> None:
+@fma_subroutine
+def _pull_wide(source: Wide, base: int, highs: Terms, n_high: int, lows: Terms, n_low: int) -> None:
     values, units = source
-    members, _, _, exponent, mantissa, _, sums = lanes
-    for row in range(np.uint64(height)):
-        start, factor = np.uint64(base | rows.members[row]), rows.mantissa[row]
-        power, total = rows.exponent[row] - units[base], 0.0
-        for lane in range(np.uint64(width)):
-            of = start + np.uint64(members[lane])
-            term = values[of] * mantissa[lane] * power_of_two(power + exponent[lane] + units[of])
-            sums[lane] += factor * term
+    members, _, _, exponent, mantissa, _, sums = lows
+    for high in range(np.uint64(n_high)):
+        start, factor = np.uint64(base | highs.members[high]), highs.mantissa[high]
+        power, total = highs.exponent[high] - units[base], 0.0
+        for low in range(np.uint64(n_low)):
+            of = start + np.uint64(members[low])
+            term = values[of] * mantissa[low] * power_of_two(power + exponent[low] + units[of])
+            sums[low] += factor * term
             total += term
-        rows.sums[row] = factor * total
+        highs.sums[high] = factor * total
 
 
-@inner
+@subroutine
 def _store_derivatives(alpha: Wide, base: int, inside: float, unit: int, by_member: Floats) -> None:
     mantissa, exponent = alpha
     for variable in range(len(by_member)):

@@ -23,10 +23,10 @@ from causalbayes.kernels.exact.wide import (
     added,
     power_of_two,
 )
-from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.jit import kernel, subroutine
 
 
-class Lists(NamedTuple):
+class FamilyWeights(NamedTuple):
     """All variables' parent sets, end to end; variable v has starts[v] to starts[v + 1]."""
 
     starts: Ints
@@ -35,7 +35,7 @@ class Lists(NamedTuple):
     exponent: Exponents
 
 
-@inner
+@subroutine
 def position(variable: int, others: int, size: int) -> int:
     """Return where alpha_variable(others) stands in the table for `size` variables."""
     below = others & ((1 << variable) - 1)
@@ -43,7 +43,7 @@ def position(variable: int, others: int, size: int) -> int:
 
 
 @kernel
-def widen(lists: Lists, largest: Floats, first: int, stop: int) -> None:
+def widen(lists: FamilyWeights, largest: Floats, first: int, stop: int) -> None:
     """Turn the log weights in `mantissa` into wide numbers, less each variable's `largest` (p)."""
     starts, _, mantissa, exponent = lists
     for variable in range(first, stop):
@@ -58,7 +58,7 @@ def widen(lists: Lists, largest: Floats, first: int, stop: int) -> None:
 
 
 @kernel
-def sum_over_subsets(lists: Lists, table: Wide, used: Bools, first: int, stop: int) -> None:
+def sum_over_subsets(lists: FamilyWeights, table: Wide, used: Bools, first: int, stop: int) -> None:
     """Fill the table with alpha, and mark in `used` the blocks that hold a listed set.
 
     `used` has the table's length, and comes as False. A variable's part is a binary heap: entry 1
@@ -81,7 +81,7 @@ def sum_over_subsets(lists: Lists, table: Wide, used: Bools, first: int, stop: i
         _transform(table, used, start, size, np.bool_(False))
 
 
-@inner
+@subroutine
 def _transform(table: Wide, used: Bools, start: int, size: int, supersets: np.bool_) -> None:
     """Walk the used blocks depth first, which suits every cache, adding one half to the other.
 
@@ -95,10 +95,10 @@ def _transform(table: Wide, used: Bools, start: int, size: int, supersets: np.bo
         is_used = width > 1 and used[np.uint64(start + block)]
         if is_used and entering == supersets:
             half = width >> 1
-            target = start + block * width - length + (0 if supersets else half)
+            receiver = start + block * width - length + (0 if supersets else half)
             # Unsigned indices cannot wrap around, which lets the loop vectorise.
             for step in range(np.uint64(half)):
-                to, of = np.uint64(target) + step, np.uint64(target ^ half) + step
+                to, of = np.uint64(receiver) + step, np.uint64(receiver ^ half) + step
                 mantissa[to], exponent[to] = added(
                     mantissa[to], exponent[to], mantissa[of], exponent[of]
                 )
@@ -114,7 +114,7 @@ def _transform(table: Wide, used: Bools, start: int, size: int, supersets: np.bo
 
 @kernel
 def read_probabilities(
-    lists: Lists,
+    lists: FamilyWeights,
     table: Wide,
     used: Bools,
     scale: int,

@@ -1,9 +1,9 @@
 """Which terms of the sum over DAGs matter.
 
 A term (U, T) weighs the DAGs in which U holds all parents of U and of T. That can only fall as T
-grows, so a search that adds one member at a time finds all terms above a cut. T splits into its
-high variables, a *row*, and its low ones, a *lane*. Each part is searched alone, and all pairs are
-summed: a few needless terms cost less than a test for each.
+grows, so a search that adds one member at a time finds all terms above a cut. T splits into a high
+part and a low part, by the variables' bits. Each is searched alone, and all pairs are summed: a few
+needless terms cost less than a test for each.
 """
 
 from typing import NamedTuple, Self
@@ -13,13 +13,13 @@ import numpy as np
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.exact.subset_sums import position
 from causalbayes.kernels.exact.wide import Wide, normalised, power_of_two
-from causalbayes.kernels.jit import inner
+from causalbayes.kernels.jit import subroutine
 
-# Rows are summed this many at a time, which shares the loads of each lane.
-ROWS_AT_ONCE = 4
+# High parts are summed this many at a time, so that each low part is loaded once for them all.
+HIGHS_AT_ONCE = 4
 
 
-class Layout(NamedTuple):
+class Split(NamedTuple):
     """How a sum is split, and where it is cut.
 
     Attributes
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     size, low_bits
         The number of variables, and of low ones. Sets with the same high bits form a *group*.
     is_flat
-        Whether all sets of a group have one unit, so that lanes need no exponents.
+        Whether all sets of a group share one power of two, so that low parts need no exponents.
     cut
         Terms that weigh less are left out.
     """
@@ -55,13 +55,13 @@ class Terms(NamedTuple):
 
     @classmethod
     def allocate(cls, variables: int) -> Self:
-        """Return room for all sets of some variables."""
-        capacity = (1 << variables) + ROWS_AT_ONCE
+        """Return scratch space for all sets of some variables."""
+        capacity = (1 << variables) + HIGHS_AT_ONCE
         whole, real = np.empty((4, capacity), np.int64), np.empty((3, capacity))
         return cls(whole[0], whole[1], whole[2], whole[3], real[0], real[1], real[2])
 
 
-@inner
+@subroutine
 def find_terms(
     alpha: Wide, ends: Wide, size: int, base: int, among: int, small: float, found: Terms
 ) -> int:
@@ -89,12 +89,12 @@ def find_terms(
                 mantissa[new], exponent[new], factors[new] = product, product_power, factor
                 count += 1
     sums[0] = 0.0
-    for padding in range(count, count + ROWS_AT_ONCE - 1):
+    for padding in range(count, count + HIGHS_AT_ONCE - 1):
         members[padding], factors[padding] = 0, 0.0
     return count
 
 
-@inner
+@subroutine
 def sum_by_member(terms: Terms, count: int, by_member: Floats) -> None:
     """Give each member the total of the sets that hold it, and leave that of all in sums[0]."""
     _, stem, last, _, _, _, sums = terms

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner
+from causalbayes.kernels.jit import subroutine
 
 # The exponent of zero, and a floor for all others. Three of them add up without overflow.
 FLOOR = -(2**29)
@@ -45,14 +45,14 @@ class Wide(NamedTuple):
             return np.asarray(np.log(self.mantissa[index]) + LOG_TWO * self.exponent[index])
 
 
-@inner
+@subroutine
 def power_of_two(exponent: int) -> float:
     """Return 2 ** exponent for an exponent below 1024; what would underflow gives zero."""
     biased = max(np.int32(exponent + _BIAS), np.int32(0))
     return np.int64(np.int64(biased) << _FRACTION_BITS).view(np.float64)
 
 
-@inner
+@subroutine
 def normalised(mantissa: float, exponent: int) -> tuple[float, int]:
     """Return the same number with a mantissa of magnitude in [1, 2), or as (0, FLOOR)."""
     biased = int(np.float64(abs(mantissa)).view(np.int64)) >> _FRACTION_BITS
@@ -61,7 +61,7 @@ def normalised(mantissa: float, exponent: int) -> tuple[float, int]:
     return mantissa * power_of_two(_BIAS - biased), max(exponent + biased - _BIAS, FLOOR)
 
 
-@inner
+@subroutine
 def added(left: float, left_power: int, right: float, right_power: int) -> tuple[float, int]:
     """Return the sum of two wide numbers."""
     top = max(left_power, right_power)

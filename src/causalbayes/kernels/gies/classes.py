@@ -12,13 +12,13 @@ import numpy as np
 from causalbayes.common.arrays import Bools, Ints
 from causalbayes.kernels.essential import fill_essential_graph, in_v_structure
 from causalbayes.kernels.extension import extend
-from causalbayes.kernels.jit import inner
+from causalbayes.kernels.jit import subroutine
 
 INSERT, DELETE, TURN = range(3)
 
 
 class Graphs(NamedTuple):
-    """The current class, the limits on it, and room to try a step.
+    """The current class, the limits on it, and scratch space to try a step.
 
     Attributes
     ----------
@@ -44,7 +44,7 @@ class Graphs(NamedTuple):
     marks: Bools
 
 
-@inner
+@subroutine
 def try_move(graphs: Graphs, phase: int, tail: int, head: int, family: Ints, size: int) -> bool:
     """Write the class that a move leads to into `trial`, and update the adjacency lists.
 
@@ -84,7 +84,7 @@ def try_move(graphs: Graphs, phase: int, tail: int, head: int, family: Ints, siz
     return False
 
 
-@inner
+@subroutine
 def spread(graphs: Graphs, count: int, downwards: np.bool_) -> None:
     """Mark all that `pending[:count]` reach, or are reached from, along unmarked nodes."""
     current, marks, pending = graphs.current, graphs.marks, graphs.pending
@@ -98,7 +98,7 @@ def spread(graphs: Graphs, count: int, downwards: np.bool_) -> None:
                 count += 1
 
 
-@inner
+@subroutine
 def _admits_knowledge(
     graph: Bools, permitted: Bools, dag: Bools, adjacent: Ints, degree: Ints, pending: Ints
 ) -> bool:
@@ -128,7 +128,7 @@ def _admits_knowledge(
     return True
 
 
-@inner
+@subroutine
 def _toggle(adjacent: Ints, degree: Ints, node: int, other: int) -> None:
     """Add `other` to a node's ascending list, or take it out if it is there."""
     place = 0

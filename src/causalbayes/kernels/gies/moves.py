@@ -23,7 +23,7 @@ from causalbayes.kernels.gies.regression import (
     last_gain,
     sweep,
 )
-from causalbayes.kernels.jit import inner, plain_int
+from causalbayes.kernels.jit import plain_int, subroutine
 
 MAX_CLIQUES = 2**20
 
@@ -59,7 +59,7 @@ class Moves(NamedTuple):
     quantum: float
 
 
-@inner
+@subroutine
 def scan(
     graphs: Graphs, data: Moments, moves: Moves, phase: int, head: int
 ) -> tuple[int, int, int]:
@@ -117,7 +117,7 @@ def scan(
     return chosen, chosen_size, cliques
 
 
-@inner
+@subroutine
 def _has_tail(graphs: Graphs, head: int, family: Ints, base: int, size: int) -> bool:
     """Whether this clique, or one that extends it, may allow an insertion.
 
@@ -141,7 +141,7 @@ def _has_tail(graphs: Graphs, head: int, family: Ints, base: int, size: int) -> 
     return count > 0
 
 
-@inner
+@subroutine
 def _fill_turn_gains(graphs: Graphs, data: Moments, moves: Moves, head: int, size: int) -> None:
     """Write the gain from turning each edge towards the head, and 0 for other tails."""
     current, family, others, gains = graphs.current, moves.family, moves.others, moves.gains
@@ -163,7 +163,7 @@ def _fill_turn_gains(graphs: Graphs, data: Moments, moves: Moves, head: int, siz
         gains[tail] = last_gain(data, head, family, size + 1) - lost
 
 
-@inner
+@subroutine
 def _may_turn(graphs: Graphs, tail: int, head: int) -> bool:
     """Rule out most invalid turns before they are scored; the head's family is marked."""
     current, marks, adjacent = graphs.current, graphs.marks, graphs.adjacent
@@ -184,7 +184,7 @@ def _may_turn(graphs: Graphs, tail: int, head: int) -> bool:
     return bool(apart or not is_open)
 
 
-@inner
+@subroutine
 def _fill_parents(graphs: Graphs, child: int, omitted: int, parents: Ints) -> int:
     count = plain_int(0)
     for slot in range(graphs.degree[child]):
@@ -193,7 +193,7 @@ def _fill_parents(graphs: Graphs, child: int, omitted: int, parents: Ints) -> in
     return count
 
 
-@inner
+@subroutine
 def _next_clique(
     graphs: Graphs, head: int, family: Ints, base: int, size: int, descend: bool
 ) -> int:
@@ -218,7 +218,7 @@ def _next_clique(
         after = family[size]
 
 
-@inner
+@subroutine
 def _may_join(
     graphs: Graphs, phase: int, tail: int, head: int, family: Ints, base: int, size: int
 ) -> bool:
@@ -233,7 +233,7 @@ def _may_join(
     return True
 
 
-@inner
+@subroutine
 def _mark_reached(graphs: Graphs, head: int, family: Ints, size: int) -> None:
     """Mark the nodes that a partly directed path from the head reaches outside its family."""
     marks = graphs.marks
@@ -247,7 +247,7 @@ def _mark_reached(graphs: Graphs, head: int, family: Ints, size: int) -> None:
         marks[family[index]] = False
 
 
-@inner
+@subroutine
 def _closes_cycle(graphs: Graphs, tail: int, head: int) -> bool:
     if not graphs.current[head, tail]:
         return bool(graphs.marks[tail])

@@ -12,7 +12,7 @@ import math
 from typing import NamedTuple
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import inner, kernel, plain_int
+from causalbayes.kernels.jit import kernel, plain_int, subroutine
 
 # A residual with no more than this share of the variance is rounding error.
 EXACT_FIT = 1e-12
@@ -51,7 +51,7 @@ class Moments(NamedTuple):
     penalty: float
 
 
-@inner
+@subroutine
 def scatter_row(data: Moments, group: int, column: int) -> int:
     """Return where S[column, :] is in `data.scatter`; it stays there until the next call."""
     if group == 0:
@@ -73,7 +73,7 @@ def scatter_row(data: Moments, group: int, column: int) -> int:
     return slot
 
 
-@inner
+@subroutine
 def residuals(data: Moments, child: int, family: Ints, size: int) -> tuple[float, float]:
     """Return the child's RSS on `family[:size]`, without the last member and with it. O(size^3)."""
     group, factor = data.group[child], data.factor
@@ -93,7 +93,7 @@ def residuals(data: Moments, child: int, family: Ints, size: int) -> tuple[float
     return before, own
 
 
-@inner
+@subroutine
 def last_gain(data: Moments, child: int, family: Ints, size: int) -> float:
     """Return the gain from the last member of `family[:size]`; -inf if they all fit exactly."""
     before, after = residuals(data, child, family, size)
@@ -103,7 +103,7 @@ def last_gain(data: Moments, child: int, family: Ints, size: int) -> float:
     return float(data.counts[group] * math.log(before / after) - data.penalty)
 
 
-@inner
+@subroutine
 def sweep(data: Moments, child: int, family: Ints, size: int, levels: Floats, invert: bool) -> None:
     """Regress every variable on `family[:size]`, given the levels for one member fewer.
 
@@ -143,7 +143,7 @@ def sweep(data: Moments, child: int, family: Ints, size: int, levels: Floats, in
         levels[size, 5, place] = entry
 
 
-@inner
+@subroutine
 def fill_added_gains(data: Moments, child: int, size: int, levels: Floats, gains: Floats) -> None:
     """Write the gain from adding each variable to the family last swept, or 0 if there is none."""
     group = data.group[child]
@@ -159,7 +159,7 @@ def fill_added_gains(data: Moments, child: int, size: int, levels: Floats, gains
                 gains[other] = count * math.log(before / after) - data.penalty
 
 
-@inner
+@subroutine
 def fill_removed_gains(
     data: Moments, child: int, family: Ints, size: int, levels: Floats, gains: Floats
 ) -> None:
@@ -188,7 +188,7 @@ def fill_residuals(data: Moments, dag: Bools, family: Ints, sums: Floats) -> Non
         sums[child] = residuals(data, child, family, size)[1]
 
 
-@inner
+@subroutine
 def _inverse_pivot(own: float, square: float) -> float:
     # A parent that the others determine on these rows explains nothing more.
     return 1 / math.sqrt(own) if own > EXACT_FIT * square else 0.0

@@ -12,7 +12,7 @@ import numpy as np
 from causalbayes.kernels.gies.classes import INSERT, Graphs, spread, try_move
 from causalbayes.kernels.gies.moves import MAX_CLIQUES, Moves, scan
 from causalbayes.kernels.gies.regression import Moments
-from causalbayes.kernels.jit import inner, kernel, plain_int
+from causalbayes.kernels.jit import kernel, plain_int, subroutine
 
 FINISHED, PAUSED = -1, -2
 
@@ -50,7 +50,7 @@ def advance(
             moves.refused_gain[head], moves.refused_number[head] = best[head], number
 
 
-@inner
+@subroutine
 def _commit(graphs: Graphs, moves: Moves, phase: int, tail: int, head: int) -> None:
     """Make the trial class the current one, and raise the bounds that may now be too low."""
     current, trial, marks = graphs.current, graphs.trial, graphs.marks

@@ -1,16 +1,16 @@
-"""Screening every edge that could be added to a DAG."""
+"""The estimated gain of every edge that could be added to a DAG."""
 
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.jit import kernel
-from causalbayes.kernels.sampler.seam import screen
+from causalbayes.kernels.sampler.pointers import estimate_gains
 
 
 @kernel
-def screen_dag(target: int, parents: Ints) -> Floats:
+def addition_gains(scorer: int, parents: Ints) -> Floats:
     """Estimate each further parent's gain, by (child, parent), whether or not it closes a cycle."""
     gains = np.empty((len(parents), len(parents)))
     for child in range(len(parents)):
-        screen(target, child, parents[child], gains[child])
+        estimate_gains(scorer, child, parents[child], gains[child])
     return gains

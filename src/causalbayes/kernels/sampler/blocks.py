@@ -19,13 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import lean, plain_int
+from causalbayes.kernels.jit import no_alloc_subroutine, plain_int
 from causalbayes.kernels.sampler.chain import Ancestry, Dag, members_behind, open_block, take
-from causalbayes.kernels.sampler.rows import Lists, copy, equal
-from causalbayes.kernels.sampler.seam import weigh
+from causalbayes.kernels.sampler.packed import ParentLists, copy, equal
+from causalbayes.kernels.sampler.pointers import weigh
 
 LARGEST_BLOCK = 24
-_ALWAYS, _MOST_SETS = 1 << 8, 1 << 14  # The bounds on how many sets of members a move may visit.
+_FEWEST_SETS, _MOST_SETS = 1 << 8, 1 << 14  # Bounds on the sets of members that a move may visit.
 _NEGLIGIBLE = 1e-13
 
 
@@ -56,7 +56,7 @@ class Lattice(NamedTuple):
 
 
 def new_lattice(variables: int, sets: int) -> Lattice:
-    """Make room for blocks of these many variables, with these many parent sets in all."""
+    """Allocate space for blocks of these many variables, with these many parent sets in all."""
     sets += LARGEST_BLOCK
     return Lattice(
         np.zeros(LARGEST_BLOCK + 1, np.int64),
@@ -70,15 +70,15 @@ def new_lattice(variables: int, sets: int) -> Lattice:
     )
 
 
-@lean
+@no_alloc_subroutine
 def redraw_block(
     dag: Dag,
     trial: Dag,
     ancestry: Ancestry,
     lattice: Lattice,
-    lists: Lists,
+    lists: ParentLists,
     weights: Floats,
-    target: int,
+    scorer: int,
     rng: np.random.Generator,
 ) -> None:
     """Make one move on the block. A member whose parents are not listed stays as it is."""
@@ -86,7 +86,7 @@ def redraw_block(
     for place in range(1, block[0] + 1):
         node = block[place]
         for index in range(lists.starts[node], lists.starts[node + 1]):
-            if equal(lists.rows[index], dag.parents[node]):
+            if equal(lists.sets[index], dag.parents[node]):
                 chosen[0, size], block[size + 1], size = index, node, size + 1
                 break
     block[0] = size
@@ -94,14 +94,14 @@ def redraw_block(
     for member in range(size):
         node = block[member + 1]
         for index in range(lists.starts[node], lists.starts[node + 1]):
-            lattice.listed[index] = members_behind(ancestry, dag.parents, lists.rows[index])
+            lattice.listed[index] = members_behind(ancestry, dag.parents, lists.sets[index])
             if np.isnan(weights[index]):
-                weights[index] = weigh(target, node, lists.rows[index])
+                weights[index] = weigh(scorer, node, lists.sets[index])
         _gather(lattice, member, weights, lists.starts[node], lists.starts[node + 1])
     # A large, loose block is slow and gains little, so a move is made with a chance inverse to its
     # cost. That cost does not depend on the members' present parents, so the move stays valid.
-    room = int(_ALWAYS / max(rng.random(), _ALWAYS / _MOST_SETS))
-    if _sum_orders(lattice, size, room, rng) < 0:
+    budget = int(_FEWEST_SETS / max(rng.random(), _FEWEST_SETS / _MOST_SETS))
+    if _sum_orders(lattice, size, budget, rng) < 0:
         return
 
     subset, moved = (1 << size) - 1, False
@@ -116,12 +116,13 @@ def redraw_block(
         moved |= lattice.listed[chosen[0, member]] != lattice.listed[chosen[1, member]]
 
     ratio = 1.0
-    for side in range(2 * moved):  # One mask of weight 1 for each member makes the sum a count.
+    # Count the orders that fit the old DAG and the new: the sum with one mask of weight 1 a member.
+    for side in range(2 if moved else 0):
         for member in range(size):
             lattice.ends[member + 1] = member + 1
             lattice.masks[member] = lattice.listed[chosen[side, member]]
             lattice.terms[member, 0], lattice.terms[member, 1] = 0.0, 1.0
-        orders = _sum_orders(lattice, size, room, rng)
+        orders = _sum_orders(lattice, size, budget, rng)
         ratio = ratio / orders if side else orders
     if rng.random() >= ratio:
         return
@@ -129,13 +130,13 @@ def redraw_block(
     for member in range(size):
         node, index = block[member + 1], chosen[1, member]
         if index != chosen[0, member]:
-            copy(lists.rows[index], trial.parents[node])
+            copy(lists.sets[index], trial.parents[node])
             block[0] += 1
             block[block[0]], trial.weights[node] = node, weights[index]
     take(dag, trial, block, rng)
 
 
-@lean
+@no_alloc_subroutine
 def _gather(lattice: Lattice, member: int, weights: Floats, start: int, stop: int) -> None:
     """Sum one member's parent sets by mask, and sort the masks by scale."""
     masks, terms = lattice.masks, lattice.terms
@@ -163,7 +164,7 @@ def _gather(lattice: Lattice, member: int, weights: Floats, start: int, stop: in
     lattice.ends[member + 1] = end
 
 
-@lean
+@no_alloc_subroutine
 def _fitting(lattice: Lattice, member: int, subset: int) -> tuple[float, float]:
     """Return the weight of a member's masks that lie in the subset."""
     slot, end = lattice.ends[member], lattice.ends[member + 1]
@@ -176,13 +177,13 @@ def _fitting(lattice: Lattice, member: int, subset: int) -> tuple[float, float]:
         factor *= lattice.terms[later, 2]
         if factor < _NEGLIGIBLE:
             break
-        total += lattice.terms[later, 1] * factor * (not lattice.masks[later] & ~subset)
+        total += 0.0 if lattice.masks[later] & ~subset else lattice.terms[later, 1] * factor
     return lattice.terms[slot, 0], total
 
 
-@lean
-def _sum_orders(lattice: Lattice, size: int, room: int, rng: np.random.Generator) -> float:
-    """Run the forward sum, smaller sets first; return the whole block's sum, or -1 past `room`."""
+@no_alloc_subroutine
+def _sum_orders(lattice: Lattice, size: int, budget: int, rng: np.random.Generator) -> float:
+    """Run the forward sum, smaller sets first; return the block's sum, or -1 past `budget`."""
     subsets, totals = lattice.subsets, lattice.totals
     subsets[0, 0], totals[0, 0], totals[0, 1] = 0, 0.0, 1.0
     here, count = 0, 1
@@ -194,16 +195,13 @@ def _sum_orders(lattice: Lattice, size: int, room: int, rng: np.random.Generator
             scale, total = _fitting(lattice, member, subset)
             if not total:
                 continue
-            scale, total, grown = (
-                scale + totals[here, 0],
-                total * totals[here, 1],
-                subset | 1 << member,
-            )
+            scale, total = scale + totals[here, 0], total * totals[here, 1]
+            grown = subset | 1 << member
             slot = plain_int(lattice.slots[grown])
             if slot < count and subsets[slot, 0] == grown:
                 if _add(totals[slot], scale, total) > rng.random():
                     subsets[slot, 1] = member
-            elif count == room:
+            elif count == budget:
                 return -1.0
             else:
                 lattice.slots[grown], subsets[count, 0], subsets[count, 1] = count, grown, member
@@ -212,7 +210,7 @@ def _sum_orders(lattice: Lattice, size: int, room: int, rng: np.random.Generator
     return float(totals[count - 1, 1])
 
 
-@lean
+@no_alloc_subroutine
 def _add(weight: Floats, scale: float, total: float) -> float:
     """Add to a (scale, sum) in place; return the new term's share of the result."""
     if scale > weight[0]:

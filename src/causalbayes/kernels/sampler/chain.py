@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import lean
-from causalbayes.kernels.sampler.rows import contains, copy
+from causalbayes.kernels.jit import no_alloc_subroutine
+from causalbayes.kernels.sampler.packed import contains, copy
 
 
 class Dag(NamedTuple):
-    """Parent rows (p, p + 1), their log weights, and times, which are empty unless orders count."""
+    """Packed parents (p, p + 1), their log weights, and times (empty unless orders count)."""
 
     parents: Ints
     weights: Floats
@@ -30,7 +30,7 @@ class Ancestry(NamedTuple):
     Attributes
     ----------
     block
-        A row of at most 62 variables; member i is bit i of a mask.
+        A packed set of at most 62 variables; member i is bit i of a mask.
     masks, stamps
         (p,) and (p + 1,): a mask is known if its stamp equals the last entry.
     stack
@@ -43,7 +43,7 @@ class Ancestry(NamedTuple):
     stack: Ints
 
 
-@lean
+@no_alloc_subroutine
 def open_block(ancestry: Ancestry) -> None:
     """Forget all masks, after the block or the DAG has changed."""
     ancestry.stamps[-1] += 1
@@ -52,33 +52,33 @@ def open_block(ancestry: Ancestry) -> None:
         ancestry.masks[node], ancestry.stamps[node] = 1 << member, ancestry.stamps[-1]
 
 
-@lean
-def members_behind(ancestry: Ancestry, parents: Ints, row: Ints) -> int:
+@no_alloc_subroutine
+def members_behind(ancestry: Ancestry, graph: Ints, parents: Ints) -> int:
     """Return the members that a variable with these parents must follow."""
     masks, stamps, stack, union = ancestry.masks, ancestry.stamps, ancestry.stack, 0
     stamp = stamps[-1]
-    for place in range(1, row[0] + 1):
-        node, depth = row[place], 0
+    for place in range(1, parents[0] + 1):
+        node, depth = parents[place], 0
         if stamps[node] != stamp:
-            masks[node], stamps[node], left = 0, stamp, parents[node, 0]
+            masks[node], stamps[node], left = 0, stamp, graph[node, 0]
             while left or depth:
                 if not left:
                     depth -= 1
                     masks[stack[depth, 0]] |= masks[node]
                     node, left = stack[depth, 0], stack[depth, 1]
                     continue
-                parent, left = parents[node, left], left - 1
+                parent, left = graph[node, left], left - 1
                 if stamps[parent] == stamp:
                     masks[node] |= masks[parent]
                 else:
                     stack[depth, 0], stack[depth, 1], depth = node, left, depth + 1
-                    node, left = parent, parents[parent, 0]
+                    node, left = parent, graph[parent, 0]
                     masks[node], stamps[node] = 0, stamp
         union |= masks[node]
     return union
 
 
-@lean
+@no_alloc_subroutine
 def take(dag: Dag, trial: Dag, changed: Ints, rng: np.random.Generator) -> None:
     """Give these variables their trial parents, which must close no cycle."""
     if len(dag.times) and not _retime(dag, trial, changed, rng):
@@ -89,7 +89,7 @@ def take(dag: Dag, trial: Dag, changed: Ints, rng: np.random.Generator) -> None:
         dag.weights[node] = trial.weights[node]
 
 
-@lean
+@no_alloc_subroutine
 def _retime(dag: Dag, trial: Dag, changed: Ints, rng: np.random.Generator) -> bool:
     """Draw the changed variables' times, parents first; if they are accepted, keep them."""
     times, ratio = trial.times, 1.0
@@ -105,10 +105,10 @@ def _retime(dag: Dag, trial: Dag, changed: Ints, rng: np.random.Generator) -> bo
             node = changed[place]
             low = _latest(times, trial.parents[node])
             if times[node] == np.inf and low < np.inf:
-                room = _deadline(dag, trial.parents, changed, node) - low
-                if room <= 0:
+                span = _deadline(dag, trial.parents, changed, node) - low
+                if span <= 0:
                     return False
-                times[node], ratio = low + room * rng.random(), ratio * room
+                times[node], ratio = low + span * rng.random(), ratio * span
     if rng.random() >= ratio:
         return False
     for place in range(1, changed[0] + 1):
@@ -116,17 +116,17 @@ def _retime(dag: Dag, trial: Dag, changed: Ints, rng: np.random.Generator) -> bo
     return True
 
 
-@lean
-def _latest(times: Floats, row: Ints) -> float:
+@no_alloc_subroutine
+def _latest(times: Floats, parents: Ints) -> float:
     latest = 0.0
-    for place in range(1, row[0] + 1):
-        latest = max(latest, times[row[place]])
+    for place in range(1, parents[0] + 1):
+        latest = max(latest, times[parents[place]])
     return latest
 
 
-@lean
-def _deadline(dag: Dag, rows: Ints, changed: Ints, node: int) -> float:
-    """Return the earliest time of a descendant that stays; `rows` has the changed ones' parents."""
+@no_alloc_subroutine
+def _deadline(dag: Dag, graph: Ints, changed: Ints, node: int) -> float:
+    """Return the earliest time of an unchanged descendant; changed ones' parents are in `graph`."""
     waiting, seen, deadline, parent = 0, 0, 1.0, node
     while True:
         for other in range(len(dag.times)):
@@ -134,7 +134,7 @@ def _deadline(dag: Dag, rows: Ints, changed: Ints, node: int) -> float:
             if early and contains(dag.parents[other], parent) and not contains(changed, other):
                 deadline = dag.times[other]
         for place in range(1, changed[0] + 1):
-            waiting |= contains(rows[changed[place]], parent) << place
+            waiting |= contains(graph[changed[place]], parent) << place
         if waiting == seen:
             return deadline
         place = 1

@@ -5,29 +5,29 @@ import math
 import numpy as np
 
 from causalbayes.common.arrays import Ints
-from causalbayes.kernels.jit import lean
+from causalbayes.kernels.jit import no_alloc_subroutine
 from causalbayes.kernels.sampler.chain import Ancestry, Dag, members_behind, open_block, take
-from causalbayes.kernels.sampler.rows import below, contains, copy, toggle
-from causalbayes.kernels.sampler.seam import weigh
+from causalbayes.kernels.sampler.packed import below, contains, copy, toggle
+from causalbayes.kernels.sampler.pointers import weigh
 
 
-@lean
+@no_alloc_subroutine
 def propose_edit(dag: Dag, trial: Dag, child: int, rng: np.random.Generator) -> float:
     """Add any variable as a parent, delete a parent, or do both; return the Hastings ratio."""
-    row, kind = trial.parents[child], rng.random()
-    copy(dag.parents[child], row)
-    size, variables = row[0], len(dag.weights)
+    parents, kind = trial.parents[child], rng.random()
+    copy(dag.parents[child], parents)
+    size, variables = parents[0], len(dag.weights)
     adds, deletes, new = kind < 0.6, kind >= 0.4, below(rng, variables)
-    if (deletes and not size) or (adds and (new == child or contains(row, new))):
+    if (deletes and not size) or (adds and (new == child or contains(parents, new))):
         return 0.0
     if deletes:
-        toggle(row, row[1 + below(rng, size)])
+        toggle(parents, parents[1 + below(rng, size)])
     if adds:
-        toggle(row, new)
+        toggle(parents, new)
     return float((variables / (size + 1) if not deletes else 1.0) if adds else size / variables)
 
 
-@lean
+@no_alloc_subroutine
 def propose_toggles(
     dag: Dag, trial: Dag, child: int, hints: Ints, rng: np.random.Generator
 ) -> float:
@@ -42,7 +42,7 @@ def propose_toggles(
             return 1.0
 
 
-@lean
+@no_alloc_subroutine
 def propose_reversal(
     dag: Dag, trial: Dag, child: int, parent: int, rng: np.random.Generator
 ) -> float:
@@ -54,13 +54,14 @@ def propose_reversal(
     copy(dag.parents[child], upper)
     copy(dag.parents[parent], lower)
     toggle(upper, parent)
-    for end in range(2 * (rng.random() < 0.5)):
-        row = dag.parents[parent if end else child]
-        for place in range(1, row[0] + 1):
-            node = row[place]
+    for end in range(2 if rng.random() < 0.5 else 0):
+        parents = dag.parents[parent if end else child]
+        for place in range(1, parents[0] + 1):
+            node = parents[place]
             if node == parent or (end and contains(dag.parents[child], node)):
                 continue
             if rng.random() < 0.5:
+                # 1 is the child, 2 the parent, 3 both. Move to one of the other two choices.
                 ends = contains(upper, node) + 2 * contains(lower, node)
                 flips = ends ^ (1 + (ends + (rng.random() < 0.5)) % 3)
                 if flips & 1:
@@ -71,15 +72,15 @@ def propose_reversal(
     return float(dag.parents[child, 0] / lower[0])
 
 
-@lean
+@no_alloc_subroutine
 def decide(
-    dag: Dag, trial: Dag, ancestry: Ancestry, target: int, ratio: float, rng: np.random.Generator
+    dag: Dag, trial: Dag, ancestry: Ancestry, scorer: int, ratio: float, rng: np.random.Generator
 ) -> None:
     """Accept or reject the trial parents of the block's one or two members."""
     block, gain = ancestry.block, 0.0
     for place in range(1, block[0] + 1):
         node = block[place]
-        trial.weights[node] = weigh(target, node, trial.parents[node])
+        trial.weights[node] = weigh(scorer, node, trial.parents[node])
         gain += trial.weights[node] - dag.weights[node]
     if rng.random() >= ratio * math.exp(gain):
         return

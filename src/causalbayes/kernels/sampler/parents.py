@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import lean, plain_int
-from causalbayes.kernels.sampler.rows import Lists, copy, equal, fingerprint, toggle
-from causalbayes.kernels.sampler.seam import screen, weigh
+from causalbayes.kernels.jit import no_alloc_subroutine, plain_int
+from causalbayes.kernels.sampler.packed import ParentLists, copy, equal, fingerprint, toggle
+from causalbayes.kernels.sampler.pointers import estimate_gains, weigh
 
 GAIN = 1e-6  # In nats. Less is taken for rounding, as between equivalent DAGs.
-_TRIES = 3  # Screened parents that the score may turn down before growth stops.
+_TRIES = 3  # Parents with a good estimated gain that the score may reject before growth stops.
 
 
 class Chooser(NamedTuple):
@@ -18,120 +18,126 @@ class Chooser(NamedTuple):
 
     Attributes
     ----------
-    target, cap
-        The weights, and the most parents that they allow.
+    scorer, cap
+        The address of the score and prior, and the most parents that the prior allows.
     position
         (p,): twice each variable's place in the order, so that one can stand between two others.
-    hopes
-        (parent, child): whether the child might gain by that parent. The last column is spare.
-    screens, keys
-        (p, ways, p) and (p, ways): each child's recent screens, and their sets' fingerprints.
-    rows
-        (2, p + 1) of scratch space: the first is the caller's.
+    promising
+        (parent, child): whether the child might gain by that parent. The last column is scratch.
+    gains, keys
+        A hash table for each child, (p, slots, p) and (p, slots): the estimated gain of each
+        further parent for some recent parent sets, and those sets' fingerprints.
+    scratch
+        Two packed sets, (2, p + 1). The first is the caller's.
     """
 
-    target: int
+    scorer: int
     cap: int
     position: Ints
-    hopes: Bools
-    screens: Floats
+    promising: Bools
+    gains: Floats
     keys: Ints
-    rows: Ints
+    scratch: Ints
 
 
-@lean
-def improve(chooser: Chooser, lists: Lists, child: int, row: Ints) -> float:
+@no_alloc_subroutine
+def improve(chooser: Chooser, lists: ParentLists, child: int, parents: Ints) -> float:
     """Change a set in place to the best that can be found; return its log weight, maybe -inf.
 
     `lists` is either empty or holds every set with any weight.
     """
     position, limit = chooser.position, chooser.position[child]
-    if len(lists.rows):
+    if len(lists.sets):
         for index in range(lists.starts[child], lists.starts[child + 1]):
-            listed, place = lists.rows[index], 1
+            listed, place = lists.sets[index], 1
             while place <= listed[0] and position[listed[place]] < limit:
                 place += 1
             if place > listed[0]:
-                copy(listed, row)
+                copy(listed, parents)
                 return float(lists.weights[0, index])
         return -np.inf
-    for place in range(row[0], 0, -1):
-        if position[row[place]] >= limit:
-            toggle(row, row[place])
-    weight, other = weigh(chooser.target, child, row), chooser.rows[1]
+    for place in range(parents[0], 0, -1):
+        if position[parents[place]] >= limit:
+            toggle(parents, parents[place])
+    weight, other = weigh(chooser.scorer, child, parents), chooser.scratch[1]
     while weight > -np.inf:
-        copy(row, other)
+        copy(parents, other)
         best, dropped = _extend(chooser, child, other, plain_int(-1), weight), -1
-        for place in range(1, 1 + row[0] * (best == -np.inf)):
-            toggle(other, row[place])
-            without = weigh(chooser.target, child, other)
-            toggle(other, row[place])
-            if without > max(best, weight + GAIN):
-                best, dropped = without, row[place]
+        if best == -np.inf:  # No parent is worth adding, so drop one.
+            for place in range(1, parents[0] + 1):
+                toggle(other, parents[place])
+                without = weigh(chooser.scorer, child, other)
+                toggle(other, parents[place])
+                if without > max(best, weight + GAIN):
+                    best, dropped = without, parents[place]
         if dropped >= 0:
             toggle(other, dropped)
-        for place in range(1, 1 + row[0] * (row[0] == chooser.cap)):  # No room to add, so swap.
-            if best == -np.inf:
-                copy(row, other)
-                toggle(other, row[place])
-                best = _extend(chooser, child, other, row[place], weight)
+        place = 1
+        while best == -np.inf and place <= parents[0] == chooser.cap:  # The set is full, so swap.
+            copy(parents, other)
+            toggle(other, parents[place])
+            best, place = _extend(chooser, child, other, parents[place], weight), place + 1
         if best == -np.inf:
             break
-        copy(other, row)
+        copy(other, parents)
         weight = best
     return weight
 
 
-@lean
-def _extend(chooser: Chooser, child: int, row: Ints, dropped: int, weight: float) -> float:
+@no_alloc_subroutine
+def _extend(chooser: Chooser, child: int, parents: Ints, dropped: int, weight: float) -> float:
     """Add a parent that beats `weight`, perhaps in place of a dropped one; else return -inf."""
-    position, gains = chooser.position, chooser.screens[child, _screened(chooser, child, row)]
+    position, gains = chooser.position, chooser.gains[child, _gains_slot(chooser, child, parents)]
     limit, ceiling = position[child], np.inf
     for _ in range(_TRIES):
-        new, hope = -1, GAIN + (gains[dropped] if dropped >= 0 else 0.0)
+        new, best_gain = -1, GAIN + (gains[dropped] if dropped >= 0 else 0.0)
         for node in range(len(position)):
-            if gains[node] > hope and position[node] < limit and gains[node] < ceiling:
-                new, hope = node, gains[node]
+            if gains[node] > best_gain and position[node] < limit and gains[node] < ceiling:
+                new, best_gain = node, gains[node]
         if new < 0:
             break
-        toggle(row, new)
-        grown = weigh(chooser.target, child, row)
+        toggle(parents, new)
+        grown = weigh(chooser.scorer, child, parents)
         if grown > weight + GAIN:
             return grown
-        toggle(row, new)
-        ceiling = hope
+        toggle(parents, new)
+        ceiling = best_gain
     return -np.inf
 
 
-@lean
-def note_hopes(chooser: Chooser, lists: Lists, child: int, row: Ints, column: int) -> None:
-    """Mark in a column of `hopes` the variables that a better set of this child's might hold."""
-    if len(lists.rows):
+@no_alloc_subroutine
+def mark_promising(
+    chooser: Chooser, lists: ParentLists, child: int, parents: Ints, column: int
+) -> None:
+    """Mark in a column of `promising` whatever a better set for this child might hold."""
+    if len(lists.sets):
         for node in range(len(chooser.position)):
-            chooser.hopes[node, column] = False
+            chooser.promising[node, column] = False
         for index in range(lists.starts[child], lists.starts[child + 1]):
-            if equal(lists.rows[index], row):
+            if equal(lists.sets[index], parents):
                 break
-            for place in range(1, lists.rows[index, 0] + 1):
-                chooser.hopes[lists.rows[index, place], column] = True
+            for place in range(1, lists.sets[index, 0] + 1):
+                chooser.promising[lists.sets[index, place], column] = True
     else:
-        gains = chooser.screens[child, _screened(chooser, child, row)]
+        gains = chooser.gains[child, _gains_slot(chooser, child, parents)]
         for node in range(len(gains)):
-            chooser.hopes[node, column] = gains[node] > GAIN
-        for place in range(1, 1 + row[0] * (row[0] == chooser.cap)):
-            copy(row, chooser.rows[1])
-            toggle(chooser.rows[1], row[place])
-            gains = chooser.screens[child, _screened(chooser, child, chooser.rows[1])]
+            chooser.promising[node, column] = gains[node] > GAIN
+        if parents[0] != chooser.cap:
+            return
+        for place in range(1, parents[0] + 1):  # A full set can only gain by a swap.
+            copy(parents, chooser.scratch[1])
+            toggle(chooser.scratch[1], parents[place])
+            gains = chooser.gains[child, _gains_slot(chooser, child, chooser.scratch[1])]
             for node in range(len(gains)):
-                chooser.hopes[node, column] |= gains[node] > gains[row[place]] + GAIN
+                chooser.promising[node, column] |= gains[node] > gains[parents[place]] + GAIN
 
 
-@lean
-def _screened(chooser: Chooser, child: int, row: Ints) -> int:
-    """Return the way that holds a family's screen."""
-    key = fingerprint(child, row)
-    way = key & (chooser.keys.shape[1] - 1)
-    if chooser.keys[child, way] != key:
-        screen(chooser.target, child, row, chooser.screens[child, way])
-        chooser.keys[child, way] = key
-    return int(way)
+@no_alloc_subroutine
+def _gains_slot(chooser: Chooser, child: int, parents: Ints) -> int:
+    """Return the slot of `chooser.gains` for this family, and fill it unless it is there."""
+    key = fingerprint(child, parents)
+    slot = key & (chooser.keys.shape[1] - 1)
+    if chooser.keys[child, slot] != key:
+        estimate_gains(chooser.scorer, child, parents, chooser.gains[child, slot])
+        chooser.keys[child, slot] = key
+    return int(slot)

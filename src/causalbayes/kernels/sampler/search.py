@@ -2,10 +2,10 @@
 
 A step takes one variable through every position and leaves it at the best (BOSS; Andrews et al.
 2023). As in FLOP (Wienoebst, Henckel and Weichwald 2025), parents are grown and shrunk from those
-at the neighbouring position, and local optima are left by kicks. Here a variable that is passed
-costs one look-up unless the newcomer would help it, and after a kick only the variables whose
-families changed are moved again. A variable goes no further once the graph has become both worse
-and much denser, since that is where the time would go.
+at the neighbouring position, and local optima are left by *kicks*: random moves of a few adjacent
+variables. Three things save time. A variable that is passed is scored again only if the moving one
+is a promising parent for it. After a kick, only the variables whose families changed are moved. And
+a variable goes no further once the graph has become both worse and much denser.
 """
 
 from typing import NamedTuple
@@ -13,16 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import kernel, lean, plain_int
-from causalbayes.kernels.sampler.parents import GAIN, Chooser, improve, note_hopes
-from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, equal
-from causalbayes.kernels.sampler.seam import weigh
+from causalbayes.kernels.jit import kernel, no_alloc_subroutine, plain_int
+from causalbayes.kernels.sampler.packed import ParentLists, below, contains, copy, equal
+from causalbayes.kernels.sampler.parents import GAIN, Chooser, improve, mark_promising
+from causalbayes.kernels.sampler.pointers import weigh
 
 _DETOUR = 2.5  # The edges that a move may add, for each parent that the average variable has.
 
 
 class Ordered(NamedTuple):
-    """An order (p,), and a DAG that follows it: (p, p + 1) parent rows and their log weights."""
+    """An order (p,), and a DAG that follows it: packed parents (p, p + 1) and log weights."""
 
     order: Ints
     parents: Ints
@@ -30,10 +30,12 @@ class Ordered(NamedTuple):
 
 
 @kernel
-def build_order(now: Ordered, trial: Ordered, chooser: Chooser, lists: Lists, first: int) -> bool:
+def build_order(
+    now: Ordered, trial: Ordered, chooser: Chooser, lists: ParentLists, first: int
+) -> bool:
     """Put next whichever variable the placed ones explain best; return False if none may follow.
 
-    The parent rows start as the required parents. Ties go to the first variable from `first` on.
+    The parents start as the required ones. Ties go to the first variable from `first` on.
     """
     size, position = len(now.order), chooser.position
     for node in range(size):
@@ -45,13 +47,13 @@ def build_order(now: Ordered, trial: Ordered, chooser: Chooser, lists: Lists, fi
             if position[node] < 2 * size:
                 continue
             unfit = now.weights[node] == -np.inf
-            if unfit or chooser.hopes[now.order[place - 1], node]:
+            if unfit or chooser.promising[now.order[place - 1], node]:
                 copy(now.parents[node], trial.parents[node])
                 now.weights[node] = improve(chooser, lists, node, trial.parents[node])
                 if now.weights[node] == -np.inf:
                     continue
                 copy(trial.parents[node], now.parents[node])
-                note_hopes(chooser, lists, node, now.parents[node], node)
+                mark_promising(chooser, lists, node, now.parents[node], node)
                 if unfit:
                     trial.weights[node] = now.weights[node]
             if now.weights[node] - trial.weights[node] > best_gain:
@@ -67,7 +69,7 @@ def descend(
     now: Ordered,
     trial: Ordered,
     chooser: Chooser,
-    lists: Lists,
+    lists: ParentLists,
     rng: np.random.Generator,
     kicks: int,
     climbs: bool,
@@ -77,8 +79,8 @@ def descend(
     """Climb to a local optimum after kicking some neighbours; with no kicks, move every variable.
 
     Returns the gain in log weight and the number of variables whose parents changed. These are left
-    at the start of `nodes`, and their new rows in `trial`. A gain below `floor` is undone. Unless
-    it `climbs`, it only kicks.
+    at the start of `nodes`, and their new parents in `trial`. A gain below `floor` is undone.
+    Unless it `climbs`, it only kicks.
     """
     size, width = len(now.order), 0
     for node in range(size):
@@ -101,36 +103,36 @@ def descend(
         for node in nodes[:count]:
             copy(kept.parents[node], now.parents[node])
             now.weights[node] = kept.weights[node]
-            note_hopes(chooser, lists, node, now.parents[node], node)
+            mark_promising(chooser, lists, node, now.parents[node], node)
     return gain, count
 
 
 @kernel
-def refresh(now: Ordered, chooser: Chooser, lists: Lists) -> None:
+def refresh(now: Ordered, chooser: Chooser, lists: ParentLists) -> None:
     """Take up an order and a DAG from elsewhere, and improve each variable's parents."""
     for place in range(len(now.order)):
         chooser.position[now.order[place]] = 2 * place
     for node in range(len(now.order)):
         now.weights[node] = improve(chooser, lists, node, now.parents[node])
-        note_hopes(chooser, lists, node, now.parents[node], node)
+        mark_promising(chooser, lists, node, now.parents[node], node)
 
 
 @kernel
-def weigh_dag(targets: Ints, parents: Ints) -> Floats:
-    """Return a DAG's log weight under each target."""
-    totals = np.zeros(len(targets))
-    for index in range(len(targets)):
+def weigh_dag(scorers: Ints, parents: Ints) -> Floats:
+    """Return a DAG's log weight under each scorer."""
+    totals = np.zeros(len(scorers))
+    for index in range(len(scorers)):
         for node in range(len(parents)):
-            totals[index] += weigh(targets[index], node, parents[node])
+            totals[index] += weigh(scorers[index], node, parents[node])
     return totals
 
 
-@lean
+@no_alloc_subroutine
 def _climb(
     now: Ordered,
     trial: Ordered,
     chooser: Chooser,
-    lists: Lists,
+    lists: ParentLists,
     rng: np.random.Generator,
     kicks: int,
     climbs: bool,
@@ -146,8 +148,9 @@ def _climb(
             goal = size - 1 if chooser.position[other] > chooser.position[node] else 0
         _reinsert(now, trial, chooser, lists, rng, node, goal, waiting)
         node = other if rng.random() < 0.7 else node
-    for node in range(size * (kicks == 0)):
-        waiting[node] = True
+    if not kicks:
+        for node in range(size):
+            waiting[node] = True
     while climbs:
         count = 0
         for node in range(size):
@@ -162,7 +165,7 @@ def _climb(
             waiting[node] = False
 
 
-@lean
+@no_alloc_subroutine
 def _neighbour(now: Ordered, rng: np.random.Generator, node: int, nodes: Ints) -> int:
     count = 0
     for other in range(len(nodes)):
@@ -171,56 +174,54 @@ def _neighbour(now: Ordered, rng: np.random.Generator, node: int, nodes: Ints) -
     return int(nodes[below(rng, count)]) if count else below(rng, len(nodes))
 
 
-@lean
+@no_alloc_subroutine
 def _reinsert(
     now: Ordered,
     trial: Ordered,
     chooser: Chooser,
-    lists: Lists,
+    lists: ParentLists,
     rng: np.random.Generator,
     node: int,
     goal: int,
     waiting: Bools,
 ) -> None:
     """Move a variable towards a goal; or if that is -1, to one of its best positions."""
-    size, position, row = len(now.order), chooser.position, chooser.rows[0]
+    size, position, parents = len(now.order), chooser.position, chooser.scratch[0]
     start, detour = position[node] // 2, 0.0
     for other in range(size):
         detour += _DETOUR * now.parents[other, 0] / size
     detour = max(detour, 2 * _DETOUR)
     best, best_gain, ties = start, 0.0, 1
     for step in range(-1, 2, 2):
-        end = goal if goal >= 0 else (size - 1) * (step > 0)
-        copy(now.parents[node], row)
-        weight, others, added = now.weights[node], 0.0, -row[0]
-        for other in range(size * (step > 0)):
-            chooser.hopes[other, size] = chooser.hopes[other, node]
+        end = goal if goal >= 0 else size - 1 if step > 0 else 0
+        copy(now.parents[node], parents)
+        weight, others, added = now.weights[node], 0.0, -parents[0]
+        if step > 0:  # Moving later, the variable meets new possible parents.
+            for other in range(size):
+                chooser.promising[other, size] = chooser.promising[other, node]
         for place in range(start + step, end + step, step):
             other = now.order[place]
             position[node] = 2 * place + step
             trial.weights[other] = np.nan
-            if chooser.hopes[node, other] if step < 0 else contains(now.parents[other], node):
+            if chooser.promising[node, other] if step < 0 else contains(now.parents[other], node):
                 copy(now.parents[other], trial.parents[other])
                 trial.weights[other] = improve(chooser, lists, other, trial.parents[other])
                 others += trial.weights[other] - now.weights[other]
                 added += trial.parents[other, 0] - now.parents[other, 0]
-            if contains(row, other) if step < 0 else chooser.hopes[other, size]:
-                weight = improve(chooser, lists, node, row)
+            if contains(parents, other) if step < 0 else chooser.promising[other, size]:
+                weight = improve(chooser, lists, node, parents)
                 if step > 0 and weight > -np.inf:
-                    note_hopes(chooser, lists, node, row, size)
+                    mark_promising(chooser, lists, node, parents, size)
             gain = others + weight - now.weights[node]
-            if gain == -np.inf or (gain < best_gain and added + row[0] > detour):
+            if gain == -np.inf or (gain < best_gain and added + parents[0] > detour):
                 break
             if gain < best_gain - GAIN and goal < 0:
                 continue
             ties = ties + 1 if gain < best_gain + GAIN and goal < 0 else 1
             if ties == 1 or rng.random() * ties < 1:
-                best, best_gain, trial.weights[node] = (
-                    place,
-                    gain if ties == 1 else best_gain,
-                    weight,
-                )
-                copy(row, trial.parents[node])
+                best, trial.weights[node] = place, weight
+                best_gain = gain if ties == 1 else best_gain
+                copy(parents, trial.parents[node])
     step = 1 if best > start else -1
     for place in range(start, best + step, step):
         other = node if place == best else now.order[place + step]
@@ -232,10 +233,10 @@ def _reinsert(
                 _wake(waiting, other, now.parents[other], trial.parents[other])
             copy(trial.parents[other], now.parents[other])
             now.weights[other] = trial.weights[other]
-            note_hopes(chooser, lists, other, now.parents[other], other)
+            mark_promising(chooser, lists, other, now.parents[other], other)
 
 
-@lean
+@no_alloc_subroutine
 def _wake(waiting: Bools, child: int, old: Ints, new: Ints) -> None:
     waiting[child] = True
     for place in range(1, old[0] + 1):

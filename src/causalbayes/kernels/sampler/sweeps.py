@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import kernel, lean
+from causalbayes.kernels.jit import kernel, no_alloc_subroutine
 from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK, Lattice, redraw_block
 from causalbayes.kernels.sampler.chain import Ancestry, Dag, take
 from causalbayes.kernels.sampler.edges import (
@@ -15,13 +15,20 @@ from causalbayes.kernels.sampler.edges import (
     propose_reversal,
     propose_toggles,
 )
-from causalbayes.kernels.sampler.rows import Lists, below, contains, copy, fingerprint, toggle
-from causalbayes.kernels.sampler.seam import weigh
+from causalbayes.kernels.sampler.packed import (
+    ParentLists,
+    below,
+    contains,
+    copy,
+    fingerprint,
+    toggle,
+)
+from causalbayes.kernels.sampler.pointers import weigh
 
 EDIT, REVERSE, TOGGLE, GROWN_BLOCK, KNOWN_BLOCK, COMPLETE_BLOCK, RETIME, COMPONENT = range(8)
 
 
-class Plan(NamedTuple):
+class MovePlan(NamedTuple):
     """Where moves are tried. It does not depend on the chain's state, so any plan is valid.
 
     Every table is drawn from uniformly, and repeats an entry to favour it.
@@ -33,7 +40,7 @@ class Plan(NamedTuple):
     attention, hints, links
         Variables to start a move at; and for each, (p, k) doubtful parents and fellow members.
     sizes, blocks
-        Sizes to grow blocks to, and rows of variables that are known to change together.
+        Sizes to grow blocks to, and packed sets of variables that are known to change together.
     lists, complete
         The likely parent sets; and all of them, where they are few enough, or else none.
     """
@@ -44,12 +51,12 @@ class Plan(NamedTuple):
     links: Ints
     sizes: Ints
     blocks: Ints
-    lists: Lists
-    complete: Lists
+    lists: ParentLists
+    complete: ParentLists
 
 
 class Record(NamedTuple):
-    """Each family's fingerprint and where its row starts, (draws, p); and two figures a draw."""
+    """Each family's fingerprint and where its parents start, (draws, p); and two figures a draw."""
 
     keys: Ints
     starts: Ints
@@ -63,8 +70,8 @@ def run_chain(
     trial: Dag,
     ancestry: Ancestry,
     lattice: Lattice,
-    plan: Plan,
-    targets: Ints,
+    plan: MovePlan,
+    scorers: Ints,
     log_priors: Floats,
     component: int,
     rng: np.random.Generator,
@@ -73,39 +80,39 @@ def run_chain(
 ) -> Ints:
     """Fill the record, with a draw after every `thinning` sweeps.
 
-    Returns the parent rows of all draws end to end.
+    Returns the packed parents of all draws end to end.
     """
     size = len(dag.weights)
-    rows, used = np.empty(0, np.int64), 0
+    flat, used = np.empty(0, np.int64), 0
     for node in range(size):
-        dag.weights[node] = weigh(targets[component], node, dag.parents[node])
+        dag.weights[node] = weigh(scorers[component], node, dag.parents[node])
     for draw in range(len(record.keys)):
         for _ in range(thinning):
             component = _sweep(
-                dag, trial, ancestry, lattice, plan, targets, log_priors, component, rng
+                dag, trial, ancestry, lattice, plan, scorers, log_priors, component, rng
             )
         record.components[draw], record.log_weights[draw] = component, log_priors[component]
         for node in range(size):
-            if used + size > len(rows):
-                earlier, rows = rows, np.empty(2 * len(rows) + 8 * size, np.int64)
+            if used + size > len(flat):
+                earlier, flat = flat, np.empty(2 * len(flat) + 8 * size, np.int64)
                 for place in range(used):
-                    rows[place] = earlier[place]
-            copy(dag.parents[node], rows[used:])
+                    flat[place] = earlier[place]
+            copy(dag.parents[node], flat[used:])
             record.starts[draw, node] = used
             used += dag.parents[node, 0] + 1
             record.keys[draw, node] = fingerprint(component * size + node, dag.parents[node])
             record.log_weights[draw] += dag.weights[node]
-    return rows[:used]
+    return flat[:used]
 
 
-@lean
+@no_alloc_subroutine
 def _sweep(
     dag: Dag,
     trial: Dag,
     ancestry: Ancestry,
     lattice: Lattice,
-    plan: Plan,
-    targets: Ints,
+    plan: MovePlan,
+    scorers: Ints,
     log_priors: Floats,
     component: int,
     rng: np.random.Generator,
@@ -130,7 +137,7 @@ def _sweep(
             trial.weights[node] = dag.weights[node]
             take(dag, trial, block, rng)
         elif move == COMPONENT:
-            component = _switch(dag, trial, targets, log_priors, component, rng)
+            component = _switch(dag, trial, scorers, log_priors, component, rng)
         else:
             size = plan.sizes[below(rng, len(plan.sizes))]
             if move == KNOWN_BLOCK:
@@ -139,13 +146,13 @@ def _sweep(
             _grow(block, size, plan.links, rng)
             lists = plan.complete if move == COMPLETE_BLOCK else plan.lists
             weights = lists.weights[component]
-            redraw_block(dag, trial, ancestry, lattice, lists, weights, targets[component], rng)
+            redraw_block(dag, trial, ancestry, lattice, lists, weights, scorers[component], rng)
         if ratio:
-            decide(dag, trial, ancestry, targets[component], ratio, rng)
+            decide(dag, trial, ancestry, scorers[component], ratio, rng)
     return component
 
 
-@lean
+@no_alloc_subroutine
 def _grow(block: Ints, size: int, links: Ints, rng: np.random.Generator) -> None:
     for _ in range(6 * size):
         if block[0] >= size:
@@ -155,20 +162,20 @@ def _grow(block: Ints, size: int, links: Ints, rng: np.random.Generator) -> None
             toggle(block, node)
 
 
-@lean
+@no_alloc_subroutine
 def _switch(
     dag: Dag,
     trial: Dag,
-    targets: Ints,
+    scorers: Ints,
     log_priors: Floats,
     component: int,
     rng: np.random.Generator,
 ) -> int:
     """Propose another component of the score for the same DAG."""
-    other = (component + 1 + below(rng, len(targets) - 1)) % len(targets)
+    other = (component + 1 + below(rng, len(scorers) - 1)) % len(scorers)
     gain = log_priors[other] - log_priors[component]
     for node in range(len(dag.weights)):
-        trial.weights[node] = weigh(targets[other], node, dag.parents[node])
+        trial.weights[node] = weigh(scorers[other], node, dag.parents[node])
         gain += trial.weights[node] - dag.weights[node]
     if rng.random() >= math.exp(gain):
         return component

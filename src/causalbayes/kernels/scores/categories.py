@@ -20,11 +20,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, kernel, plain_int
+from causalbayes.kernels.jit import kernel, plain_int, subroutine
 from causalbayes.kernels.scores.mechanisms import BLOCKED, PERFECT, SOFT, UNCHANGED
 
 _ALL_ENUMERATED, _MOST_ENUMERATED = 7, 10
-_SETTLED = -12.0  # A flip that loses this many nats leaves no doubt.
+_DOUBTFUL_FROM = -12.0  # In nats. A condition whose other state loses more is not enumerated.
 _TABULATED = 96  # Counts below this are looked up, as nearly all are in a large family.
 
 
@@ -60,15 +60,15 @@ class Tally(NamedTuple):
     """Each block's counts in the slots that it occupies, and the prior's terms.
 
     Slot 2 i + 1 is the i-th cell (j, k), and slot 2 j the total of configuration j. `alpha` and
-    `rising` have one row for totals and one for cells; rising[:, n] = log Gamma(alpha + n) -
-    log Gamma(alpha).
+    `log_gammas` have one row for totals and one for cells; log_gammas[:, n] is
+    log Gamma(alpha + n) - log Gamma(alpha).
     """
 
     slots: Ints
     counts: Ints
     starts: Ints
     alpha: Floats
-    rising: Floats
+    log_gammas: Floats
     size: int
 
 
@@ -88,14 +88,14 @@ def category_states(model: Categories, child: int, parents: Ints) -> tuple[float
     free, doubts, total = np.empty(blocks, np.int64), plain_int(0), model.constant[child]
     for block in range(blocks):
         shared, soft = model.log_prior[child, block, UNCHANGED], model.log_prior[child, block, SOFT]
-        heard, count = np.empty(len(parents), np.int64), 0
+        active, count = np.empty(len(parents), np.int64), 0
         for parent in parents:
             if model.activity[parent, block]:  # The child cannot share the controls' table.
                 shared, soft = -np.inf, np.logaddexp(soft, shared)
             if model.activity[parent, block] != BLOCKED:
-                heard[count], count = parent, count + 1
+                active[count], count = parent, count + 1
         if count < len(parents):
-            alone = _tally(model, child, heard[:count], block, block + 1)
+            alone = _tally(model, child, active[:count], block, block + 1)
             soft += _joined(alone, plain_int(0), np.zeros(alone.size, np.int64))
         elif soft > -np.inf:
             soft += _joined(tally, block, empty)
@@ -119,7 +119,7 @@ def category_states(model: Categories, child: int, parents: Ints) -> tuple[float
     return total, states
 
 
-@inner
+@subroutine
 def _tally(model: Categories, child: int, parents: Ints, first: int, last: int) -> Tally:
     """Count the blocks from `first` up to `last`."""
     start, stop = model.starts[first], model.starts[last]
@@ -144,16 +144,16 @@ def _tally(model: Categories, child: int, parents: Ints, first: int, last: int) 
             counts[entry], running[slots[entry]] = running[slots[entry]], 0
         starts[block + 1] = used
 
-    alpha, rising = np.empty(2), np.zeros((2, _TABULATED))
+    alpha, log_gammas = np.empty(2), np.zeros((2, _TABULATED))
     alpha[0] = max(model.sample_size / configurations, 1e-300)
     alpha[1] = alpha[0] / model.levels[child]
     for kind in range(2):
         for n in range(1, _TABULATED):
-            rising[kind, n] = rising[kind, n - 1] + math.log(alpha[kind] + (n - 1))
-    return Tally(slots, counts, starts, alpha, rising, size)
+            log_gammas[kind, n] = log_gammas[kind, n - 1] + math.log(alpha[kind] + (n - 1))
+    return Tally(slots, counts, starts, alpha, log_gammas, size)
 
 
-@inner
+@subroutine
 def _extend(keys: Ints, size: int, codes: NDArray[np.int32], levels: int) -> int:
     """Append a digit to each key, and renumber the keys if they grow sparse; return their bound."""
     if levels > 1:
@@ -164,34 +164,34 @@ def _extend(keys: Ints, size: int, codes: NDArray[np.int32], levels: int) -> int
     numbers, seen = np.zeros(size * levels, np.int32), 0
     for row in range(len(keys)):
         new = numbers[keys[row]] == 0
-        seen += new
+        seen += new  # No branch here either.
         numbers[keys[row]] += new * seen
         keys[row] = numbers[keys[row]] - 1
     return seen
 
 
-@inner
+@subroutine
 def _joined(tally: Tally, block: int, pool: Ints) -> float:
     """Return the log probability of a block's rows given the rows in the pool."""
-    total, rising = 0.0, tally.rising
+    total, log_gammas = 0.0, tally.log_gammas
     for entry in range(tally.starts[block], tally.starts[block + 1]):
         kind, before = tally.slots[entry] & 1, pool[tally.slots[entry]]
         after = before + tally.counts[entry]
         if after < _TABULATED:
-            term = rising[kind, after] - rising[kind, before]
+            term = log_gammas[kind, after] - log_gammas[kind, before]
         else:
             term = math.lgamma(tally.alpha[kind] + after) - math.lgamma(tally.alpha[kind] + before)
         total += (2 * kind - 1) * term
     return total
 
 
-@inner
+@subroutine
 def _move(tally: Tally, block: int, pool: Ints, sign: int) -> None:
     for entry in range(tally.starts[block], tally.starts[block + 1]):
         pool[tally.slots[entry]] += sign * tally.counts[entry]
 
 
-@inner
+@subroutine
 def _flip(tally: Tally, block: int, odds: Floats, pool: Ints, signs: Ints) -> float:
     """Move a block into the pool or out of it, and return the change of the log weight."""
     sign = signs[block]  # 1 outside the pool, -1 inside.
@@ -204,7 +204,7 @@ def _flip(tally: Tally, block: int, odds: Floats, pool: Ints, signs: Ints) -> fl
     return float(sign * gain)
 
 
-@inner
+@subroutine
 def _climb(tally: Tally, free: Ints, odds: Floats, pool: Ints, signs: Ints, gains: Floats) -> float:
     """Flip blocks while that helps; return the total gain, and leave each flip's in `gains`."""
     total, place, unmoved = 0.0, 0, 0
@@ -220,7 +220,7 @@ def _climb(tally: Tally, free: Ints, odds: Floats, pool: Ints, signs: Ints, gain
     return total
 
 
-@inner
+@subroutine
 def _sum_over_sharing(tally: Tally, free: Ints, odds: Floats, pool: Ints, states: Floats) -> float:
     """Sum over the subsets of `free` that join the pool, relative to none; fill in P(unchanged)."""
     signs, gains, base = np.ones(len(odds), np.int64), np.zeros(len(odds)), 0.0
@@ -237,7 +237,7 @@ def _sum_over_sharing(tally: Tally, free: Ints, odds: Floats, pool: Ints, states
             for later in range(place + 1, len(free)):
                 if gains[free[later]] > gains[free[place]]:
                     free[place], free[later] = free[later], free[place]
-            doubtful += gains[free[place]] > _SETTLED
+            doubtful += gains[free[place]] > _DOUBTFUL_FROM
         for block in free[doubtful:]:
             base += math.log1p(math.exp(gains[block]))
             states[block, UNCHANGED] = 1 / (1 + math.exp(-signs[block] * gains[block]))
@@ -255,9 +255,8 @@ def _sum_over_sharing(tally: Tally, free: Ints, odds: Floats, pool: Ints, states
         share = math.exp(weight - peak)
         total = total * rescale + share
         for block in free:
-            states[block, UNCHANGED] = states[block, UNCHANGED] * rescale + share * (
-                signs[block] < 0
-            )
+            pooled = share if signs[block] < 0 else 0.0
+            states[block, UNCHANGED] = states[block, UNCHANGED] * rescale + pooled
     for block in free:
         states[block, UNCHANGED] /= total
     return base + peak + math.log(total)

@@ -13,7 +13,7 @@ this is the BGe family score (Geiger and Heckerman 2002; Kuipers, Moffa and Heck
 import math
 from typing import NamedTuple
 
-from causalbayes.kernels.jit import inner
+from causalbayes.kernels.jit import subroutine
 
 
 class Conjugate(NamedTuple):
@@ -23,7 +23,7 @@ class Conjugate(NamedTuple):
     t: float
 
 
-@inner
+@subroutine
 def size_term(prior: Conjugate, rows: float, parents: int) -> float:
     """The part of the log marginal likelihood that depends only on the counts."""
     shape = prior.a + parents + 1
@@ -35,7 +35,7 @@ def size_term(prior: Conjugate, rows: float, parents: int) -> float:
     )
 
 
-@inner
+@subroutine
 def fit_term(prior: Conjugate, rows: float, parents: int, log_det: float, residual: float) -> float:
     """The part that depends on the data. The residual cannot fall below t except by rounding."""
     return -(log_det + (rows + prior.a + parents + 1) * math.log(max(residual, prior.t))) / 2

@@ -3,7 +3,7 @@
 A condition with n rows, mean z and scatter W adds W + w z z' to the Gram matrix of the mechanism
 that it follows, and -log(1 + n tau) / 2 to the score, where w = n / (1 + n tau) and tau is the
 prior variance of its offset. Symmetric matrices are packed by rows of their lower triangle, and
-many are factorised at once, one in each column ("lane"), so that the loops vectorise.
+many are factorised at once, one in each column of a `batch`, so that the loops vectorise.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, plain_int, reordering_kernel
+from causalbayes.kernels.jit import plain_int, reordering_kernel, subroutine
 from causalbayes.kernels.scores.conjugate import Conjugate, fit_term, size_term
 
 UNCHANGED, SHIFTED, SOFT, PERFECT = 0, 1, 2, 3
@@ -74,8 +74,8 @@ class Family(NamedTuple):
         (3, C): by state, a condition's w in the shared mechanism, and all that it adds outside.
     soft_share
         (C,): the probability of soft, given soft or perfect.
-    lanes
-        Scratch space, (T + 5, 2 C + 1).
+    batch
+        (T + 5, 2 C + 1) scratch space: a packed matrix in each column, then five working rows.
     """
 
     parents: int
@@ -90,7 +90,7 @@ class Family(NamedTuple):
     terms: Floats
     soft_share: Floats
     own: Floats
-    lanes: Floats
+    batch: Floats
 
 
 @reordering_kernel
@@ -112,13 +112,13 @@ def gather(model: Mechanisms, child: int, parents: Ints) -> Family:
         table[:3], table[3:6], table[6], table[7], np.empty((packed + 5, 2 * count + 1)),
     )  # fmt: skip
 
-    heard = np.ones((size, count))  # A blocked parent reads as zero.
+    active = np.ones((size, count))  # A blocked parent reads as zero.
     blocked, forced = np.zeros(count, np.int64), np.zeros(count, np.int64)
     for i in range(len(parents)):
         for c in range(count):
             forced[c] |= model.activity[parents[i], c]
             if model.activity[parents[i], c] == BLOCKED:
-                heard[fixed + i, c] = 0.0
+                active[fixed + i, c] = 0.0
                 blocked[c] += 1
     wide, entry = model.weights[child, SHIFTED], 0
     for i in range(size):
@@ -126,53 +126,59 @@ def gather(model: Mechanisms, child: int, parents: Ints) -> Family:
             row, column = columns[i], columns[j]
             ridge = model.ridge[row] if i == j else 0.0
             family.base[entry], family.ridge[entry] = model.controls[row, column] + ridge, ridge
-            scatter, outer, lane = family.scatter[entry], family.outer[entry], family.lanes[entry]
+            scatter, outer, entries = (
+                family.scatter[entry],
+                family.outer[entry],
+                family.batch[entry],
+            )
             for c in range(model.scatter.shape[2]):
-                scatter[c] = model.scatter[row, column, c] * heard[i, c] * heard[j, c]
+                scatter[c] = model.scatter[row, column, c] * active[i, c] * active[j, c]
             for c in range(count):
-                outer[c] = model.means[row, c] * model.means[column, c] * heard[i, c] * heard[j, c]
+                outer[c] = (
+                    model.means[row, c] * model.means[column, c] * active[i, c] * active[j, c]
+                )
             for c in range(count):
-                lane[c] = ridge + scatter[c] + wide[c] * outer[c]
+                entries[c] = ridge + scatter[c] + wide[c] * outer[c]
             entry += 1
 
-    log_det, residual = _eliminate(family.lanes, size, count)
+    log_det, residual = _eliminate(family.batch, size, count)
     counted, counts_term = (-1.0, -1), 0.0
     for c in range(count):
-        rows, heard_parents = model.counts[c], len(parents) - blocked[c]
-        if (rows, heard_parents) != counted:
+        rows, active_parents = model.counts[c], len(parents) - blocked[c]
+        if (rows, active_parents) != counted:
             counted, counts_term = (
-                (rows, heard_parents),
-                size_term(model.prior, rows, heard_parents),
+                (rows, active_parents),
+                size_term(model.prior, rows, active_parents),
             )
         own_det = log_det[c] - blocked[c] * math.log(model.prior.t)
-        fit = fit_term(model.prior, rows, heard_parents, own_det, residual[c])
+        fit = fit_term(model.prior, rows, active_parents, own_det, residual[c])
         family.own[c] = counts_term + fit + precision_term + model.offset_terms[child, SHIFTED, c]
         _weigh_states(model, family, child, c, forced[c] > 0)
     return family
 
 
-@inner
+@subroutine
 def without_controls(model: Mechanisms, family: Family) -> Family:
     """Give the controls a mechanism to themselves, and let the treated conditions share another."""
     apart = shared_score(model, family, np.full(len(model.counts), OWN)) + _precision_term(model)
     return Family(
         family.parents, family.columns, family.constant + apart, family.ridge, 0.0, family.ridge,
         family.scatter, family.outer, family.weights, family.terms, family.soft_share, family.own,
-        family.lanes,
+        family.batch,
     )  # fmt: skip
 
 
 @reordering_kernel
 def shared_score(model: Mechanisms, family: Family, states: Ints) -> float:
     """Return the part of the log weight of the states that comes from the shared mechanism."""
-    inside, weight = family.lanes[-1], family.lanes[-2]
+    inside, weight = family.batch[-1], family.batch[-2]
     rows = family.base_rows
     for c in range(len(states)):
         inside[c], weight[c] = states[c] != OWN, family.weights[states[c], c]
         rows += inside[c] * model.counts[c]
     for entry in range(len(family.base)):
-        family.lanes[entry, 0] = _pooled(family, entry, inside, weight)
-    log_det, residual = _eliminate(family.lanes, family.columns, plain_int(1))
+        family.batch[entry, 0] = _pooled(family, entry, inside, weight)
+    log_det, residual = _eliminate(family.batch, family.columns, plain_int(1))
     fit = fit_term(model.prior, rows, family.parents, log_det[0], residual[0])
     return size_term(model.prior, rows, family.parents) + fit
 
@@ -186,7 +192,7 @@ def _pooled(family: Family, entry: int, inside: Floats, weight: Floats) -> float
     return float(total)
 
 
-@inner
+@subroutine
 def _precision_term(model: Mechanisms) -> float:
     term = 0.0
     for column in range(len(model.ridge) - len(model.perfect)):
@@ -194,7 +200,7 @@ def _precision_term(model: Mechanisms) -> float:
     return term
 
 
-@inner
+@subroutine
 def _weigh_states(model: Mechanisms, family: Family, child: int, c: int, forced: bool) -> None:
     soft = model.log_prior[child, SOFT, c]
     for state in range(OWN):
@@ -214,12 +220,12 @@ def _weigh_states(model: Mechanisms, family: Family, child: int, c: int, forced:
 def flip_gains(model: Mechanisms, family: Family, states: Ints, gains: Floats) -> float:
     """Return the log weight of the states, and put in `gains` (3, C) what each flip would add.
 
-    Lanes c and C + c hold the shared mechanism with condition c in its two other states, and the
-    last lane holds it as it is. This costs O(C m^3) for m columns.
+    Matrices c and C + c of the batch are the shared mechanism's with condition c in its two other
+    states, and the last is for the states as given. This costs O(C m^3) for m columns.
     """
     count, packed = len(states), len(family.base)
-    lanes = family.lanes
-    joins, reweighs = lanes[packed + 3], lanes[packed + 4]
+    batch = family.batch
+    joins, reweighs = batch[packed + 3], batch[packed + 4]
     inside, weight = gains[0], gains[1]  # Scratch space until the gains are known.
     rows, outside = family.base_rows, 0.0
     for c in range(count):
@@ -232,14 +238,14 @@ def flip_gains(model: Mechanisms, family: Family, states: Ints, gains: Floats) -
             reweighs[step * count + c] = family.weights[other, c] - weight[c]
     for entry in range(packed):
         scatter, outer = family.scatter[entry], family.outer[entry]
-        lanes[entry, 2 * count] = total = _pooled(family, entry, inside, weight)
+        batch[entry, 2 * count] = total = _pooled(family, entry, inside, weight)
         for step in range(2):
-            lane, join = lanes[entry, step * count :], joins[step * count :]
+            entries, join = batch[entry, step * count :], joins[step * count :]
             reweigh = reweighs[step * count :]
             for c in range(count):
-                lane[c] = total + join[c] * scatter[c] + reweigh[c] * outer[c]
+                entries[c] = total + join[c] * scatter[c] + reweigh[c] * outer[c]
 
-    log_det, residual = _eliminate(lanes, family.columns, 2 * count + 1)
+    log_det, residual = _eliminate(batch, family.columns, 2 * count + 1)
     prior, parents = model.prior, family.parents
     counts_term = size_term(prior, rows, parents)
     shared = counts_term + fit_term(prior, rows, parents, log_det[-1], residual[-1])
@@ -258,26 +264,26 @@ def flip_gains(model: Mechanisms, family: Family, states: Ints, gains: Floats) -
 
 
 @reordering_kernel
-def _eliminate(lanes: Floats, size: int, width: int) -> tuple[Floats, Floats]:
-    """Factorise the first `width` lanes; return the regressors' log det, and the residual."""
+def _eliminate(batch: Floats, size: int, width: int) -> tuple[Floats, Floats]:
+    """Factorise the first `width` matrices; return the regressors' log det, and the residual."""
     packed = size * (size + 1) // 2
-    log_det, product, inverse = lanes[packed], lanes[packed + 1], lanes[packed + 2]
-    for lane in range(width):
-        log_det[lane], product[lane] = 0.0, 1.0
+    log_det, product, inverse = batch[packed], batch[packed + 1], batch[packed + 2]
+    for m in range(width):
+        log_det[m], product[m] = 0.0, 1.0
     for k in range(size - 1):
-        pivot = lanes[k * (k + 3) // 2]
-        for lane in range(width):
-            product[lane] *= pivot[lane]
-            inverse[lane] = 1 / pivot[lane]
+        pivot = batch[k * (k + 3) // 2]
+        for m in range(width):
+            product[m] *= pivot[m]
+            inverse[m] = 1 / pivot[m]
         if (k + 1) % _PIVOTS_PER_LOG == 0 or k == size - 2:
-            for lane in range(width):
-                log_det[lane] += math.log(product[lane])
-                product[lane] = 1.0
+            for m in range(width):
+                log_det[m] += math.log(product[m])
+                product[m] = 1.0
         for i in range(k + 1, size):
             start = i * (i + 1) // 2
-            left = lanes[start + k]
+            left = batch[start + k]
             for j in range(k + 1, i + 1):
-                target, right = lanes[start + j], lanes[j * (j + 1) // 2 + k]
-                for lane in range(width):
-                    target[lane] -= left[lane] * right[lane] * inverse[lane]
-    return log_det, lanes[packed - 1]
+                updated, right = batch[start + j], batch[j * (j + 1) // 2 + k]
+                for m in range(width):
+                    updated[m] -= left[m] * right[m] * inverse[m]
+    return log_det, batch[packed - 1]

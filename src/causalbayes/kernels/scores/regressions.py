@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.jit import kernel, subroutine
 from causalbayes.kernels.scores.conjugate import Conjugate, fit_term, size_term
 
 # A product of this many pivots cannot overflow, so one logarithm serves them all.
@@ -103,7 +103,7 @@ def all_regression_scores(model: Regressions, child: int, candidates: Ints) -> F
     return scores
 
 
-@inner
+@subroutine
 def _score(model: Regressions, child: int, size: int, log_det: float, residual: float) -> float:
     group = model.group[child]
     fit = fit_term(model.prior, model.rows[group], size, log_det, residual)

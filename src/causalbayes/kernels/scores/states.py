@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, kernel
+from causalbayes.kernels.jit import kernel, subroutine
 from causalbayes.kernels.scores.mechanisms import (
     OWN,
     Family,
@@ -88,7 +88,7 @@ def split_states(model: Mechanisms, child: int, parents: Ints) -> Regions:
     return Regions(log_weights[:total], odds[:total], soft_share)
 
 
-@inner
+@subroutine
 def _may_share(
     model: Mechanisms, family: Family, treated: Family, mode: Ints, chance: float
 ) -> bool:
@@ -101,7 +101,7 @@ def _may_share(
     return 2 * left > len(mode) or gain + math.log(chance) > math.log(_TOLERANCE / 4)
 
 
-@inner
+@subroutine
 def _cover(
     model: Mechanisms, family: Family, states: Ints, log_weights: Floats, gains: Floats
 ) -> int:
@@ -112,7 +112,7 @@ def _cover(
 
     rows, heaviest, region = family.base_rows, -np.inf, 0
     for c in range(count):
-        rows += model.counts[c] * (states[0, c] != OWN)
+        rows += model.counts[c] if states[0, c] != OWN else 0.0
     while region < regions:
         mode, options, odds = states[region], allowed[region], gains[region]
         log_weights[region] += _normalise(odds, options)
@@ -138,7 +138,7 @@ def _cover(
     return regions
 
 
-@inner
+@subroutine
 def _find_modes(
     model: Mechanisms,
     family: Family,
@@ -176,7 +176,7 @@ def _find_modes(
     return 2
 
 
-@inner
+@subroutine
 def _climb(model: Mechanisms, family: Family, states: Ints, allowed: Ints, gains: Floats) -> float:
     """Flip states in place until no flip helps; return the log weight, and leave the gains."""
     previous = np.empty(len(states), np.int64)
@@ -203,15 +203,15 @@ def _climb(model: Mechanisms, family: Family, states: Ints, allowed: Ints, gains
         log_weight = reached
 
 
-@inner
+@subroutine
 def _normalise(gains: Floats, allowed: Ints) -> float:
     """Turn gains into each condition's probabilities; return the log of the product of sums."""
     log_total = 0.0
     for c in range(len(allowed)):
         total = 0.0
         for state in range(3):
-            gain = min(gains[state, c], 0.0)
-            gains[state, c] = (math.exp(gain) if gain < 0 else 1.0) * (allowed[c] >> state & 1)
+            odds = math.exp(gains[state, c]) if gains[state, c] < 0 else 1.0
+            gains[state, c] = odds if allowed[c] >> state & 1 else 0.0
             total += gains[state, c]
         for state in range(3):
             gains[state, c] /= total
@@ -219,7 +219,7 @@ def _normalise(gains: Floats, allowed: Ints) -> float:
     return log_total
 
 
-@inner
+@subroutine
 def _pin(probabilities: Floats, allowed: Ints, c: int, kept: int) -> int:
     """Leave a condition only one state; return the likelier of those that it loses."""
     first, second = (kept + 1) % 3, (kept + 2) % 3

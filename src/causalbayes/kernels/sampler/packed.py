@@ -1,4 +1,4 @@
-"""Sets of variables as rows: the size first, then the members in increasing order.
+"""Packed sets of variables: an array with the size first, then the members in increasing order.
 
 Sorting makes a family's score the same to the last bit however the set came about, so no draw
 depends on what a memo happens to hold.
@@ -10,33 +10,33 @@ import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.hashing import scramble
-from causalbayes.kernels.jit import lean
+from causalbayes.kernels.jit import no_alloc_subroutine
 
 
-class Lists(NamedTuple):
+class ParentLists(NamedTuple):
     """Parent sets for each variable, the heaviest first.
 
     Attributes
     ----------
-    starts, rows
-        (p + 1,) and (sets, width): a child's sets are ``rows[starts[child] : starts[child + 1]]``.
+    starts, sets
+        (p + 1,) and (sets, width): a child's sets are ``sets[starts[child] : starts[child + 1]]``.
     weights
         (components, sets) log weights; NaN until one is first needed.
     """
 
     starts: Ints
-    rows: Ints
+    sets: Ints
     weights: Floats
 
 
-@lean
-def copy(source: Ints, target: Ints) -> None:
+@no_alloc_subroutine
+def copy(source: Ints, destination: Ints) -> None:
     """Copy a set."""
     for place in range(source[0] + 1):
-        target[place] = source[place]
+        destination[place] = source[place]
 
 
-@lean
+@no_alloc_subroutine
 def equal(first: Ints, second: Ints) -> bool:
     """Compare two sets."""
     place = 0
@@ -45,41 +45,41 @@ def equal(first: Ints, second: Ints) -> bool:
     return bool(place > first[0])
 
 
-@lean
-def contains(row: Ints, node: int) -> bool:
+@no_alloc_subroutine
+def contains(members: Ints, node: int) -> bool:
     """Look for a member."""
     found = False
-    for place in range(1, row[0] + 1):
-        found |= row[place] == node
+    for place in range(1, members[0] + 1):
+        found |= members[place] == node
     return found
 
 
-@lean
-def toggle(row: Ints, node: int) -> None:
+@no_alloc_subroutine
+def toggle(members: Ints, node: int) -> None:
     """Remove a member, or add a variable that is not one."""
-    size, place = row[0], 1
-    while place <= size and row[place] < node:
+    size, place = members[0], 1
+    while place <= size and members[place] < node:
         place += 1
-    if place <= size and row[place] == node:
+    if place <= size and members[place] == node:
         for later in range(place, size):
-            row[later] = row[later + 1]
-        row[0] = size - 1
+            members[later] = members[later + 1]
+        members[0] = size - 1
     else:
         for later in range(size, place - 1, -1):
-            row[later + 1] = row[later]
-        row[place], row[0] = node, size + 1
+            members[later + 1] = members[later]
+        members[place], members[0] = node, size + 1
 
 
-@lean
-def fingerprint(salt: int, row: Ints) -> int:
+@no_alloc_subroutine
+def fingerprint(salt: int, members: Ints) -> int:
     """Hash a set to 64 bits."""
     key = scramble(~salt)
-    for place in range(1, row[0] + 1):
-        key += scramble(row[place] + 1 + (salt << 20))
+    for place in range(1, members[0] + 1):
+        key += scramble(members[place] + 1 + (salt << 20))
     return key
 
 
-@lean
+@no_alloc_subroutine
 def below(rng: np.random.Generator, count: int) -> int:
     """Draw a whole number from 0 to count - 1."""
     return int(rng.random() * count)

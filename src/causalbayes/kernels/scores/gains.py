@@ -1,19 +1,16 @@
-"""What each further parent would add to a family's score, for all p candidates in one pass.
+"""What each further parent would add to a Gaussian family's score, for all p in one pass.
 
-The search confirms every step with the score itself, so a screen may be rough.
+A parent with squared partial correlation r gains about -log(1 - r) n / 2, less a penalty. All r
+come from eliminating the k present parents from k + 1 rows of the Gram matrix, in O(k^2 p).
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import inner, reordering_kernel
+from causalbayes.kernels.jit import reordering_kernel, subroutine
 from causalbayes.kernels.scores.conjugate import Conjugate, fit_term, size_term
-from causalbayes.kernels.scores.local import Model, local_score
 from causalbayes.kernels.scores.mechanisms import SHIFTED, UNCHANGED, Mechanisms
 from causalbayes.kernels.scores.regressions import Regressions
 from causalbayes.kernels.scores.states import split_states
@@ -21,28 +18,9 @@ from causalbayes.kernels.scores.states import split_states
 _BENEFIT_OF_DOUBT = 2.0  # In nats, for what a new parent gains by changing the states.
 
 
-def screen_parents(model: Model, child: int, parents: Ints, gains: Floats) -> None:
-    """Fill `gains` (p,). The entries of the child and of its parents mean nothing."""
-    screen: Callable[..., None] = _SCREENS.get(type(model), _screen_by_scoring)
-    screen(model, child, parents, gains)
-
-
-@overload(screen_parents)  # type: ignore[untyped-decorator]
-def _compile_screen(model, child, parents, gains) -> Any:  # type: ignore[no-untyped-def]
-    return _SCREENS.get(model.instance_class, _screen_by_scoring)
-
-
-def _screen_by_scoring(model, child, parents, gains):  # type: ignore[no-untyped-def]
-    grown, base = np.empty(len(parents) + 1, np.int64), local_score(model, child, parents)
-    for node in range(len(gains)):
-        new, grown[-1] = node != child, node
-        for place in range(len(parents)):
-            grown[place] = parents[place]
-            new &= parents[place] != node
-        gains[node] = local_score(model, child, grown) - base if new else 0.0
-
-
-def _screen_regressions(model, child, parents, gains):  # type: ignore[no-untyped-def]
+@subroutine
+def regression_gains(model: Regressions, child: int, parents: Ints, gains: Floats) -> None:
+    """Estimate the gains where the rows that the child pools are known."""
     gram, size = model.grams[model.group[child]], len(parents)
     columns, lines = np.empty(size + 1, np.int64), np.empty((size + 2, len(gains)))
     for line in range(size + 1):
@@ -55,8 +33,9 @@ def _screen_regressions(model, child, parents, gains):  # type: ignore[no-untype
     _partial_gains(model.prior, model.rows[model.group[child]], size, columns, lines, gains)
 
 
-def _screen_mechanisms(model, child, parents, gains):  # type: ignore[no-untyped-def]
-    """Judge by the shared mechanism, with each condition in it as far as it is now."""
+@subroutine
+def mechanism_gains(model: Mechanisms, child: int, parents: Ints, gains: Floats) -> None:
+    """Estimate the gains in the shared mechanism, weighing conditions by their chance of it."""
     regions = split_states(model, child, parents)
     heaviest, count = 0, len(model.counts)
     for region in range(len(regions.log_weights)):
@@ -79,12 +58,6 @@ def _screen_mechanisms(model, child, parents, gains):  # type: ignore[no-untyped
         gains[node] += _BENEFIT_OF_DOUBT
 
 
-_SCREENS: dict[type, Callable[..., None]] = {
-    Regressions: _screen_regressions,
-    Mechanisms: _screen_mechanisms,
-}
-
-
 @reordering_kernel
 def _shared_lines(model: Mechanisms, columns: Ints, inside: Floats, weight: Floats) -> Floats:
     """Return these rows of the shared mechanism's Gram matrix, and last its diagonal."""
@@ -92,7 +65,7 @@ def _shared_lines(model: Mechanisms, columns: Ints, inside: Floats, weight: Floa
     for line in range(len(lines)):
         for other in range(len(model.ridge)):
             column = columns[line] if line < len(columns) else other
-            total = model.controls[column, other] + model.ridge[other] * (column == other)
+            total = model.controls[column, other] + (model.ridge[other] if column == other else 0.0)
             for c in range(model.scatter.shape[2]):
                 total += inside[c] * model.scatter[column, other, c]
             for c in range(len(weight)):
@@ -101,7 +74,7 @@ def _shared_lines(model: Mechanisms, columns: Ints, inside: Floats, weight: Floa
     return lines
 
 
-@inner
+@subroutine
 def _partial_gains(
     prior: Conjugate, rows: float, parents: int, columns: Ints, lines: Floats, gains: Floats
 ) -> None:

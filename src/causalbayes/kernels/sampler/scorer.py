@@ -1,4 +1,4 @@
-"""The far side of the seam: score, prior and memo, compiled once for each kind of model."""
+"""The two functions that `pointers` calls: a score with its prior and a memo, for each model."""
 
 from typing import Any, NamedTuple
 
@@ -8,11 +8,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.kernels.jit import inner, kernel
-from causalbayes.kernels.sampler.rows import fingerprint
-from causalbayes.kernels.sampler.screens import screen_parents
-from causalbayes.kernels.sampler.seam import HEADER_BYTES, SCREEN, WEIGH
-from causalbayes.kernels.scores.local import Model, local_score
+from causalbayes.kernels.jit import kernel, subroutine
+from causalbayes.kernels.sampler.packed import fingerprint
+from causalbayes.kernels.sampler.pointers import GAINS, HEADER_BYTES, WEIGH
+from causalbayes.kernels.scores.local import Model, local_score, parent_gains
 
 CELL_WORDS = 512
 
@@ -44,49 +43,49 @@ class Weights(NamedTuple):
 
 @kernel
 def fill_cell(weights: Weights, cell: Ints) -> None:
-    """Make a cell's address a target, for as long as the caller keeps the cell and the weights."""
+    """Make a cell's address a scorer, for as long as the caller keeps the cell and the weights."""
     _write(weights, cell.ctypes.data)
 
 
-@inner
-def _weigh(pointer: Any, child: int, row: Ints) -> float:
+@subroutine
+def _weigh(pointer: Any, child: int, parents: Ints) -> float:
     weights = pointer[0]
-    prior, missing = weights.size_weights[row[0]], weights.needed[child]
-    for place in range(1, row[0] + 1):
-        prior += weights.edge_weights[child, row[place]]
+    prior, missing = weights.size_weights[parents[0]], weights.needed[child]
+    for place in range(1, parents[0] + 1):
+        prior += weights.edge_weights[child, parents[place]]
     if missing:
-        for place in range(1, row[0] + 1):
-            missing -= weights.required[child, row[place]]
+        for place in range(1, parents[0] + 1):
+            missing -= weights.required[child, parents[place]]
     if missing or prior == -np.inf:
         return -np.inf
-    key = fingerprint(weights.salt + child, row)
+    key = fingerprint(weights.salt + child, parents)
     slot = key & (len(weights.memo) - 1)
     bits = np.int64(weights.memo[slot, 0])
     if bits ^ weights.memo[slot, 1] == key:
         return float(bits.view(np.float64))
-    weight = np.float64(prior + local_score(weights.model, child, row[1 : row[0] + 1]))
+    weight = np.float64(prior + local_score(weights.model, child, parents[1 : parents[0] + 1]))
     bits = weight.view(np.int64)
     weights.memo[slot, 0], weights.memo[slot, 1] = bits, bits ^ key
     return float(weight)
 
 
-@inner
-def _screen(pointer: Any, child: int, row: Ints, gains: Floats) -> float:
-    weights, size = pointer[0], row[0]
-    screen_parents(weights.model, child, row[1 : size + 1], gains)
+@subroutine
+def _estimate_gains(pointer: Any, child: int, parents: Ints, gains: Floats) -> float:
+    weights, size = pointer[0], parents[0]
+    parent_gains(weights.model, child, parents[1 : size + 1], gains)
     step = weights.size_weights[size + 1] - weights.size_weights[size]
     edge_weights = weights.edge_weights[child]
     for node in range(len(gains)):
         gains[node] += step + edge_weights[node]
     for place in range(1, size + 1):
-        gains[row[place]] = -np.inf
+        gains[parents[place]] = -np.inf
     return 0.0
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _write(typing_context: Any, weights: Any, address: Any) -> Any:
-    """Store the addresses of `_weigh` and `_screen` for this type, and then the weights."""
-    functions: Any = (_weigh, WEIGH), (_screen, SCREEN)
+    """Store the addresses of `_weigh` and `_estimate_gains` for this type, and then the weights."""
+    functions: Any = (_weigh, WEIGH), (_estimate_gains, GAINS)
     compiled = [
         function.get_compile_result(types.float64(types.CPointer(weights), *arguments))
         for function, arguments in functions

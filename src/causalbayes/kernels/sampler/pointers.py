@@ -1,8 +1,8 @@
 """All that the sampler and the search know of a score: two functions behind an address.
 
 Numba compiles a kernel anew for each type of argument. So that the long kernels are compiled once
-for all kinds of model, they get a *target*: the address of a cell that holds two function pointers
-and then the model. `kernels.sampler.target.fill_cell` writes such a cell.
+for all kinds of model, they get a *scorer*: the address of a cell that holds two function pointers
+and then the model. `kernels.sampler.scorer.fill_cell` writes such a cell.
 """
 
 from typing import Any
@@ -13,29 +13,29 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.jit import lean
+from causalbayes.kernels.jit import no_alloc_subroutine
 
 HEADER_BYTES = 16
 WEIGH = (types.int64, types.int64[::1])
-SCREEN = (*WEIGH, types.float64[::1])
+GAINS = (*WEIGH, types.float64[::1])
 
 
-@lean
-def weigh(target: int, child: int, row: Ints) -> float:
+@no_alloc_subroutine
+def weigh(scorer: int, child: int, parents: Ints) -> float:
     """Return a family's log score plus its log prior; -inf if it is ruled out."""
-    return float(_call(target, (child, row)))
+    return float(_call(scorer, (child, parents)))
 
 
-@lean
-def screen(target: int, child: int, row: Ints, gains: Floats) -> None:
+@no_alloc_subroutine
+def estimate_gains(scorer: int, child: int, parents: Ints, gains: Floats) -> None:
     """Estimate, for every variable, what adding it to the parents would add to the log weight."""
-    _call(target, (child, row, gains))
+    _call(scorer, (child, parents, gains))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _call(typing_context: Any, target: Any, arguments: Any) -> Any:
+def _call(typing_context: Any, scorer: Any, arguments: Any) -> Any:
     """Call whichever of the cell's functions takes these arguments."""
-    slot = (WEIGH, SCREEN).index(tuple(arguments))
+    slot = (WEIGH, GAINS).index(tuple(arguments))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kinds = (types.voidptr, *arguments)
