@@ -1,5 +1,6 @@
 """Threads, memory and progress bars."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 
+from causalbayes.common import cgroups
 from causalbayes.common.arguments import check_count, check_type
 from causalbayes.errors import TooLargeError
 
@@ -19,7 +21,8 @@ def thread_count(threads: int | None) -> int:
     """Return the number of threads to use; None means one for each core that we may run on."""
     if threads is not None:
         return check_count(threads, "threads")
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cgroups.cores()))
 
 
 def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
@@ -64,7 +67,7 @@ def require_memory(size: float, job: str, remedy: str) -> None:
     """Refuse a job that needs more bytes than are free, before any is allocated."""
     if size < _SMALL_BYTES:
         return
-    free = psutil.virtual_memory().available
+    free = min(psutil.virtual_memory().available, cgroups.free_bytes())
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         cap = process.rlimit(psutil.RLIMIT_AS)[0]
