@@ -119,17 +119,17 @@ def effect(
     interval: Annotated[float, typer.Option(help="The mass between lower and upper.")] = 0.9,
     draws: Annotated[int, typer.Option(help="How many graphs and slopes to draw.")] = 4000,
     random_seed: RandomSeed = 0,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write as CSV.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the table.")] = None,
     as_json: Json = False,
 ) -> None:
     """Estimate how far EFFECT moves when CAUSE is raised by one unit from outside.
 
     Example: causalbayes effect fit.nc pka erk
     """
-    from causalbayes.cli.outputs import write_csv, writing
+    from causalbayes.cli.outputs import write_table, writing
     from causalbayes.cli.studies import split_names
 
-    with writing([fit], output=output) as write:
+    with writing([fit], effects=output) as write:
         post = cb.load(fit)
         causes, effects = (
             None if text is None else split_names([text], post.variables, role)
@@ -138,7 +138,7 @@ def effect(
         pair = [names[0] if names and len(names) == 1 else names for names in (causes, effects)]
         sample = cb.causal_effect(post, *pair, kind=kind, draws=draws, random_seed=random_seed)
         table = cb.summarize(sample, interval=interval)
-        write("output", lambda path: write_csv(table, path))
+        write("effects", lambda path: write_table(table, path))
     scale, cautions = sample.attrs["scale"], list(map(reworded, post.cautions))
     if as_json:
         about = {"kind": kind, "scale": scale, "interval": interval}

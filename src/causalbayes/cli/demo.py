@@ -1,5 +1,6 @@
 """A first run that needs no files."""
 
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +28,7 @@ def demo(
     from causalbayes.cli.outputs import draw_graph, writing
     from causalbayes.posterior.summaries import one_row_a_pair
 
-    with writing([], figure=figure) as write:
+    with writing([Path(str(files("causalbayes_data") / "sachs"))], figure=figure) as write:
         sachs = cb.datasets.sachs()
         study = cb.Study(sachs.data, "condition", sachs.targets, transform="normal_scores")
         post, reference = cb.discover(study), sachs.references[_REFERENCE]

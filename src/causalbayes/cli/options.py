@@ -143,7 +143,9 @@ class KnowledgeOptions:
 class GraphOutputs:
     """Where a graph goes."""
 
-    edges: Annotated[Path | None, _output("Write the edges as CSV.", metavar="FILE")] = None
+    edges: Annotated[
+        Path | None, _output("Write the edges: .csv, .xlsx and more.", metavar="FILE")
+    ] = None
     figure: Annotated[
         Path | None, _output("Draw the graph: .png, .svg or .pdf.", metavar="FILE")
     ] = None

@@ -1,9 +1,10 @@
-"""Writing a file so that a failure leaves the earlier one whole."""
+"""Writing a file so that its name tells its format, and a failure leaves the earlier one whole."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,18 +12,65 @@ from causalbayes.errors import InputError
 
 type FilePath = str | os.PathLike[str]
 
+NETCDF = (".nc", ".nc4", ".h5", ".hdf5")
+FIGURES = (".png", ".svg", ".pdf")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".zst")
+TABLES = (
+    ".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods",
+)  # fmt: skip
+# Endings that promise a format. Any other, as in "fit.run2", is only a part of the name.
+_FORMATS = (
+    *NETCDF, *FIGURES, *COMPRESSED, *TABLES, ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".eps",
+    ".html", ".htm", ".md", ".tex", ".doc", ".docx", ".pptx", ".json", ".jsonl", ".xml", ".yaml",
+    ".yml", ".dot", ".gv", ".gml", ".graphml", ".jkl", ".h5ad", ".zarr", ".feather", ".arrow",
+    ".npy", ".npz", ".pkl", ".pickle", ".rds", ".rdata", ".mat", ".tar", ".tgz", ".py", ".ipynb",
+)  # fmt: skip
+_STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
+
+
+def check_suffix(path: FilePath, suffixes: Collection[str]) -> None:
+    """Refuse a name that promises another format than the ones that can be written."""
+    suffix = Path(path).suffix.lower()
+    if suffix in _FORMATS and suffix not in suffixes:
+        raise InputError(
+            f"Cannot write {path}: this output has no {suffix} form. End the name in "
+            f"{' or '.join(suffixes)}."
+        )
+
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """Yield a scratch path with the same name, and move it onto `path` once it is written."""
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: its folder does not exist. Create the folder.")
+    """Yield a scratch path with the same name, and move it onto `path` once it is written.
+
+    A pipe, a device or an open stream such as /dev/stdout stays in place and gets the bytes.
+    """
+    given = Path(path).expanduser()
+    target = given.resolve()
     if target.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-        scratch = Path(folder) / target.name
+    stream = _stream(given)
+    if stream is None and not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist. Create the folder.")
+    if stream is None and not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: it is write-protected. Choose another place.")
+    beside = target.parent if stream is None else None
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".writing-") as folder:
+        scratch = Path(folder) / given.name
         yield scratch
+        with scratch.open("r+b") as written:
+            if stream is not None:
+                with open(stream, "wb", closefd=stream is given) as sink:
+                    shutil.copyfileobj(written, sink)
+                return
+            os.fsync(written.fileno())  # A network disk may report only now that it is full.
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
+
+
+def _stream(path: Path) -> Path | int | None:
+    """Return the descriptor or the special file to write through; None for an ordinary file."""
+    name = _STREAMS.get(str(path), str(path))
+    if descriptor := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name):
+        return int(descriptor[1])  # Opening it anew would empty a log that the shell appends to.
+    return path if path.exists() and not path.is_file() else None

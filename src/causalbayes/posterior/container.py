@@ -8,7 +8,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from causalbayes.common.files import FilePath, replacing
+from causalbayes.common.files import NETCDF, FilePath, check_suffix, replacing
 from causalbayes.errors import FileFormatError
 
 FORMAT = "causalbayes posterior"
@@ -19,6 +19,7 @@ _SEAL_BYTES = len(_SEAL) + 65
 
 def write(path: FilePath, groups: dict[str, xr.Dataset], version: int) -> None:
     """Write the groups. Names may nest ("parts/0/graphs"); a group shares its parents' axes."""
+    check_suffix(path, NETCDF)
     root = xr.Dataset(attrs={"format": FORMAT, "format_version": version})
     encoding = {
         f"/{group}": {

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from causalbayes.common.arguments import listing
-from causalbayes.common.files import FilePath, replacing
+from causalbayes.common.files import FilePath, check_suffix, replacing
 from causalbayes.errors import FileFormatError, InputError
 
 type Entry = tuple[list[str], float]
@@ -35,6 +35,7 @@ def write(path: FilePath, scores: Mapping[str, Mapping[tuple[str, ...], float]])
     """Write each variable's scores by parent set."""
     if unfit := [name for name in scores if name.split() != [name]]:
         raise InputError(f"A .jkl name cannot be empty or hold spaces: rename {listing(unfit)}.")
+    check_suffix(path, (".jkl", ".txt"))
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         print(len(scores), file=file)
         for name, entries in scores.items():
