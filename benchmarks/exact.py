@@ -9,11 +9,13 @@ import pandas as pd
 from harness import isolated, main, timed
 
 import causalbayes as cb
+from causalbayes.api.inputs import check_inputs
+from causalbayes.engines.choice import Running
 from causalbayes.engines.exact import growth, listing
 from causalbayes.engines.exact.families import Families
 from causalbayes.engines.exact.solve import best_dag, draw_dags, solve
 from causalbayes.mechanisms.prior import structure_prior
-from causalbayes.posterior.fitting import check_inputs, fit_study
+from causalbayes.posterior.dag import fit_dag
 
 SEEDS = (1, 2, 3)
 
@@ -74,7 +76,7 @@ def small(options):
         ),
         "The same without the cautions": lambda: (
             (
-                fit_study(study := cb.Study.from_mask(z, mask), *checked(study), "exact", None, 1)
+                fit_dag(study := cb.Study.from_mask(z, mask), *checked(study), "exact", Running(0))
             ).edge_probability
         ),
         "6 variables, solver, order prior": lambda: solve(six, count_orders=True),

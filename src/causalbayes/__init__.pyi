@@ -9,6 +9,7 @@ from .analysis.effects import causal_effect as causal_effect
 from .analysis.experiments.ranking import rank_experiments as rank_experiments
 from .analysis.prediction import predict as predict
 from .analysis.summary import summarize as summarize
+from .api.average import average as average
 from .api.discover import discover as discover
 from .api.gies import GIESResult as GIESResult
 from .api.gies import gies as gies
@@ -17,6 +18,7 @@ from .api.order_search import OrderSearchResult as OrderSearchResult
 from .api.order_search import order_search as order_search
 from .api.rank_dags import rank_dags as rank_dags
 from .checks.report import check as check
+from .common.findings import Finding as Finding
 from .engines.mcmc.options import MCMC as MCMC
 from .graphs.enumeration import all_dags as all_dags
 from .graphs.graph import Graph as Graph
@@ -27,7 +29,7 @@ from .mechanisms.gaussian.options import BGe as BGe
 from .mechanisms.prior import Sparse as Sparse
 from .mechanisms.table.score import ScoreTable as ScoreTable
 from .posterior.posterior import GraphPosterior as GraphPosterior
-from .posterior.storage import load as load
+from .posterior.posterior import load as load
 from .study.interventions import Activity as Activity
 from .study.interventions import Perfect as Perfect
 from .study.interventions import Shift as Shift

@@ -5,7 +5,6 @@ from scipy.special import rel_entr
 
 import causalbayes as cb
 from causalbayes.errors import InputError
-from causalbayes.posterior.fitting import refit
 
 CHAIN = cb.Graph.from_edges([("a", "b"), ("b", "c")])
 
@@ -47,7 +46,7 @@ def test_a_small_experiment_matches_simulating_rows_and_fitting_again():
     for value in settings:
         row = cb.predict(post, {"a": value}, draws=1, random_seed=rng).to_pandas()
         study = cb.Study.from_mask(pd.concat([data, row], ignore_index=True), mask)
-        after = refit(post, study)
+        after = cb.GraphPosterior(post.fit.refit(study, None))
         bits.append(rel_entr(graphs(after), graphs(post)).sum() / np.log(2))
     (ranked,) = cb.rank_experiments(
         post, rows=1, candidates="a", draws=3000, random_seed=1

@@ -203,7 +203,7 @@ def test_the_25_dags_of_the_pkc_triangle():
 def test_a_cap_is_reported_only_when_it_binds():
     star = cb.Graph.from_edges([(cause, "hub") for cause in "abc"])
     study = cb.datasets.simulate(star, random_seed=0).study()
-    with pytest.warns(ModelWarning, match="max_parents=2 binds for .*'hub'"):
+    with pytest.warns(ModelWarning, match="cap of 2 parents binds for .*'hub'"):
         cb.discover(study, max_parents=2)
     assert cb.discover(study, max_parents=3).cautions == ()
 

@@ -12,7 +12,6 @@ import causalbayes as cb
 from causalbayes.engines.mcmc.batch_means import edge_errors
 from causalbayes.engines.mcmc.draws import Draws
 from causalbayes.errors import ConvergenceWarning, InputError, TooLargeError, UnavailableError
-from causalbayes.posterior.fitting import refit
 
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 
@@ -223,7 +222,7 @@ def test_the_best_graph_is_the_exact_one(study, post):
 
 def test_a_refit_keeps_the_options(study):
     post = cb.discover(study, method=cb.MCMC(**QUICK, executor=Remote()), random_seed=1)
-    assert refit(post, study, 2).graphs.options == cb.MCMC(**QUICK)
+    assert post.fit.refit(study, 2).dag.graphs.options == cb.MCMC(**QUICK)
 
 
 def indicator_errors(present):

@@ -1,4 +1,5 @@
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -135,15 +136,15 @@ def test_a_curve(bend):
     values = noise(1000, 3)
     values[:, 1] += bend(values[:, 0])
     found = finding(cb.Study(values), "residuals", knowledge=cb.Knowledge(forbidden=[("x1", "x0")]))
-    assert found.finding.endswith("Curved: x1 in x0.")
+    assert "Curved: x1 in x0, so" in found.finding
 
 
 def test_the_log_is_advised_with_what_it_changes():
     sim = simulate(rows=500)
     sim.data[["a", "b", "c"]] = np.exp(sim.data[["a", "b", "c"]])
-    advice = finding(sim.study(), "residuals").advice
-    assert advice.startswith('Use transform="log"')
-    assert "Trust most what both fits share" in advice
+    found = finding(sim.study(), "residuals")
+    assert found.advice.startswith('Use transform="log"')
+    assert re.search("that helps (reverses|removes|adds)", found.finding)
 
 
 def duplicates(values):

@@ -17,6 +17,7 @@ from causalbayes.graphs.enumeration import dag_matrices
 from causalbayes.kernels.sampler import sweeps
 from causalbayes.kernels.scores.sets import sets_to_masks
 from causalbayes.mechanisms.prior import structure_prior
+from causalbayes.mechanisms.table.score import TableScore
 
 MOVES = {
     "edit": [sweeps.EDIT],
@@ -45,7 +46,9 @@ def as_problem(weights, prior):
         str(child): {s: weights[child, sum(1 << v for v in s)] for s in parent_sets(size, child)}
         for child in range(size)
     })  # fmt: skip
-    return Problem.of_table(table, structure_prior(table.variables, prior, weigh_sizes=False))
+    return Problem.of_score(
+        TableScore(table), structure_prior(table.variables, prior, weigh_sizes=False)
+    )
 
 
 @cache

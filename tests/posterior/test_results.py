@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import causalbayes as cb
 from causalbayes.errors import InputError, TooLargeError
 from causalbayes.graphs.edges import find_cycle
-from causalbayes.posterior.summaries import summary_matrix
+from causalbayes.posterior.fit import Marginals
+from causalbayes.posterior.summaries import summary_matrices
 
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 
@@ -94,7 +95,8 @@ def test_any_summary_keeps_its_pairs_and_has_no_cycle(seed, threshold):
     rng = np.random.default_rng(seed)
     joined, share = np.triu(rng.random((8, 8)), 1), rng.beta(0.2, 0.2, (8, 8))
     probability = joined * share + (joined * (1 - share)).T
-    graph = summary_matrix(probability, np.ones((8, 8), bool), threshold)
+    marginals = Marginals(probability, probability + probability.T, *np.zeros((2, 8, 8)))
+    graph = np.any(summary_matrices(marginals, np.ones((8, 8), bool), threshold), axis=0)
     np.testing.assert_array_equal(graph | graph.T, probability + probability.T > threshold)
     assert not find_cycle(graph & ~graph.T)
 

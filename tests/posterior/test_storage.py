@@ -143,9 +143,9 @@ def test_other_files_are_refused(tmp_path):
 
 def test_a_newer_file_asks_for_an_upgrade(saved, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("causalbayes.posterior.storage.FORMAT_VERSION", 2)
+        patch.setattr("causalbayes.posterior.storage.FORMAT_VERSION", 99)
         saved[0].save(tmp_path / "fit.nc")
-    with pytest.raises(FileFormatError, match=r"version 2.*Upgrade"):
+    with pytest.raises(FileFormatError, match=r"version 99.*Upgrade"):
         cb.load(tmp_path / "fit.nc")
 
 
@@ -165,5 +165,5 @@ def test_no_rows_are_stored(method, tmp_path):
 def test_the_file_opens_with_xarray_alone(saved, tmp_path):
     (tmp_path / "fit.nc").write_bytes(saved[1])
     with xr.open_datatree(tmp_path / "fit.nc", engine="h5netcdf") as tree:
-        assert tree.attrs == {"format": "causalbayes posterior", "format_version": 1}
+        assert tree.attrs == {"format": "causalbayes posterior", "format_version": 2}
         np.testing.assert_array_equal(tree["graphs/edge_probability"], saved[0].edge_probability)

@@ -12,29 +12,38 @@ import xarray as xr
 from causalbayes.common.arguments import check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Cautioned, Finding, about_convergence, warn
 from causalbayes.common.resources import require_memory, run_tasks
 from causalbayes.errors import DataError, InputError
-from causalbayes.posterior.convergence import fit_cautions, refit_cautions, warn
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.posterior.refits import SURE, Refitted, fitted_study, refitted_edges, strata
+from causalbayes.posterior.refits import (
+    SURE,
+    Refitted,
+    fitted_study,
+    strata,
+    unconverged_refits,
+)
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair
 from causalbayes.study.study import Study, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BaggedEdges(Displayed):
+class BaggedEdges(Displayed, Cautioned):
     """The result of `bag`.
 
     Attributes
     ----------
     resampled, unbagged
         The edge probabilities in each resample, by (draw, cause, effect), and in the original fit.
+    findings, cautions
+        The fit's, and whether the further fits converged.
     """
 
     variables: tuple[str, ...]
     resampled: xr.DataArray
     unbagged: xr.DataArray
-    cautions: tuple[str, ...] = ()
+    _adjacency: Floats
+    findings: tuple[Finding, ...] = ()
 
     @property
     def edge_probability(self) -> xr.DataArray:
@@ -49,10 +58,10 @@ class BaggedEdges(Displayed):
         check_number(threshold, "threshold", 0, 1, closed=True)
         draws = self.resampled.to_numpy()
         mean = draws.mean(axis=0)
-        table = edge_table(self.variables, mean, np.ones(mean.shape, dtype=bool), threshold)
+        table = edge_table(self.variables, mean, threshold, adjacency=self._adjacency)
         position = pd.Index(self.variables)
         cells = position.get_indexer(table["cause"]), position.get_indexer(table["effect"])
-        return table.drop(columns="identifiable").assign(
+        return table.assign(
             error=draws.std(axis=0, ddof=1)[cells] / np.sqrt(len(draws)),
             unbagged=self.unbagged.to_numpy()[cells],
         )
@@ -64,7 +73,7 @@ class BaggedEdges(Displayed):
         return Summary(
             f"Edge probabilities bagged over {len(self.resampled):,} resamples",
             [f"Of {counted(int(sure.sum()), 'arrow')} above {SURE} in the fit, {kept} stay above"],
-            self.cautions,
+            self.findings,
             pairs[pairs["adjacency"] >= 0.2],
         )
 
@@ -75,7 +84,7 @@ def bag(
     *,
     resamples: int = 50,
     fraction: float = 1.0,
-    random_seed: Seed = None,
+    random_seed: Seed = 0,
     threads: int | None = None,
     executor: Executor | None = None,
     progressbar: bool = True,
@@ -111,7 +120,7 @@ def bag(
     count, size = check_count(resamples, "resamples", 2), len(study.variables)
     if not 0 < check_number(fraction, "fraction") <= 1:
         raise InputError(f"fraction must be above 0 and at most 1, not {fraction}.")
-    require_memory(24 * count * size**2, f"Keeping {count:,} resamples", "Lower resamples.")
+    require_memory(32 * count * size**2, f"Keeping {count:,} resamples", "Lower resamples.")
     # The rows of a mask are exchangeable, while a labelled condition is an experiment of its own.
     groups = strata(study, pool_single_rows=study.design.masked)
     if max(map(len, groups)) == 1:
@@ -127,12 +136,13 @@ def bag(
         threads=threads,
         show=progressbar,
     )
-    resampled = edge_array(
-        np.array([fit.result for fit in fits]), study.variables, "edge_probability"
+    edges, adjacency = zip(*(fit.result for fit in fits), strict=True)
+    resampled = edge_array(np.array(edges), study.variables, "edge_probability")
+    findings = posterior.findings + unconverged_refits([fit.converged for fit in fits])
+    warn(about_convergence(findings))
+    return BaggedEdges(
+        study.variables, resampled, posterior.edge_probability, np.mean(adjacency, axis=0), findings
     )
-    cautions = fit_cautions(posterior) + refit_cautions([fit.converged for fit in fits])
-    warn(cautions)
-    return BaggedEdges(study.variables, resampled, posterior.edge_probability, cautions)
 
 
 def _fit_resample(
@@ -141,8 +151,9 @@ def _fit_resample(
     groups: Sequence[Ints],
     fraction: float,
     rng: np.random.Generator,
-) -> Refitted[Floats]:
+) -> Refitted[tuple[Floats, Floats]]:
     picks = [
         rng.choice(rows, max(round(fraction * len(rows)), min(len(rows), 2))) for rows in groups
     ]
-    return refitted_edges(posterior, study, rng, np.concatenate(picks))
+    fit = posterior.fit.refit(study.take(np.concatenate(picks)), rng)
+    return Refitted(fit.marginals[:2], fit.converged)

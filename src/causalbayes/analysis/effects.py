@@ -6,23 +6,13 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from causalbayes.analysis.draws import Names, describe_draws, select
 from causalbayes.common.arguments import check_choice, check_count
 from causalbayes.common.arrays import Floats, Ints, Seed
+from causalbayes.common.findings import about_convergence, warn
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
-from causalbayes.posterior.convergence import fit_cautions, warn
-from causalbayes.posterior.linear import (
-    Names,
-    describe_draws,
-    draw_models,
-    linear_score,
-    on_paths,
-    propagate,
-    select,
-)
-from causalbayes.posterior.posterior import GraphPosterior
-
-_BLOCK_CELLS = 2_000_000  # Propagated at once.
+from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 
 
 def causal_effect(
@@ -36,8 +26,8 @@ def causal_effect(
 ) -> xr.DataArray:
     """Draw how far `effect` moves when `cause` is raised by one unit from outside.
 
-    Each draw takes a DAG, then which conditions share the controls' mechanisms, then those
-    mechanisms' slopes. A DAG with no path from cause to effect gives exactly zero, so an open
+    Each draw takes a graph, then which conditions share the controls' mechanisms, then those
+    mechanisms' slopes. A graph with no path from cause to effect gives exactly zero, so an open
     direction shows as a mixture. `summarize` tabulates the draws.
 
     Parameters
@@ -54,7 +44,7 @@ def causal_effect(
     xarray.DataArray
         By (draw, cause, effect), without the dimensions that were given as one name. The coordinate
         `probability_zero` is the mass at zero. The attribute `scale` is "data", or else the study's
-        transform, on whose scale the effects then are.
+        transform, on whose scale the effects then are. `caution` holds the fit's findings, if any.
 
     Examples
     --------
@@ -64,9 +54,9 @@ def causal_effect(
     >>> round(float(draws.probability_zero), 1)  # Observation cannot tell x -> y from y -> x.
     0.5
     """
-    score = linear_score(posterior, "causal_effect")
+    linear_levels(posterior, "causal_effect")
     check_choice(kind, ("total", "direct"), "kind")
-    count, size = check_count(draws, "draws"), score.size
+    count, size = check_count(draws, "draws"), len(posterior.variables)
     causes, effects = select(posterior, cause, "cause"), select(posterior, effect, "effect")
     single = [dim for dim, names in [("cause", cause), ("effect", effect)] if _is_one(names)]
     if len(single) == 2 and causes[0] == effects[0]:
@@ -77,7 +67,7 @@ def causal_effect(
         "Name the causes or the effects that you need, or lower draws.",
     )
 
-    warn(fit_cautions(posterior))
+    warn(about_convergence(posterior.findings))
     values = draw_effects(
         posterior, causes, effects, kind, count, np.random.default_rng(random_seed)
     )
@@ -104,20 +94,8 @@ def draw_effects(
     rng: np.random.Generator,
 ) -> Floats:
     """Draw total or direct effects, by (draw, cause, effect)."""
-    score, families = linear_score(posterior, "An effect"), posterior.graphs.families
-    dags, size = posterior.graphs.draw(count, rng), score.size
-    needed = on_paths(families, dags, causes, effects)
-    slopes = draw_models(score, families, dags, needed, rng).slopes
-
-    values = np.empty((count, len(causes), len(effects)))
-    step = max(_BLOCK_CELLS // (size * len(causes)), 1)
-    for start in range(0, count, step):
-        cells = slice(start * size, min(start + step, count) * size)
-        block = slopes[cells, cells]
-        nudges = np.tile(np.eye(size)[:, causes], (block.shape[0] // size, 1))
-        moves = propagate(block, nudges) if kind == "total" else block @ nudges
-        values[start : start + step] = moves.reshape(-1, size, len(causes))[:, effects].mT
-    return values
+    systems = posterior.fit.draw_systems(count, rng, lambda drawn: drawn.on_paths(causes, effects))
+    return systems.effects(causes, effects, direct=kind == "direct")
 
 
 def _is_one(names: Names) -> bool:

@@ -1,12 +1,12 @@
 """What the variables would be under an intervention."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from causalbayes.analysis.draws import Names, describe_draws, scale_label, select
 from causalbayes.common.arguments import (
     as_names,
     check_count,
@@ -16,24 +16,11 @@ from causalbayes.common.arguments import (
     locate,
 )
 from causalbayes.common.arrays import Floats, Seed
+from causalbayes.common.findings import Finding, about_convergence, as_attributes, warn
 from causalbayes.common.resources import require_memory
-from causalbayes.errors import InputError, ModelWarning
-from causalbayes.mechanisms.gaussian.score import GaussianScore
-from causalbayes.posterior.convergence import fit_cautions, warn
-from causalbayes.posterior.linear import (
-    Names,
-    arrows,
-    control_moments,
-    describe_draws,
-    draw_models,
-    linear_score,
-    propagate,
-    reached,
-    scale_label,
-    scale_name,
-    select,
-)
-from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.errors import InputError
+from causalbayes.mechanisms.linear import Levels
+from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 
 _FAR = 10.0  # In the controls' standard deviations, beyond every condition's mean.
 
@@ -83,10 +70,10 @@ def predict(
     >>> rows.probability_unaffected.round(1).values.tolist()
     [1.0, 0.0, 0.0]
     """
-    score = linear_score(posterior, "predict")
+    levels, size = linear_levels(posterior, "predict"), len(posterior.variables)
     count, wanted = check_count(draws, "draws"), select(posterior, variables, "variables")
     check_type(noise, bool, "noise")
-    require_memory(200 * count * score.size, f"Making {count:,} predictions", "Lower draws.")
+    require_memory(200 * count * size, f"Making {count:,} predictions", "Lower draws.")
     rng, names = np.random.default_rng(random_seed), posterior.variables
     settings = {
         node: _draw_setting(value, f"do[{names[node]!r}]", count, rng)
@@ -98,37 +85,32 @@ def predict(
     }
     if both := [names[node] for node in settings if node in shifts]:
         raise InputError(f"{listing(both)} is in both do and shift. Keep it in one.")
-    (mean, sd), unit = control_moments(score), score.statistics.scale[: score.size]
-    baseline = score.statistics.center[: score.size] + mean * unit
-    levels = {node: float(np.median(values)) for node, values in settings.items()}
-    levels |= {node: baseline[node] + amount for node, amount in shifts.items()}
-    _warn_if_far(score, levels, sd * unit, scale_name(posterior))
-    warn(fit_cautions(posterior))
+    aims = {node: float(np.median(values)) for node, values in settings.items()}
+    aims |= {node: levels.mean[node] + amount for node, amount in shifts.items()}
+    far = tuple(_extrapolations(posterior, levels, aims))
+    warn(far + about_convergence(posterior.findings))
 
-    families, dags = posterior.graphs.families, posterior.graphs.draw(count, rng)
     cut, touched = np.array([*settings], np.int64), np.array([*settings, *shifts], np.int64)
-    links = arrows(families, dags, cut)
-    needed = reached(links.T, dags.shape, wanted)
-    needed[:, cut] = False
-    models = draw_models(score, families, dags, needed, rng)
-    inputs = models.intercept + noise * models.noise_sd * rng.standard_normal(dags.shape)
-    for node, added in (settings | shifts).items():
-        inputs[:, node] += added
-    values = propagate(models.slopes, inputs.ravel()).reshape(dags.shape)
+    free, added = ~np.isin(np.arange(size), cut), np.zeros((count, size))
+    systems = posterior.fit.draw_systems(count, rng, lambda g: g.ancestors(wanted, cut) & free)
+    for node, amount in (settings | shifts).items():
+        added[:, node] = amount
+    values = systems.cut(cut).simulate(added, rng if noise else None)
 
     labels = {
         "variable": np.array(names),
-        "baseline": baseline,
-        "baseline_sd": sd * unit,
-        "intervened": np.isin(np.arange(score.size), touched),
-        "probability_unaffected": 1 - reached(links, dags.shape, touched).mean(axis=0),
+        "baseline": levels.mean,
+        "baseline_sd": levels.sd,
+        "intervened": np.isin(np.arange(size), touched),
+        "probability_unaffected": 1 - systems.graphs.descendants(touched, cut).mean(axis=0),
     }
     return xr.DataArray(
         values[:, wanted],
         dims=("draw", "variable"),
         coords={label: ("variable", column[wanted]) for label, column in labels.items()},
         name="prediction",
-        attrs=describe_draws(posterior, "new row" if noise else "expected value"),
+        attrs=describe_draws(posterior, "new row" if noise else "expected value")
+        | as_attributes(posterior.findings + far),
     )
 
 
@@ -156,16 +138,17 @@ def _draw_setting(value: Any, where: str, count: int, rng: np.random.Generator) 
     return np.asarray(values if is_random else rng.choice(values.ravel(), count), dtype=float)
 
 
-def _warn_if_far(score: GaussianScore, levels: Mapping[int, float], sd: Floats, scale: str) -> None:
+def _extrapolations(
+    posterior: GraphPosterior, levels: Levels, aims: Mapping[int, float]
+) -> Iterator[Finding]:
     """Catch a value in the wrong units, such as a raw intensity given to a fit of logs."""
-    statistics = score.statistics
-    for node, level in levels.items():
-        seen = statistics.center[node] + statistics.scale[node] * statistics.means[:, node]
-        if not seen.min() - _FAR * sd[node] <= level <= seen.max() + _FAR * sd[node]:
-            warnings.warn(
-                f"This takes {score.design.variables[node]!r} to {level:g}, but its mean in the "
+    for node, aim in aims.items():
+        seen, margin = levels.by_condition[:, node], _FAR * levels.sd[node]
+        if not seen.min() - margin <= aim <= seen.max() + margin:
+            yield Finding(
+                "extrapolation",
+                f"This takes {posterior.variables[node]!r} to {aim:g}, but its mean in the "
                 f"study's conditions lies between {seen.min():.3g} and {seen.max():.3g} "
-                f"({scale_label(scale)}). Check the scale: the model is untested so far out.",
-                ModelWarning,
-                stacklevel=3,
+                f"({scale_label(posterior.transform or 'data')}).",
+                "Check the scale: the model is untested so far out.",
             )

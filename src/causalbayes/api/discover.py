@@ -1,19 +1,21 @@
 """From a study to the posterior over DAGs."""
 
-import warnings
-from dataclasses import replace
+from concurrent.futures import Executor
 from typing import Literal
 
-from causalbayes.checks.cautions import find_cautions, warn
+from causalbayes.api.inputs import check_inputs
+from causalbayes.checks.cautions import cautioned
+from causalbayes.common.arguments import check_choice
 from causalbayes.common.arrays import Seed
+from causalbayes.common.findings import warn
 from causalbayes.common.resources import thread_count
+from causalbayes.engines.choice import ENGINES, Running
 from causalbayes.engines.mcmc.options import MCMC
-from causalbayes.errors import ConvergenceWarning
 from causalbayes.graphs.knowledge import Knowledge
-from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.base import Score
 from causalbayes.mechanisms.prior import Prior
 from causalbayes.mechanisms.table.score import ScoreTable
-from causalbayes.posterior.fitting import check_inputs, check_method, fit_study, fit_table
+from causalbayes.posterior.dag import fit_dag
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.study import Study, Table
 
@@ -26,21 +28,22 @@ def discover(
     prior: Prior = "sparse",
     max_parents: int | None = None,
     method: Literal["auto", "exact", "mcmc"] | MCMC = "auto",
-    random_seed: Seed = None,
+    random_seed: Seed = 0,
     threads: int | None = None,
+    executor: Executor | None = None,
     progressbar: bool = True,
 ) -> GraphPosterior:
     """Infer which variable drives which, and what each treatment did.
 
-    Where the data disagree with an assumption, a `ModelWarning` says so, and the result keeps the
-    text in `cautions`.
+    Where the data disagree with an assumption, a `ModelWarning` says so, and the result keeps it
+    in `findings`.
 
     Parameters
     ----------
     study
         A `Study`; a DataFrame or 2-D array of observations; or a `ScoreTable`.
     score
-        The default is ``BGe()``.
+        The default is ``BGe()`` for measurements, and ``BDeu()`` for categories.
     knowledge
         Required, forbidden and likely edges.
     prior
@@ -58,8 +61,9 @@ def discover(
         what it has drawn with a `ConvergenceWarning`.
     random_seed
         For the sampler, whose draws do not depend on `threads`. The exact engine draws nothing.
-    threads
-        The default is one for each core.
+    threads, executor
+        The work runs on this many threads, by default one for each core. The sampler's chains run
+        on the `concurrent.futures` executor, if there is one.
     progressbar
         Show the sampler's progress in a terminal or a notebook, once it has run for a second.
 
@@ -71,16 +75,11 @@ def discover(
     >>> post.best_graph() == sim.graph
     True
     """
-    check_method(method)
+    if not isinstance(method, MCMC):
+        check_choice(method, ("auto", *ENGINES), "method")
     workers = thread_count(threads)
     source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
-    if isinstance(source, ScoreTable):
-        posterior = fit_table(source, weights, method, random_seed, workers, progressbar)
-    else:
-        assert chosen is not None
-        posterior = fit_study(source, chosen, weights, method, random_seed, workers, progressbar)
-    if not posterior.converged:
-        warnings.warn(posterior.diagnostics.caution, ConvergenceWarning, stacklevel=2)
-    cautions = tuple(find_cautions(posterior, None if isinstance(source, ScoreTable) else source))
-    warn(cautions)
-    return replace(posterior, cautions=posterior.cautions + cautions)
+    running = Running(random_seed, workers, executor, progressbar)
+    posterior = cautioned(fit_dag(source, chosen, weights, method, running), source)
+    warn(posterior.findings)
+    return posterior

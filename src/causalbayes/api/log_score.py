@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from causalbayes.api.inputs import as_source
 from causalbayes.graphs.graph import GraphLike, as_graph
-from causalbayes.mechanisms.choice import Score, choose_score
+from causalbayes.mechanisms.base import Score
+from causalbayes.mechanisms.choice import choose_score
 from causalbayes.mechanisms.table.score import ScoreTable
-from causalbayes.study.study import Study, Table, as_study
+from causalbayes.study.study import Study, Table
 
 
 def log_score(
@@ -32,12 +34,9 @@ def log_score(
     >>> abs(gap) < 1e-8
     True
     """
-    source = study if isinstance(study, ScoreTable) else as_study(study)
+    source = as_source(study)
     dag = as_graph(graph, source.variables)
     dag.require_dag("log_score")
-    if isinstance(source, ScoreTable):
-        source.refuse_score(score)
-        return source.dag_log_score(dag.matrix)
     bound = choose_score(source, score).bind(source)
     scores = [bound.component(k).dag_log_score(dag.matrix) for k in range(len(bound.log_priors))]
     return float(np.logaddexp.reduce(bound.log_priors + scores))

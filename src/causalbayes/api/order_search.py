@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from causalbayes.api.inputs import check_inputs
 from causalbayes.common.arguments import check_count
 from causalbayes.common.arrays import Bools, Seed
 from causalbayes.common.display import Displayed, Summary, counted
@@ -15,11 +16,9 @@ from causalbayes.graphs.edges import topological_order
 from causalbayes.graphs.equivalence import essential_matrix
 from causalbayes.graphs.graph import Graph
 from causalbayes.graphs.knowledge import Knowledge
-from causalbayes.mechanisms.base import BoundScore
-from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.base import BoundScore, Score
 from causalbayes.mechanisms.prior import Prior
 from causalbayes.mechanisms.table.score import ScoreTable
-from causalbayes.posterior.fitting import check_inputs
 from causalbayes.study.study import Study, Table
 
 
@@ -86,13 +85,8 @@ def order_search(
     """
     source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
     count = max(weights.size // 2, 50) if kicks is None else check_count(kicks, "kicks", 0)
-    if isinstance(source, ScoreTable):
-        bound, problem = None, Problem.of_table(source, weights)
-    else:
-        assert chosen is not None
-        bound = chosen.bind(source)
-        problem = Problem.of_score(bound, weights)
-    search = Search(problem, np.random.default_rng(random_seed))
+    bound = chosen.bind(source)
+    search = Search(Problem.of_score(bound, weights), np.random.default_rng(random_seed))
     with progress("Searching orders", count, show=progressbar) as advance:
         for _ in range(count):
             search.kick()
@@ -108,9 +102,9 @@ def order_search(
     )
 
 
-def _changed(bound: BoundScore | None, best: Optimum) -> Bools | None:
+def _changed(bound: BoundScore, best: Optimum) -> Bools | None:
     """Mark, by (condition, variable), the mechanisms that probably changed."""
-    if bound is None or bound.design.is_control.all():
+    if bound.design.is_control.all():
         return None
     states = [
         bound.state_probabilities(best.component, child, np.array(parents, dtype=np.int64))

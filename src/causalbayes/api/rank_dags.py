@@ -5,16 +5,16 @@ import itertools
 import numpy as np
 import pandas as pd
 
+from causalbayes.api.inputs import check_inputs
 from causalbayes.common.arrays import Bools, Floats, Ints, softmax
 from causalbayes.errors import TooLargeError
 from causalbayes.graphs.enumeration import MAX_VARIABLES, dag_matrices
 from causalbayes.graphs.equivalence import essential_matrix
 from causalbayes.graphs.graph import Graph
 from causalbayes.graphs.knowledge import Knowledge
-from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.base import Score
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.prior import Prior
-from causalbayes.posterior.fitting import check_inputs
 from causalbayes.study.study import Study, Table, as_study
 
 _DIGITS = 7  # Log weights that differ only by rounding keep the order of `all_dags`.
@@ -48,7 +48,6 @@ def rank_dags(
             "use discover to average over all DAGs."
         )
     _, chosen, weights = check_inputs(checked, score, prior, knowledge, None)
-    assert chosen is not None
     dags = dag_matrices(size)
     masks = (1 << np.arange(size)) @ dags
     log_priors = np.sum([weights.log_weights(node, masks[:, node]) for node in range(size)], axis=0)

@@ -18,10 +18,9 @@ from causalbayes.engines.exact.solve import Solution, solve
 from causalbayes.kernels.scores.mechanisms import PERFECT, SHIFTED
 from causalbayes.kernels.scores.sets import masks_to_sets
 from causalbayes.mechanisms.base import STATES, BoundScore
-from causalbayes.mechanisms.gaussian.score import GaussianScore
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.states import ASSERTED_STATES
-from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.fit import DagModel
 from causalbayes.study.design import OBSERVED, Design
 from causalbayes.study.interventions import (
     Activity,
@@ -62,24 +61,23 @@ class Verdict(NamedTuple):
     edge_change: float
 
 
-def judge_assertions(posterior: GraphPosterior, study: Study) -> Iterator[Verdict]:
+def judge_assertions(model: DagModel, study: Study) -> Iterator[Verdict]:
     """Judge every `Perfect`, `Shift`, `Soft` and `Activity`, or every masked variable."""
-    if posterior.score is not None:
-        judge = _judge_mask if posterior.design.masked else _judge_kinds
-        yield from judge(posterior, posterior.bound or posterior.score.bind(study))
+    judge = _judge_mask if study.design.masked else _judge_kinds
+    return judge(model, model.bound or model.score.bind(study))
 
 
-def unlike_controls(posterior: GraphPosterior, study: Study) -> list[str]:
+def unlike_controls(model: DagModel, study: Study) -> list[str]:
     """Name the largest control, then those whose equations surely differ from it; or none.
 
     That a condition is a control is an assertion too, and the easiest one to make by oversight.
     """
-    if posterior.score is None or study.design.masked or len(study.controls) < 2:
+    if study.design.masked or len(study.controls) < 2:
         return []
-    rows = dict(zip(study.conditions, study.statistics.counts.tolist(), strict=True))
+    rows = dict(zip(study.conditions, study.counts.tolist(), strict=True))
     largest, *doubted = sorted(study.controls, key=lambda name: (-rows[name], name))
     described = study.interventions | dict.fromkeys(doubted, (Unknown(),))
-    bound, context = posterior.score.bind(study.with_interventions(described)), _Context(posterior)
+    bound, context = model.score.bind(study.with_interventions(described)), _Context(model)
     states = [
         bound.state_probabilities(context.component, child, parents[parents >= 0])
         for child, parents in enumerate(context.likeliest)
@@ -89,9 +87,9 @@ def unlike_controls(posterior: GraphPosterior, study: Study) -> list[str]:
     return [largest, *odd] if odd else []
 
 
-def _judge_kinds(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdict]:
+def _judge_kinds(model: DagModel, bound: BoundScore) -> Iterator[Verdict]:
     """Relax all assertions, then restore one at a time, so that a wrong one taints no other."""
-    design = posterior.design
+    design = bound.design
     claims = [
         (condition, item)
         for condition, declared in design.interventions.items()
@@ -102,7 +100,7 @@ def _judge_kinds(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdi
         return
     relaxed = {name: _relaxed(declared) for name, declared in design.interventions.items()}
     free = bound.with_design(replace(design, interventions=relaxed))
-    context = _Context(posterior)
+    context = _Context(model)
     blocks: dict[str, tuple[_Block, Solution]] = {}
     for condition, item in claims:
         target = design.variables.index(item.target)
@@ -119,13 +117,13 @@ def _judge_kinds(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdi
         yield _verdict(condition, item, solution, asserted, state)
 
 
-def _judge_mask(posterior: GraphPosterior, bound: BoundScore) -> Iterator[Verdict]:
-    variables, masked = posterior.variables, posterior.design.targets(Perfect)
+def _judge_mask(model: DagModel, bound: BoundScore) -> Iterator[Verdict]:
+    variables, masked = bound.design.variables, bound.design.targets(Perfect)
     # A variable that is set in every row has no mechanism to compare with.
     targets = np.flatnonzero(masked.any(axis=0) & ~masked.all(axis=0))
     if not len(targets):
         return
-    context = _Context(posterior)
+    context = _Context(model)
     for target in sorted(targets.tolist(), key=variables.__getitem__):
         name = variables[target]
         design = Design(variables, {OBSERVED: (), "set": (Aimed(name),)})
@@ -173,7 +171,7 @@ class _Block(NamedTuple):
 
     def likeliest_state(self, solution: Solution, score: BoundScore, index: int, row: int) -> str:
         # A target that is held at one value has no causes, whichever state scores best.
-        if isinstance(score, GaussianScore) and score.statistics.constant[row, self.members[0]]:
+        if score.held_constant[row, self.members[0]]:
             return STATES[PERFECT]
         parents = self.sets[0][solution.family_probability[0].argmax()]
         chances = score.state_probabilities(index, self.members[0], parents[parents >= 0])
@@ -185,12 +183,12 @@ class _Block(NamedTuple):
 class _Context:
     """The parts of a posterior that blocks are cut from."""
 
-    def __init__(self, posterior: GraphPosterior) -> None:
-        families, self._prior = posterior.graphs.families, posterior.prior
+    def __init__(self, model: DagModel) -> None:
+        families, self._prior = model.graphs.families, model.prior
         self.component = int(np.bincount(families.component, families.probability).argmax())
         ranked = np.lexsort((families.probability, families.child))
         self.likeliest = families.sets[ranked[np.cumsum(np.bincount(families.child)) - 1]]
-        self._adjacency = posterior.graphs.edge_probability + posterior.graphs.edge_probability.T
+        self._adjacency = model.graphs.edge_probability + model.graphs.edge_probability.T
         np.fill_diagonal(self._adjacency, math.inf)
 
     def block(self, target: int, score: LocalScore) -> _Block:

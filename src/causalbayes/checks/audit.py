@@ -1,9 +1,9 @@
 """What every check is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,35 +11,22 @@ from numpy.typing import NDArray
 
 from causalbayes.checks.assertions import Verdict, judge_assertions
 from causalbayes.common.arrays import Bools
+from causalbayes.common.display import some
+from causalbayes.common.findings import Finding
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import Refitted
 from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft, describe
 from causalbayes.study.study import Study
 
-type Status = Literal["ok", "warning", "skipped"]
 
-_NAMED = 6
+def skipped(reason: str) -> Finding:
+    """Say why a check does not apply."""
+    return Finding("skipped", reason, status="skipped")
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
-    """One line of a report.
-
-    Attributes
-    ----------
-    status
-        "ok", "warning", or "skipped" where the check does not apply.
-    finding, advice
-        What was seen, and what to do about it.
-    table
-        The figures behind the finding.
-    """
-
-    status: Status
-    finding: str
-    advice: str = ""
-    table: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-    check: str = ""
+def passed(seen: str, advice: str = "", *, table: pd.DataFrame) -> Finding:
+    """Say what a check saw that is no fault."""
+    return Finding("ok", seen, advice, status="ok", table=table)
 
 
 class Plan(NamedTuple):
@@ -59,7 +46,7 @@ class Audit:
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """The evidence against each asserted kind of intervention."""
-        return list(judge_assertions(self.posterior, self.study))
+        return list(judge_assertions(self.posterior.fit.dag, self.study))
 
     @cached_property
     def targets(self) -> pd.DataFrame:
@@ -89,10 +76,3 @@ class Audit:
     def arrows(self, chosen: Bools, link: str = "->") -> str:
         """Write the chosen (cause, effect) cells for a sentence."""
         return some(f"{cause} {link} {effect}" for cause, effect in self.pairs(chosen).to_numpy())
-
-
-def some(phrases: Iterable[str], separator: str = ", ") -> str:
-    """Join phrases, cutting a long list short."""
-    listed = list(phrases)
-    rest = len(listed) - _NAMED
-    return separator.join(listed[:_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,17 +1,20 @@
-"""The ways in which a fit may mislead, each as one sentence with a remedy."""
+"""The checks that are cheap enough to run with every fit."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
 from causalbayes.checks.assertions import Verdict, judge_assertions, unlike_controls
 from causalbayes.checks.design import design_flaws
 from causalbayes.common.arguments import listing
-from causalbayes.errors import ModelWarning
-from causalbayes.mechanisms.gaussian.advice import helpful_transform
+from causalbayes.common.display import counted, some
+from causalbayes.common.findings import Finding
+from causalbayes.mechanisms.table.score import ScoreTable
+from causalbayes.posterior.fit import DagModel, Fit
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.design import Design
 from causalbayes.study.study import Study
 
 _AT_CAP = 0.25  # The probability of a full parent set at which a cap counts as binding.
@@ -19,8 +22,7 @@ _STRONG = 20.0  # A Bayes factor, after Kass and Raftery (1995); raised when man
 # A true kind loses to a simpler one that fits as well, as a knockout of a root does to a shift. So
 # a Bayes factor must be overwhelming unless the assertion also moves an arrow.
 _OVERWHELMING, _MOVED = 1000.0, 0.2
-_SHOWN = 5
-_FINDINGS = {
+_STATE_PHRASES = {
     "unchanged": "no effect on it",
     "shifted": "a shift",
     "soft": "a soft change",
@@ -28,43 +30,68 @@ _FINDINGS = {
 }
 
 
-def find_cautions(posterior: GraphPosterior, study: Study | None) -> Iterator[str]:
-    """Check a fit against its assumptions; `study` is None for a score table."""
-    yield from _binding_cap(posterior)
-    if study is not None:
-        yield from _contradictions(posterior, study)
-        yield from _unlike_controls(posterior, study)
-        yield from design_flaws(study)
-        if study.levels is None:
-            yield from _misshapen_noise(study)
+def cautioned(fit: Fit, source: Study | ScoreTable) -> GraphPosterior:
+    """Check a fit against its assumptions, and make it a posterior that carries the findings."""
+    findings = [*(fit.diagnostics.findings if fit.diagnostics else ()), *_binding_cap(fit)]
+    if isinstance(source, ScoreTable):
+        return GraphPosterior(fit, findings=tuple(findings))
+    assert fit.dag.bound is not None
+    findings += [
+        *contradictions(judge_assertions(fit.dag, source), source.design, first_only=True),
+        *_unlike_controls(fit.dag, source),
+        *design_flaws(source),
+        *fit.dag.bound.findings(source),
+    ]
+    return GraphPosterior(
+        fit, source.transform, source.covariates, tuple(findings), source.fingerprint
+    )
 
 
-def warn(cautions: Iterable[str]) -> None:
-    """Raise each caution as a warning, at the line that called the public function."""
-    for caution in cautions:
-        warnings.warn(caution, ModelWarning, stacklevel=3)
-
-
-def _binding_cap(posterior: GraphPosterior) -> Iterator[str]:
-    prior = posterior.prior
+def _binding_cap(fit: Fit) -> Iterator[Finding]:
+    prior, names = fit.dag.prior, fit.design.variables
     could_grow = prior.permitted.sum(axis=0) > prior.max_parents
     if could_grow.any():
-        families = posterior.graphs.families
+        families = fit.dag.graphs.families
         full = (families.sets >= 0).sum(axis=1) == prior.max_parents
         at_cap = np.bincount(families.child, families.probability * full, prior.size)
-        if capped := [
-            posterior.variables[j] for j in np.flatnonzero(could_grow & (at_cap > _AT_CAP))
-        ]:
-            yield (
-                f"The cap max_parents={prior.max_parents} binds for {listing(capped)}. A cap below "
-                "the true number of parents reverses arrows with certainty: raise or remove it."
+        if capped := [names[j] for j in np.flatnonzero(could_grow & (at_cap > _AT_CAP))]:
+            yield Finding(
+                "binding_cap",
+                f"The cap of {counted(prior.max_parents, 'parent')} binds for {listing(capped)}. "
+                "A cap below the true number of parents reverses arrows with certainty.",
+                "Raise or remove max_parents.",
             )
 
 
-def refutations(verdicts: Iterable[Verdict]) -> list[str]:
-    """Describe the assertions that the data contradict strongly, the worst first."""
-    ranked = sorted(verdicts, key=lambda verdict: -verdict.log_bayes_factor)
-    return [_refutation(verdict) for verdict in ranked if _refutes(verdict, len(ranked))]
+def contradictions(
+    verdicts: Iterable[Verdict], design: Design, *, first_only: bool = False
+) -> Iterator[Finding]:
+    """Name the assertions that the data contradict strongly, the worst first.
+
+    With `first_only`, a mask is judged only until one variable fails, as one is enough.
+    """
+    if design.masked:
+        tested = int(design.targets().any(axis=0).sum())
+    else:
+        tested = len(verdicts := list(verdicts))
+    refuted = (verdict for verdict in verdicts if _refutes(verdict, tested))
+    found = islice(refuted, 1 if first_only and design.masked else None)
+    if not (wrong := sorted(found, key=lambda verdict: -verdict.log_bayes_factor)):
+        return
+    named = some(map(_refutation, wrong), "; ")
+    if design.masked:
+        yield Finding(
+            "wrong_mask",
+            f"The data contradict the mask: {named}. A wrong mask reverses arrows with certainty.",
+            "Label the conditions in a Study and name the targets, so that the data decide.",
+        )
+    else:
+        yield Finding(
+            "wrong_kind",
+            f"The data contradict what was declared: {named}. A wrong kind reverses arrows with "
+            "certainty.",
+            "Give the bare target name, and the data decide.",
+        )
 
 
 def _refutes(verdict: Verdict, tested: int) -> bool:
@@ -73,30 +100,14 @@ def _refutes(verdict: Verdict, tested: int) -> bool:
     return verdict.log_bayes_factor > math.log(limit) and verdict.state != verdict.asserted
 
 
-def _contradictions(posterior: GraphPosterior, study: Study) -> Iterator[str]:
-    verdicts, design = judge_assertions(posterior, study), posterior.design
-    if design.masked:  # One example is enough, as the remedy concerns the whole mask.
-        tested = int(design.targets().any(axis=0).sum())
-        if wrong := next((verdict for verdict in verdicts if _refutes(verdict, tested)), None):
-            yield (
-                f"The data contradict the mask: {_refutation(wrong)}. A wrong mask reverses arrows "
-                "with certainty. Label the conditions in a Study and name the targets, so that the "
-                "data decide; causalbayes.check judges every masked variable."
-            )
-    elif refuted := refutations(verdicts):
-        more = f"; and {len(refuted) - _SHOWN} more" if len(refuted) > _SHOWN else ""
-        yield (
-            f"The data contradict what was declared: {'; '.join(refuted[:_SHOWN])}{more}. A wrong "
-            "kind reverses arrows with certainty. Give the bare target name, and the data decide."
-        )
-
-
-def _unlike_controls(posterior: GraphPosterior, study: Study) -> Iterator[str]:
-    if names := unlike_controls(posterior, study):
-        yield (
+def _unlike_controls(model: DagModel, study: Study) -> Iterator[Finding]:
+    if names := unlike_controls(model, study):
+        yield Finding(
+            "unlike_controls",
             f"The controls are not alike: the equations in {listing(names[1:])} differ from those "
-            f"in {names[0]!r}. A treatment that passes for a control can reverse arrows. If one is "
-            "a treatment, list it in interventions, as Unknown() if its target is not known."
+            f"in {names[0]!r}. A treatment that passes for a control can reverse arrows.",
+            "If one is a treatment, list it in interventions, as Unknown() if its target is not "
+            "known.",
         )
 
 
@@ -104,21 +115,5 @@ def _refutation(verdict: Verdict) -> str:
     digits = verdict.log_bayes_factor / math.log(10)
     factor = f"{10**digits:,.0f}" if digits < 4 else f"10^{digits:.0f}"
     where = "" if verdict.condition is None else f" in {verdict.condition!r}"
-    instead = f" (they suggest {_FINDINGS[verdict.state]})" if verdict.asserted else ""
+    instead = f" (they suggest {_STATE_PHRASES[verdict.state]})" if verdict.asserted else ""
     return f"{verdict.assertion}{where}, by a Bayes factor of {factor}{instead}"
-
-
-def _misshapen_noise(study: Study) -> Iterator[str]:
-    shape = study.shape
-    if not shape.misfit.any():
-        return
-    names = [study.variables[node] for node in np.flatnonzero(shape.misfit)]
-    if better := helpful_transform(study.sample):
-        remedy = f'transform="{better}" brings it closer; compare the two fits'
-    else:
-        remedy = "Neither transform helps; keep the arrows that survive causalbayes.bag"
-    yield (
-        f"The noise of {listing(names)} is far from Gaussian (skewness up to "
-        f"{abs(shape.skewness).max():.1f}, excess kurtosis up to {shape.kurtosis.max():.1f}), so "
-        f"arrows may be wrong and their probabilities too sure. {remedy}."
-    )

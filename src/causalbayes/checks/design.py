@@ -6,6 +6,7 @@ import numpy as np
 
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Bools
+from causalbayes.common.findings import Finding
 from causalbayes.study.interventions import Aimed, Unknown
 from causalbayes.study.study import Study
 
@@ -13,8 +14,8 @@ _NO_SPREAD, _NO_GAP = 1e-10, 1e-5  # A variance and a distance, in standard unit
 _FEWEST_TIED = 10
 
 
-def design_flaws(study: Study) -> Iterator[str]:
-    """Describe each flaw in a sentence or two, with its remedy."""
+def design_flaws(study: Study) -> Iterator[Finding]:
+    """Yield each flaw."""
     design = study.design
     conditions, variables = design.conditions, design.variables
     left_open = (
@@ -23,26 +24,30 @@ def design_flaws(study: Study) -> Iterator[str]:
         for item in items
     )
     if not study.controls and any(left_open):
-        yield (
+        yield Finding(
+            "no_controls",
             "No condition is a control, so a treatment can be compared only with the others, and "
-            "no rows show the untreated levels. Add untreated rows, under a label that has no "
-            "target."
+            "no rows show the untreated levels.",
+            "Add untreated rows, under a label that has no target.",
         )
     if confounded := [conditions[row] for row in np.flatnonzero(_confounded(study))]:
-        yield (
+        yield Finding(
+            "confounded_covariates",
             f"The covariates ({listing(study.covariates)}) set {listing(confounded)} apart from "
-            "the controls, so a shift there cannot be told from their effect. Run controls in the "
-            "same batches, or leave out the covariate that follows the treatments."
+            "the controls, so a shift there cannot be told from their effect.",
+            "Run controls in the same batches, or leave out the covariate that follows the "
+            "treatments.",
         )
     if study.transform == "normal_scores":
         statistics = study.statistics
         tied = statistics.constant[:, : len(variables)] & design.targets()
         tied[statistics.counts < _FEWEST_TIED] = False
         if held := [variables[node] for node in np.flatnonzero(tied.any(axis=0))]:
-            yield (
+            yield Finding(
+                "tied_ranks",
                 f"A treatment holds {listing(held)} at one value. Normal scores keep its rank and "
-                "lose how far it was moved, which can reverse the arrows around it. Compare with a "
-                'fit on the raw scale or with transform="log".'
+                "lose how far it was moved, which can reverse the arrows around it.",
+                'Compare with a fit on the raw scale or with transform="log".',
             )
 
 

@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from causalbayes.checks.audit import Audit, Finding, some
+from causalbayes.checks.audit import Audit, passed
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.common.display import counted
+from causalbayes.common.display import counted, some
+from causalbayes.common.findings import Finding
 from causalbayes.common.resources import require_memory
 from causalbayes.study.study import Study
 
@@ -79,14 +80,14 @@ def check_duplicates(audit: Audit, rng: np.random.Generator) -> Finding:
         records.append((names, length, labels[start], sources, labels[source_start]))
     table = pd.DataFrame(records, columns=["variables", "rows", "start", "source", "source_start"])
     if not phrases:
-        return Finding("ok", "No row or run of values repeats more than by chance.", table=table)
+        return passed("No row or run of values repeats more than by chance.", table=table)
     note = "" if labels is study.rows.index else " Row labels repeat, so these are positions."
     return Finding(
-        "warning",
+        "copies",
         f"Found {some(phrases, '; ')}.{note}",
         "Trace how the table was put together. Copies count as fresh evidence, and pasted values "
         "break the links to the rest of their row: drop those rows, and fit again.",
-        table,
+        table=table,
     )
 
 

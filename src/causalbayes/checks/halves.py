@@ -8,8 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.checks.audit import Audit, Plan, passed, skipped
 from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.findings import Finding
 from causalbayes.posterior.refits import SURE, refitted_edges, strata
 
 _SPLITS = 3
@@ -22,7 +23,7 @@ def check_halves(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     """Fit both halves of several splits within conditions; the first split is by position."""
     groups = strata(audit.study, pool_single_rows=True)
     if sum(map(len, groups)) < _FEWEST_ROWS:
-        return Finding("skipped", "There are too few rows to split.")
+        return skipped("There are too few rows to split.")
     orders = [groups, *([rng.permutation(rows) for rows in groups] for _ in range(_SPLITS))]
     tasks = [
         partial(refitted_edges, audit.posterior, audit.study, own, half)
@@ -47,7 +48,7 @@ def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
     drifts = np.triu((adjacency[1:] > SURE).all(axis=(0, 1)) & (adjacency[0] < 0.5).any(axis=0))
     table = audit.pairs(
         (claims > 0) | drifts,
-        probability=audit.posterior.graphs.edge_probability,
+        probability=audit.posterior.fit.marginals.edge,
         sure_in=claims,
         lost_in=failures,
         earlier_rows=splits[0, 0],
@@ -55,15 +56,15 @@ def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
     )
     if drifts.any():
         return Finding(
-            "warning",
+            "drift",
             f"{audit.arrows(drifts, '-')}: sure in every random half, but missing from the earlier "
             "or the later rows of the conditions.",
             "Look for drift or an unlabelled batch, and give it a condition of its own. Ignore "
             "this if the table is sorted by a variable.",
-            table,
+            table=table,
         )
     if not claims.any():
-        return Finding("skipped", f"No arrow has a probability above {SURE} in half of the rows.")
+        return skipped(f"No arrow has a probability above {SURE} in half of the rows.")
     share = failures.sum() / claims.sum()
     found = (
         f"{1 - share:.0%} of the arrows above {SURE} in one half stay above 0.5 in the other "
@@ -71,10 +72,10 @@ def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
     )
     denials = (claimed & (splits[1:, ::-1] < 1 - SURE)).sum()
     if share <= _TOLERATED or denials <= _CHANCE_DENIALS:
-        return Finding("ok", found, table=table)
+        return passed(found, table=table)
     return Finding(
-        "warning",
+        "not_replicated",
         f"{found} Lost: {audit.arrows(failures > 0)}.",
         "The probabilities are too sure. Report those of causalbayes.bag.",
-        table,
+        table=table,
     )

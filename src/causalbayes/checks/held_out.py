@@ -9,21 +9,13 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import diags_array
 from scipy.special import ndtr
 
-from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.checks.audit import Audit, Plan, passed, skipped
 from causalbayes.common.arrays import Ints
 from causalbayes.common.display import counted
-from causalbayes.posterior.fitting import refit
-from causalbayes.posterior.linear import (
-    arrows,
-    draw_models,
-    linear_score,
-    propagate,
-    reached,
-)
-from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.common.findings import Finding
+from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 from causalbayes.posterior.refits import Refitted
 from causalbayes.study.interventions import Aimed, Perfect, Shift, Soft
 from causalbayes.study.study import Study
@@ -38,18 +30,16 @@ _RIDGE = 1e-9
 def check_held_out(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     """Leave out each treatment with known targets; several at a time if there are many."""
     posterior, study, design = audit.posterior, audit.study, audit.study.design
-    linear_score(posterior, "Prediction")
+    linear_levels(posterior, "Prediction")
     known = [
         bool(declared) and all(isinstance(i, Aimed | Perfect | Shift | Soft) for i in declared)
         for declared in design.interventions.values()
     ]
     conditions = np.flatnonzero(known & ~design.targets().all(axis=1))
     if not len(conditions):
-        return Finding("skipped", "No treatment has known targets and other variables to predict.")
+        return skipped("No treatment has known targets and other variables to predict.")
     if design.is_control[study.rows.codes].sum() < _FEWEST_ROWS:
-        return Finding(
-            "skipped", f"Changes are measured from at least {_FEWEST_ROWS} control rows."
-        )
+        return skipped(f"Changes are measured from at least {_FEWEST_ROWS} control rows.")
     folds = min(_FOLDS, len(conditions))
     tasks = [
         partial(_predict_fold, posterior, study, conditions[fold::folds], own)
@@ -61,12 +51,10 @@ def check_held_out(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
 def _predict_fold(
     posterior: GraphPosterior, study: Study, held_out: Ints, rng: np.random.Generator
 ) -> Refitted[pd.DataFrame]:
-    fit = refit(posterior, study.take(np.flatnonzero(~np.isin(study.rows.codes, held_out))), rng)
-    families, dags = fit.graphs.families, fit.graphs.draw(_DRAWS, rng)
+    fit = posterior.fit.refit(study.take(np.flatnonzero(~np.isin(study.rows.codes, held_out))), rng)
     is_target, size = study.design.targets(), len(study.variables)
     moved = np.flatnonzero(is_target[held_out].any(axis=0))
-    needed = reached(arrows(families, dags), dags.shape, moved)
-    slopes = draw_models(linear_score(fit, "Prediction"), families, dags, needed, rng).slopes
+    systems = fit.draw_systems(_DRAWS, rng, lambda graphs: graphs.descendants(moved))
 
     # Group 0 is the controls, and the last all that stay in. Work in the pooled standard units.
     groups = np.where(study.design.is_control, 0, len(held_out) + 1)
@@ -77,9 +65,9 @@ def _predict_fold(
     tables = []
     for group, condition in enumerate(held_out, start=1):
         cut, others = is_target[condition], ~is_target[condition]
-        free = diags_array(np.tile(others, _DRAWS).astype(float)) @ slopes
-        effects = propagate(free, np.tile(np.diag(unit)[:, cut], (_DRAWS, 1)))
-        effects = effects.reshape(_DRAWS, size, -1)[:, others] / unit[others, None]
+        targets = np.flatnonzero(cut)
+        effects = systems.cut(targets).effects(targets, np.flatnonzero(others)).mT
+        effects *= unit[cut] / unit[others, None]
         change = statistics.means[group] - statistics.means[0]
         predicted = effects @ change[cut]
 
@@ -117,14 +105,14 @@ def _conclude(folds: list[pd.DataFrame]) -> Finding:
     )
     if error < _BETTER * no_effect:
         advice = "Expect larger errors than the intervals of predict show."
-        return Finding("ok", found, advice if outside > _TOLERATED else "", table)
+        return passed(found, advice if outside > _TOLERATED else "", table=table)
     if outside <= _TOLERATED:
         advice = "That neither supports nor refutes the graph: there was little that it could tell."
-        return Finding("ok", found, advice, table)
+        return passed(found, advice, table=table)
     return Finding(
-        "warning",
+        "not_predicted",
         found,
         "Do not rely on predictions of new treatments. Look for hidden common causes, side effects "
         "(see treatments()) and batch effects.",
-        table,
+        table=table,
     )

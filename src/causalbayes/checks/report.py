@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.checks.audit import Audit, Plan
 from causalbayes.checks.duplicates import check_duplicates
 from causalbayes.checks.halves import check_halves
 from causalbayes.checks.held_out import check_held_out
@@ -21,11 +21,11 @@ from causalbayes.checks.targets import check_targets
 from causalbayes.common.arguments import as_names, locate
 from causalbayes.common.arrays import Seed
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Finding, about_convergence
 from causalbayes.common.resources import run_tasks
 from causalbayes.errors import InputError, TooLargeError, UnavailableError
-from causalbayes.posterior.convergence import fit_cautions, refit_cautions
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.posterior.refits import fitted_study
+from causalbayes.posterior.refits import fitted_study, unconverged_refits
 from causalbayes.study.study import Study, Table
 
 CHECKS: dict[str, Callable[[Audit, np.random.Generator], Finding | Plan]] = {
@@ -42,9 +42,13 @@ _WIDTH, _INDENT = 100, " " * 4
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckReport(Displayed):
-    """The result of `check`. ``report["halves"]`` is one finding, with its table of figures."""
+    """The result of `check`. ``report["halves"]`` is one finding, with its table of figures.
+
+    `fit_findings` are those that the fit itself carries.
+    """
 
     findings: tuple[Finding, ...]
+    fit_findings: tuple[Finding, ...] = ()
 
     def __getitem__(self, name: str) -> Finding:
         names = [finding.check for finding in self.findings]
@@ -68,10 +72,16 @@ class CheckReport(Displayed):
         columns = ["check", "status", "finding", "advice"]
         return pd.DataFrame(map(operator.attrgetter(*columns), self), columns=columns)
 
+    @property
+    def _further(self) -> list[Finding]:
+        """The fit's findings that no check has made again."""
+        repeated = {finding.code for finding in self}
+        return [finding for finding in self.fit_findings if finding.code not in repeated]
+
     def _summary(self) -> Summary:
         ran = sum(finding.status != "skipped" for finding in self)
         title = f"{counted(len(self.warnings), 'warning')} from {counted(ran, 'check')}"
-        return Summary(title, table=self.to_frame())
+        return Summary(title, cautions=self._further, table=self.to_frame())
 
     def __repr__(self) -> str:
         """Lay the findings out as paragraphs: their sentences are too long for a text table."""
@@ -82,7 +92,7 @@ class CheckReport(Displayed):
         for finding in self:
             lines += [f"[{finding.status}] {finding.check}", *wrapper.wrap(finding.finding)]
             lines += wrapper.wrap(finding.advice)
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"Caution: {finding}" for finding in self._further)])
 
 
 def check(
@@ -136,22 +146,18 @@ def check(
             operator.call, tasks, "Checking", executor=executor, threads=threads, show=progressbar
         )
     )
-    findings = [
-        Finding("warning", caution, "Until then, the findings below may mislead.", check="sampler")
-        for caution in fit_cautions(posterior)
-    ]
+    findings = [replace(found, check="sampler") for found in about_convergence(posterior.findings)]
     for name, plan in plans.items():
         fits = list(islice(results, len(plan.tasks)))
         finding = plan.conclude([fit.result for fit in fits])
-        cautions = refit_cautions([fit.converged for fit in fits])
-        advice = " ".join([*cautions, finding.advice]).strip()
-        findings.append(replace(finding, check=name, advice=advice))
-    return CheckReport(tuple(findings))
+        doubts = (found.finding for found in unconverged_refits([fit.converged for fit in fits]))
+        findings.append(replace(finding, check=name, finding=" ".join([finding.finding, *doubts])))
+    return CheckReport(tuple(findings), posterior.findings)
 
 
 def _plan(name: str, audit: Audit, rng: np.random.Generator) -> Plan:
     try:
         outcome = CHECKS[name](audit, rng)
     except (UnavailableError, TooLargeError) as lack:  # It lacks rows, a linear model or memory.
-        outcome = Finding("skipped", str(lack))
+        outcome = Finding(lack.code or "skipped", lack.text, lack.remedy, status="skipped")
     return outcome if isinstance(outcome, Plan) else Plan([], lambda _: outcome)

@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from causalbayes.checks.audit import Audit, Finding, Plan, some
+from causalbayes.checks.audit import Audit, Plan, passed, skipped
 from causalbayes.checks.curvature import curved_share
 from causalbayes.common.arrays import Floats
-from causalbayes.mechanisms.gaussian.advice import helpful_transform
-from causalbayes.posterior.linear import linear_score
+from causalbayes.common.display import some
+from causalbayes.common.findings import Finding
+from causalbayes.mechanisms.gaussian.findings import helpful_transform, noise_finding
+from causalbayes.posterior.posterior import linear_levels
 from causalbayes.posterior.refits import refitted_edges
 
 _LIKELY = 0.8
@@ -19,10 +21,10 @@ _LIKELY = 0.8
 def check_residuals(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     """Look at the noise, and refit under the transform that would help it."""
     study, names = audit.study.sample, np.array(audit.study.variables)
-    linear_score(audit.posterior, "A residual")
+    linear_levels(audit.posterior, "A residual")
     shape, curved = study.shape, curved_share(audit.posterior, study)
     if np.isinf(shape.kurtosis_error):
-        return Finding("skipped", "No condition has enough rows to show the shape of the noise.")
+        return skipped("No condition has enough rows to show the shape of the noise.")
     table = pd.DataFrame(
         {
             "variable": names,
@@ -43,28 +45,22 @@ def check_residuals(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     if curved.any():
         bends = audit.pairs(curved > 0, share=curved).sort_values("share", ascending=False)
         faults.append(
-            f"Curved: {some(f'{row.effect} in {row.cause}' for row in bends.itertuples())}."
+            f"Curved: {some(f'{row.effect} in {row.cause}' for row in bends.itertuples())}, so an "
+            "effect is the average slope over the range that was seen."
         )
     if not faults:
-        return Finding("ok", "The noise shows no marked skew, heavy tails or curves.", table=table)
+        return passed("The noise shows no marked skew, heavy tails or curves.", table=table)
 
     transform = helpful_transform(study)
-    if transform is None:
-        advice = "No transform helps. Keep the arrows that survive causalbayes.bag"
-        linear = ", and read an effect as the average slope over the range that was seen."
-        return Finding(
-            "warning", " ".join(faults), advice + (linear if curved.any() else "."), table
-        )
-    advice = f'Use transform="{transform}", which brings the noise closer to Gaussian.'
-    finding = Finding("warning", " ".join(faults), advice, table)
-    if not audit.study.in_memory:
+    finding = replace(noise_finding(" ".join(faults), transform), table=table)
+    if transform is None or not audit.study.in_memory:
         return finding
     task = partial(refitted_edges, audit.posterior, study.transformed(transform), rng)
     return Plan([task], partial(_with_flips, audit, finding))
 
 
 def _with_flips(audit: Audit, finding: Finding, fits: list[Floats]) -> Finding:
-    before, (after,) = audit.posterior.graphs.edge_probability, fits
+    before, (after,) = audit.posterior.fit.marginals.edge, fits
     was, now = before + before.T, after + after.T
     changes = [
         f"{verb} {audit.arrows(chosen, link)}"
@@ -75,7 +71,5 @@ def _with_flips(audit: Audit, finding: Finding, fits: list[Floats]) -> Finding:
         ]
         if chosen.any()
     ]
-    outcome = f"It {'; '.join(changes)}. Trust most what both fits share."
-    return replace(
-        finding, advice=f"{finding.advice} {outcome if changes else 'It flips no arrow.'}"
-    )
+    outcome = f"The transform that helps {'; '.join(changes) or 'flips no arrow'}."
+    return replace(finding, finding=f"{finding.finding} {outcome}")

@@ -9,9 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from causalbayes.checks.audit import Audit, Finding, Plan
+from causalbayes.checks.audit import Audit, Plan, passed, skipped
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.common.display import counted
+from causalbayes.common.findings import Finding
 from causalbayes.graphs.equivalence import essential_matrix
 from causalbayes.posterior.refits import SURE, refitted_edges
 
@@ -24,9 +25,9 @@ def check_shuffled_labels(audit: Audit, rng: np.random.Generator) -> Finding | P
     """Refit with the labels dealt out at random."""
     posterior, study = audit.posterior, audit.study
     if len(study.conditions) == 1 or study.design.is_control.all():
-        return Finding("skipped", "There are no treatments and controls to mix up.")
-    if not (posterior.graphs.edge_probability > SURE).any():
-        return Finding("skipped", f"No arrow has a probability above {SURE}.")
+        return skipped("There are no treatments and controls to mix up.")
+    if not (posterior.fit.marginals.edge > SURE).any():
+        return skipped(f"No arrow has a probability above {SURE}.")
     codes = study.rows.codes
     rows = np.arange(len(codes))
     tasks = [
@@ -38,7 +39,7 @@ def check_shuffled_labels(audit: Audit, rng: np.random.Generator) -> Finding | P
 
 def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
     posterior = audit.posterior
-    probability, shuffled = posterior.graphs.edge_probability, np.mean(fits, axis=0)
+    probability, shuffled = posterior.fit.marginals.edge, np.mean(fits, axis=0)
     sure, changed = probability > SURE, _real_changes(audit)
     survives = sure & (shuffled > _SURVIVES)
     supported = essential_matrix(posterior.best_dag().matrix, changed, posterior.prior.constraints)
@@ -47,25 +48,25 @@ def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
     found = f"Shuffling the labels leaves {survives.sum()} of {counted(len(table), 'sure arrow')}"
     if unfounded.any():
         return Finding(
-            "warning",
+            "unfounded_direction",
             f"{found}. The direction of {audit.arrows(unfounded)} comes from what was declared "
             "or from the prior, and from nothing in the data.",
             "Treat these edges as undirected. Give bare target names, so that a treatment that did "
             "nothing orients nothing.",
-            table,
+            table=table,
         )
     worked = changed[~posterior.design.is_control].any(axis=1)
     if survives.sum() >= _MOST * sure.sum() and worked.mean() <= 0.5 and not worked.all():
         return Finding(
-            "warning",
+            "idle_treatments",
             f"{found}, and {(~worked).sum()} of {counted(len(worked), 'treatment')} changed "
             "nothing. The arrows come from correlations, not from the experiments.",
             "They hold only if the model is right and no common cause is hidden. Add likely ones "
             "(depth, cell size, batch) as covariates, and use stronger treatments.",
-            table,
+            table=table,
         )
     advice = "Those that survive may rest on correlations alone, and so on no hidden common cause."
-    return Finding("ok", f"{found}.", advice if survives.any() else "", table)
+    return passed(f"{found}.", advice if survives.any() else "", table=table)
 
 
 def _real_changes(audit: Audit) -> Bools:

@@ -24,3 +24,8 @@ def edge_array(values: NDArray[Any], variables: Sequence[str], name: str) -> xr.
     dims = ("draw", "cause", "effect")[-values.ndim :]
     labels = list(variables)
     return xr.DataArray(values, dims=dims, coords={"cause": labels, "effect": labels}, name=name)
+
+
+def pair_array(values: Floats, variables: Sequence[str], name: str) -> xr.DataArray:
+    """Label a symmetric matrix as (variable, other)."""
+    return edge_array(values, variables, name).rename(cause="variable", effect="other")

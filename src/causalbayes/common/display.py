@@ -1,13 +1,16 @@
 """One layout for every result, as text and as HTML."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import NamedTuple
 
 import pandas as pd
 
+from causalbayes.common.findings import Finding
+
 _ROWS = 30
+_NAMED = 6
 
 
 class Summary(NamedTuple):
@@ -15,7 +18,7 @@ class Summary(NamedTuple):
 
     title: str
     lines: Sequence[str] = ()
-    cautions: Sequence[str] = ()
+    cautions: Sequence[Finding | str] = ()
     table: pd.DataFrame | None = None
 
 
@@ -37,7 +40,9 @@ class Displayed(ABC):
         title, lines, cautions, table = self._summary()
         parts = [f"<p><strong>{escape(title)}</strong></p>"]
         parts += [f"<p>{escape(line)}</p>" for line in lines]
-        parts += [f"<p><strong>Caution:</strong> {escape(caution)}</p>" for caution in cautions]
+        parts += [
+            f"<p><strong>Caution:</strong> {escape(str(caution))}</p>" for caution in cautions
+        ]
         if table is not None and len(table):
             with pd.option_context("display.max_colwidth", None):
                 parts.append(table.head(_ROWS).to_html(index=False, float_format=_number, border=0))
@@ -49,6 +54,13 @@ class Displayed(ABC):
 def counted(count: int, noun: str) -> str:
     """Write a count with its noun: '1 row', '7,466 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(phrases: Iterable[str], separator: str = ", ") -> str:
+    """Join phrases, cutting a long list short."""
+    listed = list(phrases)
+    rest = len(listed) - _NAMED
+    return separator.join(listed[:_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _number(value: float) -> str:

@@ -58,6 +58,17 @@ class Cautioned:
         return tuple(map(str, self.findings))
 
 
+def as_attributes(findings: Iterable[Finding]) -> dict[str, str]:
+    """Return the `attrs` in which an array or a table carries findings: one line for each."""
+    lines = [str(found) for found in findings]
+    return {"caution": "\n".join(lines)} if lines else {}
+
+
+def about_convergence(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Keep those that say that a sampler stopped short."""
+    return tuple(found for found in findings if found.code.startswith(UNCONVERGED))
+
+
 def warn(findings: Iterable[Finding]) -> None:
     """Raise each finding as a warning, at the user's own line."""
     for found in findings:

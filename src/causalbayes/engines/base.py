@@ -1,4 +1,4 @@
-"""What every engine's answer offers, whether it was summed or sampled."""
+"""What every DAG engine's answer offers, whether it was summed or sampled."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self
@@ -6,9 +6,9 @@ from typing import ClassVar, Protocol, Self
 import numpy as np
 import xarray as xr
 
-from causalbayes.common.arguments import check_count
-from causalbayes.common.arrays import Bools, Floats, Ints, Seed
-from causalbayes.common.resources import require_memory
+from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.options import MCMC
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +32,6 @@ class FamilyPosterior:
         """Return one family's parents."""
         return np.asarray(self.sets[row][self.sets[row] >= 0])
 
-    def matrices(self, rows: Ints) -> Bools:
-        """Turn DAGs given as (draws, p) rows of this table into (draws, cause, effect)."""
-        draws, size = rows.shape
-        dags = np.zeros((draws, size, size), dtype=bool)
-        for place in self.sets.T:
-            draw, child = np.nonzero((place >= 0)[rows])
-            dags[draw, place[rows[draw, child]], child] = True
-        return dags
-
 
 class GraphDistribution(Protocol):
     """A distribution over DAGs."""
@@ -59,6 +50,16 @@ class GraphDistribution(Protocol):
     def log_total(self) -> float | None:
         """The log of the sum of all DAGs' weights, if the engine knows it."""
 
+    @property
+    def options(self) -> str | MCMC:
+        """The `method` argument that runs this engine again in the same way."""
+
+    def diagnostics(self, variables: tuple[str, ...]) -> Diagnostics | None:
+        """Say how well the chains agree, if there are any."""
+
+    def by_chain(self, count: int, rng: np.random.Generator) -> Ints:
+        """Return about `count` DAGs in all, as (chains, draws, p), in the order of their chains."""
+
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
         """Draw DAGs, as (count, p) rows of `families`."""
 
@@ -71,10 +72,3 @@ class GraphDistribution(Protocol):
     @classmethod
     def from_dataset(cls, stored: xr.Dataset) -> Self:
         """Undo `to_dataset`."""
-
-
-def draw_rows(graphs: GraphDistribution, draws: int, random_seed: Seed) -> Ints:
-    """Draw as many DAGs as a user asked for, as rows of `families`, if memory allows."""
-    count, size = check_count(draws, "draws"), len(graphs.edge_probability)
-    require_memory(24 * count * size, f"Drawing {count:,} graphs", "Draw fewer.")
-    return graphs.draw(count, np.random.default_rng(random_seed))

@@ -14,7 +14,7 @@ from causalbayes.errors import InputError, UnavailableError
 from causalbayes.graphs.edges import find_cycle
 from causalbayes.graphs.equivalence import essential_given
 from causalbayes.graphs.graph import Graph
-from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.base import Score
 from causalbayes.models.convergence import MAX_R_HAT, disagreement, require_agreement
 from causalbayes.models.groups import group
 from causalbayes.models.variances import varsortability

@@ -1,61 +1,58 @@
-"""The posterior over DAGs, and over what each treatment did."""
+"""The posterior over graphs, and over what each treatment did."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.common.arguments import check_count, check_number
-from causalbayes.common.arrays import Bools, Floats, Seed, edge_array
+from causalbayes.common.arguments import check_number, check_type
+from causalbayes.common.arrays import Bools, Floats, Seed, edge_array, pair_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.files import FilePath
-from causalbayes.common.resources import require_memory
-from causalbayes.engines.base import GraphDistribution, draw_rows
+from causalbayes.common.findings import Cautioned, Finding, as_attributes
+from causalbayes.engines.base import GraphDistribution
 from causalbayes.engines.exact.normaliser import log_prior_total
 from causalbayes.engines.mcmc.diagnostics import Diagnostics
-from causalbayes.engines.mcmc.result import SampledGraphs
 from causalbayes.errors import UnavailableError
+from causalbayes.graphs.digraph import to_networkx
 from causalbayes.graphs.dot import to_dot
-from causalbayes.graphs.equivalence import essential_given, fixed_directions
+from causalbayes.graphs.edges import Edge
+from causalbayes.graphs.equivalence import essential_given
 from causalbayes.graphs.graph import Graph
 from causalbayes.kernels.ancestors import count_ancestors
-from causalbayes.mechanisms.base import STATES, BoundScore
-from causalbayes.mechanisms.choice import Score
+from causalbayes.mechanisms.base import STATES, BoundScore, Score
+from causalbayes.mechanisms.linear import Levels
 from causalbayes.mechanisms.prior import StructurePrior
-from causalbayes.posterior.summaries import edge_table, one_row_a_pair, summary_matrix
-from causalbayes.posterior.treatments import state_posterior, treatment_table
+from causalbayes.posterior import storage
+from causalbayes.posterior.fit import Fit, affordable
+from causalbayes.posterior.summaries import edge_table, one_row_a_pair, summary_matrices
+from causalbayes.posterior.treatments import told_apart, treatment_table
 from causalbayes.study.design import Design
+from causalbayes.study.fingerprint import Fingerprint
 from causalbayes.study.transforms import Transform
 
 if TYPE_CHECKING:
     import networkx as nx
 
-# Identifiability is judged on this many DAGs, or on as many as fill this many matrix cells.
-_CLASS_DRAWS, _CLASS_CELLS = 1000, 50_000_000
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphPosterior(Displayed):
+class GraphPosterior(Displayed, Cautioned):
     """The result of `discover`. It holds statistics and results.
 
     Attributes
     ----------
-    design, transform, covariates
+    transform, covariates
         As in the study.
-    score, bound
-        The score's options, and the score with the study's statistics. None for a `ScoreTable`.
-        A loaded `BDeu` fit has no `bound`, as its statistics would give away the rows.
-    prior
-        The graph prior, with the knowledge.
-    graphs
-        The engine's answer.
-    cautions
-        The ways in which the data disagreed with the assumptions.
+    findings, cautions
+        The ways in which the data disagreed with the assumptions: each as a `Finding`, and as text.
+    fit, fingerprint
+        For the package's own use: the fitted model, and what identifies the study's rows.
 
     Examples
     --------
@@ -67,14 +64,41 @@ class GraphPosterior(Displayed):
     x -> y
     """
 
-    design: Design
-    prior: StructurePrior
-    graphs: GraphDistribution
-    score: Score | None = None
-    bound: BoundScore | None = None
+    fit: Fit
     transform: Transform = None
     covariates: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    fingerprint: Fingerprint | None = None
+
+    @property
+    def design(self) -> Design:
+        """The study's variables, conditions and interventions."""
+        return self.fit.design
+
+    @property
+    def model(self) -> str:
+        """The model that ran."""
+        return self.fit.model
+
+    @property
+    def score(self) -> Score | None:
+        """The score's options; None for a `ScoreTable`."""
+        return self.fit.dag.score if self.fit.dag.score.reads_rows else None
+
+    @property
+    def bound(self) -> BoundScore | None:
+        """The score with the study's statistics; None for a `ScoreTable` or a loaded `BDeu` fit."""
+        return None if self.score is None else self.fit.dag.bound
+
+    @property
+    def prior(self) -> StructurePrior:
+        """The graph prior, with the knowledge."""
+        return self.fit.dag.prior
+
+    @property
+    def graphs(self) -> GraphDistribution:
+        """The DAG engine's answer."""
+        return self.fit.dag.graphs
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -84,27 +108,42 @@ class GraphPosterior(Displayed):
     @property
     def method(self) -> str:
         """The engine that ran: "exact" or "mcmc"."""
-        return self.graphs.method
+        return self.fit.method
 
     @property
     def converged(self) -> bool:
         """False if the sampler stopped before its chains agreed. An exact fit has no chains."""
-        return not isinstance(self.graphs, SampledGraphs) or self.graphs.converged
+        return self.fit.converged
 
     @property
     def diagnostics(self) -> Diagnostics:
         """The Monte Carlo error of each edge, and other signs of whether the chains agree."""
-        if not isinstance(self.graphs, SampledGraphs):
+        if self.fit.diagnostics is None:
             raise UnavailableError(
                 'An exact fit has no chains, and no Monte Carlo error. Fit with method="mcmc" to '
                 "sample."
             )
-        return Diagnostics(self.variables, self.graphs)
+        return self.fit.diagnostics
 
     @property
     def edge_probability(self) -> xr.DataArray:
         """The probability of each arrow, by (cause, effect)."""
-        return edge_array(self.graphs.edge_probability.copy(), self.variables, "edge_probability")
+        return self._labelled(edge_array, self.fit.marginals.edge, "edge_probability")
+
+    @property
+    def adjacency_probability(self) -> xr.DataArray:
+        """The probability of an arrow either way, by (variable, other)."""
+        return self._labelled(pair_array, self.fit.marginals.adjacency, "adjacency_probability")
+
+    @property
+    def hidden_probability(self) -> xr.DataArray:
+        """The probability that two variables share a hidden cause, by (variable, other)."""
+        return self._labelled(pair_array, self.fit.marginals.hidden, "hidden_probability")
+
+    @property
+    def loop_probability(self) -> xr.DataArray:
+        """The probability that two variables lie on one loop, by (variable, other)."""
+        return self._labelled(pair_array, self.fit.marginals.loop, "loop_probability")
 
     @cached_property
     def log_evidence(self) -> float:
@@ -121,13 +160,13 @@ class GraphPosterior(Displayed):
         """P(unchanged, shifted, soft or perfect), by (condition, variable, state)."""
         labels = {"condition": self.design.conditions, "variable": self.variables, "state": STATES}
         coords = {dim: list(names) for dim, names in labels.items()}
-        return xr.DataArray(self._states.copy(), coords, name="mechanism_states")
+        return self._carrying(xr.DataArray(self._states.copy(), coords, name="mechanism_states"))
 
     @property
     def mechanism_change(self) -> xr.DataArray:
         """The probability that a variable's equation differs from the controls' in a condition."""
         unchanged = self.mechanism_states.sel(state="unchanged", drop=True)
-        return (1 - unchanged).rename("mechanism_change")
+        return self._carrying((1 - unchanged).rename("mechanism_change"))
 
     def treatments(self, threshold: float = 0.5) -> pd.DataFrame:
         """Tabulate what each treatment did.
@@ -136,7 +175,7 @@ class GraphPosterior(Displayed):
         also_changed the other variables that changed with a probability above `threshold`. A
         treatment with no declared target is listed with its likeliest one.
         """
-        return treatment_table(self.design, self._states, _probability(threshold))
+        return self._carrying(treatment_table(self.design, self._states, _probability(threshold)))
 
     def edges(self, threshold: float = 0.05) -> pd.DataFrame:
         """Tabulate the arrows with at least this probability, the likeliest first.
@@ -145,32 +184,37 @@ class GraphPosterior(Displayed):
         `identifiable` is False, more rows from this design would not settle the direction. A
         sampled fit adds the columns of its `diagnostics`, and whether the run `converged`.
         """
-        probability = self.graphs.edge_probability
-        table = edge_table(self.variables, probability, self._identifiable, _probability(threshold))
-        return self.diagnostics.beside(table) if isinstance(self.graphs, SampledGraphs) else table
+        fit, marginals = self.fit, self.fit.marginals
+        columns: dict[str, Any] = {
+            "adjacency": marginals.adjacency,
+            "identifiable": fit.identifiable,
+        }
+        table = edge_table(self.variables, marginals.edge, _probability(threshold), **columns)
+        return self._carrying(table if fit.diagnostics is None else fit.diagnostics.beside(table))
 
     def sample_graphs(self, draws: int = 1000, *, random_seed: Seed = None) -> xr.DataArray:
-        """Draw DAGs, as Booleans by (draw, cause, effect).
+        """Draw graphs, as Booleans by (draw, cause, effect).
 
         An exact fit gives independent draws. A sampled fit picks at random among its chains' draws,
         and repeats none until it has used them all.
         """
-        rows = self.graphs.draw(self._affordable(draws), np.random.default_rng(random_seed))
-        return edge_array(self.graphs.families.matrices(rows), self.variables, "graph")
+        graphs = self.fit.draw_for_user(draws, random_seed, cell_bytes=3)
+        return self._labelled(edge_array, graphs.matrices(), "graph")
 
     def ancestor_probability(self, draws: int = 4000, *, random_seed: Seed = 0) -> xr.DataArray:
         """Estimate, from draws, the probability of a directed path from cause to effect."""
-        rows = draw_rows(self.graphs, draws, random_seed)
-        share = count_ancestors(self.graphs.families.sets, rows) / draws
-        return edge_array(share, self.variables, "ancestor_probability")
+        graphs = self.fit.draw_for_user(draws, random_seed)
+        share = count_ancestors(graphs.sets, graphs.chosen) / draws
+        return self._labelled(edge_array, share, "ancestor_probability")
 
     def best_dag(self) -> Graph:
         """Return the DAG of greatest weight; one of them, where equivalent DAGs tie."""
-        return Graph(self.variables, self._best)
+        return Graph(self.variables, self._best, covariates=self.covariates)
 
     def best_graph(self) -> Graph:
         """Return the best DAG's essential graph, given the changes that the data support."""
-        return Graph(self.variables, essential_given(self._best, self._fixed))
+        fixed = told_apart(self.design, lambda: self.fit.states, self.prior)
+        return Graph(self.variables, essential_given(self._best, fixed), covariates=self.covariates)
 
     def summary_graph(self, threshold: float = 0.5) -> Graph:
         """Join the pairs that are adjacent with more than this probability.
@@ -178,102 +222,122 @@ class GraphPosterior(Displayed):
         An edge is directed if it is identifiable and one direction holds 80% of the pair's
         probability. The arrows never form a cycle: the weakest of one stays undirected.
         """
-        matrix = summary_matrix(
-            self.graphs.edge_probability, self._identifiable, _probability(threshold)
-        )
-        return Graph(self.variables, matrix)
+        edges = summary_matrices(self.fit.marginals, self.fit.identifiable, _probability(threshold))
+        return Graph.from_matrices(self.variables, *edges, self.covariates)
 
     def to_networkx(self, threshold: float = 0.05) -> nx.DiGraph:
-        """Export the arrows of `edges`, with its other columns as attributes."""
-        import networkx as nx
+        """Export the arrows of `edges`, with its other columns as attributes.
 
-        graph = nx.DiGraph()
-        graph.add_nodes_from(self.variables)
-        for edge in self.edges(threshold).to_dict("records"):
-            graph.add_edge(edge.pop("cause"), edge.pop("effect"), **edge)
+        Each covariate and each hidden cause is a node too, whose attribute `role` says which.
+        """
+        edges = self.edges(threshold).set_index(["cause", "effect"]).to_dict("index")
+        hidden = {pair: {"probability": p} for pair, p in self._hidden_pairs(threshold).items()}
+        graph = to_networkx(self.variables, edges, hidden=hidden, covariates=self.covariates)
+        graph.graph.update(as_attributes(self.findings))
         return graph
 
     def to_dot(self, threshold: float = 0.05) -> str:
-        """Export the arrows of `edges` to Graphviz; those that are not identifiable are dashed."""
-        styles = {
-            (edge.cause, edge.effect): {
-                "label": f"{edge.probability:.2f}",
-                "penwidth": f"{0.5 + 2.5 * edge.probability:.2f}",
-                "style": "solid" if edge.identifiable else "dashed",
-            }
+        """Export the same to Graphviz; arrows that are not identifiable are dashed."""
+        edges = {
+            (edge.cause, edge.effect): _dot_style(edge.probability, solid=edge.identifiable)
             for edge in self.edges(threshold).itertuples()
         }
-        return to_dot(self.variables, styles)
+        pairs = self._hidden_pairs(threshold)
+        hidden = {pair: _dot_style(chance, solid=False) for pair, chance in pairs.items()}
+        return to_dot(self.variables, edges, hidden=hidden, covariates=self.covariates)
 
     def to_datatree(self, draws: int = 1000, *, random_seed: Seed = None) -> xr.DataTree:
         """Return draws for ArviZ: "edge" by (chain, draw, cause, effect), and "edge_count".
 
         A sampled fit gives at most this many in all, evenly spaced along each of its chains.
         """
-        if isinstance(self.graphs, SampledGraphs):
-            chains = map(self.graphs.families.matrices, self.graphs.spaced(self._affordable(draws)))
-            parts = [edge_array(chain, self.variables, "graph") for chain in chains]
-        else:
-            parts = [self.sample_graphs(draws, random_seed=random_seed)]
+        count = affordable(draws, len(self.variables), cell_bytes=3)
+        chains = self.fit.draw_chains(count, np.random.default_rng(random_seed))
+        parts = [edge_array(chain.matrices(), self.variables, "graph") for chain in chains]
         edge = xr.concat(parts, "chain").astype(np.int8)
         edge = edge.assign_coords({dim: np.arange(edge.sizes[dim]) for dim in ("chain", "draw")})
         posterior = xr.Dataset({"edge": edge, "edge_count": edge.sum(["cause", "effect"])})
-        return xr.DataTree.from_dict({"posterior": posterior})
+        return xr.DataTree.from_dict({"posterior": self._carrying(posterior)})
 
     def save(self, path: FilePath) -> None:
         """Write a netCDF file for `load`. If writing fails, an earlier file stays whole."""
-        from causalbayes.posterior.storage import save
+        fields = (getattr(self, name) for name in storage.Contents._fields)
+        storage.write(path, storage.Contents(*fields))
 
-        save(self, path)
+    def _carrying[R: (pd.DataFrame, xr.DataArray, xr.Dataset)](self, result: R) -> R:
+        result.attrs |= as_attributes(self.findings)
+        return result
 
-    def _affordable(self, draws: int) -> int:
-        count, size = check_count(draws, "draws"), len(self.variables)
-        require_memory(count * size * (3 * size + 24), f"Drawing {count:,} graphs", "Draw fewer.")
-        return count
+    def _labelled(self, label: Callable[..., xr.DataArray], values: Any, name: str) -> xr.DataArray:
+        return self._carrying(label(values.copy(), self.variables, name))
 
-    @cached_property
+    def _hidden_pairs(self, threshold: float) -> dict[Edge, float]:
+        hidden, names = np.triu(self.fit.marginals.hidden), self.variables
+        likely = np.argwhere((hidden >= threshold) & (hidden > 0))
+        return {(names[i], names[j]): float(hidden[i, j]) for i, j in likely}
+
+    @property
     def _states(self) -> Floats:
-        if self.bound is None:
+        if self.fit.states is None:
             raise UnavailableError(
                 "A ScoreTable says nothing of conditions or mechanisms. Fit a Study instead."
             )
-        return state_posterior(self.bound, self.graphs.families)
+        return self.fit.states
 
     @cached_property
     def _best(self) -> Bools:
         return self.graphs.best()
-
-    @cached_property
-    def _fixed(self) -> Bools:
-        """The arrows that knowledge or a probable change of mechanism tells from their reverse."""
-        changed = None
-        if not self.design.is_control.all():  # Any change; and a change beyond a shift.
-            at_most = self._states.cumsum(axis=2)
-            changed = np.vstack([at_most[:, :, 0], at_most[:, :, 1]]) < 0.5
-        return fixed_directions(len(self.variables), changed, self.prior.constraints)
-
-    @cached_property
-    def _identifiable(self) -> Bools:
-        """The pairs that are directed in the essential graphs of most DAGs that join them."""
-        draws = min(_CLASS_DRAWS, max(_CLASS_CELLS // len(self.variables) ** 2, 10))
-        classes = essential_given(self.sample_graphs(draws, random_seed=0).to_numpy(), self._fixed)
-        both = (classes & classes.transpose(0, 2, 1)).sum(axis=0)
-        either = classes.sum(axis=0)
-        return np.asarray(self._fixed | self._fixed.T | (either + either.T > 3 * both))
 
     def _summary(self) -> Summary:
         title = f"Posterior over DAGs on {counted(len(self.variables), 'variable')} ({self.method})"
         pairs = one_row_a_pair(self.edges())
         likely = pairs[pairs["adjacency"] > 0.5]
         lines = [
-            f"{self.graphs.edge_probability.sum():.1f} edges expected; "
+            f"{self.fit.marginals.edge.sum():.1f} edges expected; "
             f"{len(likely)} likely, of which {(~likely['identifiable']).sum()} have a direction "
             "that this design cannot identify"
         ]
-        if isinstance(self.graphs, SampledGraphs):
+        if self.fit.diagnostics is not None:
             lines.append(self.diagnostics.verdict)
             pairs = pairs.drop(columns=["r_hat", "ess", "gap", "converged"])
-        return Summary(title, lines, self.cautions, pairs[pairs["adjacency"] >= 0.2])
+        return Summary(title, lines, self.findings, pairs[pairs["adjacency"] >= 0.2])
+
+
+def load(path: FilePath) -> GraphPosterior:
+    """Read a posterior that `GraphPosterior.save` wrote. Nothing in the file is run as code.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import causalbayes as cb
+    >>> post = cb.discover(cb.datasets.simulate(3, random_seed=1).study())
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     post.save(f"{folder}/fit.nc")
+    ...     cb.load(f"{folder}/fit.nc").variables
+    ('x0', 'x1', 'x2')
+    """
+    return GraphPosterior(*storage.read(path))
+
+
+def linear_levels(posterior: GraphPosterior, purpose: str) -> Levels:
+    """Return where the variables lay, or refuse a fit that has no slopes."""
+    check_type(posterior, GraphPosterior, "posterior")
+    if posterior.fit.levels is None:
+        raise UnavailableError(
+            f"{purpose} needs a linear model of measurements, but this posterior was fitted to "
+            f"{posterior.fit.dag.score.fits}.",
+            code="not_linear",
+            remedy="Fit numbers, or use ancestor_probability() to see what affects what.",
+        )
+    return posterior.fit.levels
+
+
+def _dot_style(probability: float, *, solid: bool) -> dict[str, str]:
+    return {
+        "label": f"{probability:.2f}",
+        "penwidth": f"{0.5 + 2.5 * probability:.2f}",
+        "style": "solid" if solid else "dashed",
+    }
 
 
 def _probability(threshold: float) -> float:

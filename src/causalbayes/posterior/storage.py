@@ -1,113 +1,97 @@
-"""Saving and loading a posterior. docs/file-formats.md describes the layout."""
+"""What a saved posterior holds. docs/file-formats.md describes the layout."""
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
 from causalbayes.common.files import FilePath
-from causalbayes.engines.base import GraphDistribution
-from causalbayes.engines.exact.result import ExactGraphs
-from causalbayes.engines.mcmc.result import SampledGraphs
-from causalbayes.mechanisms.categorical.score import BDeu
-from causalbayes.mechanisms.choice import Score
-from causalbayes.mechanisms.gaussian.options import BGe
-from causalbayes.mechanisms.gaussian.score import GaussianScore
-from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.common.findings import Finding
 from causalbayes.posterior import container
-from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.dag import DagFit
+from causalbayes.posterior.fit import Fit, Stored, restore_fit, store_fit
+from causalbayes.posterior.mixture import Mixture
 from causalbayes.study import interventions
 from causalbayes.study.design import Design
+from causalbayes.study.fingerprint import Fingerprint
+from causalbayes.study.statistics import Statistics
+from causalbayes.study.transforms import Transform
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_ENGINES: dict[str, type[GraphDistribution]] = {"exact": ExactGraphs, "mcmc": SampledGraphs}
-_SCORES: dict[str, type[Score]] = {"BGe": BGe, "BDeu": BDeu}
+FITS = DagFit, Mixture  # Imported here, so that `restore_fit` finds them.
 _KINDS: dict[str, type] = {
     name: getattr(interventions, name)
     for name in ("Aimed", "Perfect", "Shift", "Soft", "Activity", "Unknown")
 }
-_PRIOR_MATRICES = ("required", "permitted", "log_odds")
 
 
-def save(posterior: GraphPosterior, path: FilePath) -> None:
+class Contents(NamedTuple):
+    """The fields of a `GraphPosterior`."""
+
+    fit: Fit
+    transform: Transform
+    covariates: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    fingerprint: Fingerprint | None
+
+
+def write(path: FilePath, contents: Contents) -> None:
     """Write a posterior."""
-    prior, design = posterior.prior, posterior.design
-    header = {
+    design, (settings, groups) = contents.fit.design, store_fit(contents.fit)
+    # Categories take few values, so even their sums could give away a row.
+    fingerprint = None if contents.fit.levels is None else contents.fingerprint
+    header = settings | {
         "variables": design.variables,
         "interventions": {
-            name: list(map(_tagged, declared)) for name, declared in design.interventions.items()
+            name: [{"type": type(item).__name__, "fields": asdict(item)} for item in declared]
+            for name, declared in design.interventions.items()
         },
         "masked": design.masked,
-        "method": posterior.method,
-        "score": posterior.score and _tagged(posterior.score),
-        "count_orders": prior.count_orders,
-        "transform": posterior.transform,
-        "covariates": posterior.covariates,
-        "cautions": posterior.cautions,
+        "transform": contents.transform,
+        "covariates": contents.covariates,
+        "cautions": list(map(str, contents.findings)),
+        "findings": [[found.code, found.finding, found.advice] for found in contents.findings],
+        "fingerprint": fingerprint and fingerprint.to_json(),
     }
-    groups = {
-        "prior": xr.Dataset(
-            {name: (("cause", "effect"), getattr(prior, name)) for name in _PRIOR_MATRICES}
-            | {"size_log_weights": ("size", prior.size_log_weights)}
-        ),
-        "graphs": posterior.graphs.to_dataset(),
-    }
-    # The statistics of categories are the rows themselves, and no result needs them.
-    if isinstance(posterior.bound, GaussianScore):
-        groups["score"] = posterior.bound.to_dataset()
-    if posterior.score is not None:
-        groups["mechanisms"] = posterior.mechanism_states.drop_vars(
-            ["condition", "variable", "state"]
-        ).to_dataset()
     text = json.dumps(header, default=lambda number: number.item()).encode()
     groups["header"] = xr.Dataset({"json": ("byte", memoryview(text))})
     container.write(path, groups, FORMAT_VERSION)
 
 
-def load(path: FilePath) -> GraphPosterior:
-    """Read a posterior that `GraphPosterior.save` wrote. Nothing in the file is run as code.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import causalbayes as cb
-    >>> post = cb.discover(cb.datasets.simulate(3, random_seed=1).study())
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     post.save(f"{folder}/fit.nc")
-    ...     cb.load(f"{folder}/fit.nc").variables
-    ('x0', 'x1', 'x2')
-    """
-    _, groups = container.read(path, FORMAT_VERSION)
+def read(path: FilePath) -> Contents:
+    """Read a posterior of this format, or of an earlier one."""
+    version, groups = container.read(path, FORMAT_VERSION)
     with container.interpreting(path):
-        return _read(groups)
+        header = json.loads(groups["header"]["json"].to_numpy().tobytes())
+        declared = {
+            name: tuple(_KINDS[item["type"]](**item["fields"]) for item in items)
+            for name, items in header["interventions"].items()
+        }
+        design = Design(tuple(header["variables"]), declared, header["masked"])
+        if version == 1:
+            header |= _added_in_format_2(header, groups, design)
+        return Contents(
+            restore_fit(Stored(header, groups), design),
+            header["transform"],
+            tuple(header["covariates"]),
+            tuple(Finding(*fields) for fields in header["findings"]),
+            header["fingerprint"] and Fingerprint.from_json(header["fingerprint"]),
+        )
 
 
-def _read(groups: dict[str, xr.Dataset]) -> GraphPosterior:
-    header = json.loads(groups["header"]["json"].to_numpy().tobytes())
-    declared = {
-        name: tuple(_KINDS[item["type"]](**item["fields"]) for item in items)
-        for name, items in header["interventions"].items()
-    }
-    design = Design(tuple(header["variables"]), declared, header["masked"])
-    arrays = {str(name): array.to_numpy() for name, array in groups["prior"].items()}
-    score = header["score"] and _SCORES[header["score"]["type"]](**header["score"]["fields"])
-    bound = GaussianScore.from_dataset(groups["score"], design) if isinstance(score, BGe) else None
-    posterior = GraphPosterior(
-        design,
-        StructurePrior(**arrays, count_orders=header["count_orders"]),
-        _ENGINES[header["method"]].from_dataset(groups["graphs"]),
-        score,
-        bound,
-        header["transform"],
-        tuple(header["covariates"]),
-        tuple(header["cautions"]),
-    )
-    if score is not None:
-        vars(posterior)["_states"] = groups["mechanisms"]["mechanism_states"].to_numpy()
-    return posterior
-
-
-def _tagged(value: Any) -> dict[str, Any]:
-    return {"type": type(value).__name__, "fields": asdict(value)}
+def _added_in_format_2(
+    header: dict[str, Any], groups: dict[str, xr.Dataset], design: Design
+) -> dict[str, Any]:
+    """Derive the keys that a header of format 1 lacks."""
+    findings = [["saved", text, ""] for text in header["cautions"]]
+    if groups["graphs"].attrs.get("ending", "converged") != "converged":
+        findings[0][0] = "unconverged_saved"
+    fingerprint = None
+    if "score" in groups:
+        arrays = {name: groups["score"][name].to_numpy() for name in Statistics.__annotations__}
+        fingerprint = Fingerprint.of_statistics(
+            Statistics(**arrays), design.variables, design.conditions
+        ).to_json()
+    return {"kind": "dag", "findings": findings, "fingerprint": fingerprint}

@@ -6,15 +6,19 @@ import numpy as np
 import pandas as pd
 
 from causalbayes.common.arrays import Bools, Floats
+from causalbayes.posterior.fit import Marginals
 
 _DECIDED = 0.8  # The share of a pair's probability that one direction needs to be an arrow.
 _DIGITS = 9  # Probabilities that differ only by rounding are ordered by name.
 
 
 def edge_table(
-    variables: Sequence[str], probability: Floats, identifiable: Bools, threshold: float
+    variables: Sequence[str], probability: Floats, threshold: float, **columns: Floats | Bools
 ) -> pd.DataFrame:
-    """List the edges with at least this probability, the likeliest pairs first."""
+    """List the edges with at least this probability, the likeliest first.
+
+    `columns` are further (cause, effect) matrices, one of which is `adjacency`.
+    """
     causes, effects = np.nonzero((probability >= threshold) & ~np.eye(len(variables), dtype=bool))
     names = np.array(variables, dtype=object)
     forward, reverse = probability[causes, effects], probability[effects, causes]
@@ -24,9 +28,8 @@ def edge_table(
             "effect": names[effects],
             "probability": forward,
             "reverse": reverse,
-            "adjacency": np.minimum(forward + reverse, 1.0),
-            "identifiable": identifiable[causes, effects],
         }
+        | {name: matrix[causes, effects] for name, matrix in columns.items()}
     )
     keys = ["probability", "adjacency", "cause", "effect"]
     order = table.round(_DIGITS).sort_values(keys, ascending=[False, False, True, True]).index
@@ -39,14 +42,19 @@ def one_row_a_pair(table: pd.DataFrame) -> pd.DataFrame:
     return table[~pd.DataFrame(ends).duplicated().to_numpy()]
 
 
-def summary_matrix(probability: Floats, identifiable: Bools, threshold: float) -> Bools:
-    """Join the likely pairs, and direct them, surest first, unless that would close a cycle."""
-    adjacency = probability + probability.T
-    graph = adjacency > threshold
-    decided = graph & identifiable & (probability >= _DECIDED * adjacency)
-    reaches = np.eye(len(graph), dtype=bool)
-    for cause, effect in np.argwhere(decided)[np.argsort(-probability[decided], kind="stable")]:
-        if not reaches[effect, cause]:
-            graph[effect, cause] = False
+def summary_matrices(
+    marginals: Marginals, identifiable: Bools, threshold: float
+) -> tuple[Bools, Bools, Bools]:
+    """Return the likely directed, undirected and bidirected edges.
+
+    Pairs are directed surest first. An arrow may close a cycle only on a likely loop.
+    """
+    edge, adjacency, hidden, loop = marginals
+    joined, directed = adjacency > threshold, np.zeros(edge.shape, dtype=bool)
+    decided = joined & identifiable & (edge >= _DECIDED * adjacency)
+    reaches = np.eye(len(edge), dtype=bool)
+    for cause, effect in np.argwhere(decided)[np.argsort(-edge[decided], kind="stable")]:
+        if not reaches[effect, cause] or loop[cause, effect] > 0.5:
+            directed[cause, effect] = True
             reaches[reaches[:, cause]] |= reaches[effect]
-    return graph
+    return directed, joined & ~(directed | directed.T), hidden > threshold

@@ -1,11 +1,15 @@
 """What each treatment did to each variable, averaged over graphs."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arrays import Floats
+from causalbayes.common.arrays import Bools, Floats
 from causalbayes.engines.base import FamilyPosterior
+from causalbayes.graphs.equivalence import fixed_directions
 from causalbayes.mechanisms.base import STATES, BoundScore
+from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted, describe
 
@@ -32,6 +36,15 @@ def state_posterior(score: BoundScore, families: FamilyPosterior) -> Floats:
                 index, parents = int(families.component[row]), families.parents(row)
                 states[:, child] += weight * score.state_probabilities(index, child, parents)
     return np.asarray(states / states.sum(axis=2, keepdims=True))
+
+
+def told_apart(design: Design, states: Callable[[], Floats | None], prior: StructurePrior) -> Bools:
+    """Mark the arrows that knowledge or a probable change of mechanism tells from their reverse."""
+    changed = None
+    if not design.is_control.all() and (known := states()) is not None:
+        at_most = known.cumsum(axis=2)  # Any change counts; and so does a change beyond a shift.
+        changed = np.vstack([at_most[:, :, 0], at_most[:, :, 1]]) < 0.5
+    return fixed_directions(prior.size, changed, prior.constraints)
 
 
 def treatment_table(design: Design, states: Floats, threshold: float) -> pd.DataFrame:

@@ -9,21 +9,23 @@ import pandas as pd
 import xarray as xr
 
 from causalbayes.analysis.descriptions.kinds import KindSearch
-from causalbayes.checks.cautions import find_cautions, warn
+from causalbayes.api.inputs import check_inputs
+from causalbayes.checks.cautions import cautioned
 from causalbayes.common.arguments import as_names, check_type
 from causalbayes.common.arrays import Floats, edge_array, softmax
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Cautioned, Finding, warn
 from causalbayes.common.resources import run_tasks
 from causalbayes.engines.exact.result import ExactGraphs
 from causalbayes.engines.exact.run import exact_graphs
 from causalbayes.engines.exact.solve import MAX_VARIABLES
 from causalbayes.errors import DataError, InputError, TooLargeError
 from causalbayes.graphs.knowledge import Knowledge
-from causalbayes.mechanisms.base import BoundScore
-from causalbayes.mechanisms.choice import Score, choose_score
-from causalbayes.mechanisms.gaussian.options import BGe
+from causalbayes.mechanisms.base import BoundScore, Score
+from causalbayes.mechanisms.choice import choose_score
 from causalbayes.mechanisms.prior import Prior, StructurePrior
-from causalbayes.posterior.fitting import check_inputs
+from causalbayes.posterior.dag import DagFit
+from causalbayes.posterior.fit import DagModel
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.study import Study
 
@@ -31,7 +33,7 @@ _SAME = 1e-9  # In standard deviations; sums differ by this much with the order 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InterventionComparison(Displayed):
+class InterventionComparison(Displayed, Cautioned):
     """The result of `compare_interventions`.
 
     Attributes
@@ -52,7 +54,7 @@ class InterventionComparison(Displayed):
     studies: Mapping[str, Study]
     posteriors: Mapping[str, GraphPosterior]
     kinds: pd.DataFrame | None = None
-    cautions: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     @property
     def log_evidence(self) -> pd.Series:
@@ -73,7 +75,7 @@ class InterventionComparison(Displayed):
         title = f"Comparison of {counted(len(self.table), 'description')}"
         lines = [f"Likeliest, with weight {self.weights.iloc[0]:.3f}: {self.best}"]
         table = self.table.reset_index() if self.kinds is None else self.kinds
-        return Summary(title, lines, self.cautions, table)
+        return Summary(title, lines, self.findings, table)
 
 
 def compare_interventions(
@@ -125,7 +127,7 @@ def compare_interventions(
 
     def fit_all(rivals: Sequence[Study], bounds: Sequence[BoundScore]) -> list[GraphPosterior]:
         tasks = [
-            (bound, check_inputs(study, chosen, prior, knowledge, max_parents)[2])
+            (bound, check_inputs(study, chosen, prior, knowledge, max_parents).prior)
             for study, bound in zip(rivals, bounds, strict=True)
         ]
         answers = run_tasks(
@@ -134,22 +136,22 @@ def compare_interventions(
         )  # fmt: skip
         return [
             GraphPosterior(
-                study.design, weights, graphs, chosen, bound, study.transform, study.covariates
+                DagFit(study.design, DagModel(chosen, bound, weights, graphs)),
+                study.transform,
+                study.covariates,
+                fingerprint=study.fingerprint,
             )
             for study, (bound, weights), graphs in zip(rivals, tasks, answers, strict=True)
         ]
 
     if isinstance(studies, Study):
         search = KindSearch(studies, chosen.bind(studies), fit_all)
+        search.run()
         named, posteriors, kinds = search.studies, search.posteriors, search.table()
         table, edges = _weigh(posteriors, search.log_priors), search.edges
     else:
         rivals = list(named.values())
-        bounds = (
-            chosen.bind_rivals(rivals)
-            if isinstance(chosen, BGe)
-            else list(map(chosen.bind, rivals))
-        )
+        bounds = chosen.bind_rivals(rivals)
         posteriors, kinds = dict(zip(named, fit_all(rivals, bounds), strict=True)), None
         table = _weigh(posteriors, np.zeros(len(named)))
         order = {"cause": list(first.variables), "effect": list(first.variables)}
@@ -158,9 +160,9 @@ def compare_interventions(
     mean = np.average(edges, axis=0, weights=table.loc[list(posteriors), "weight"])
     averaged = edge_array(np.clip(mean, 0, 1), first.variables, "edge_probability")
     best = table.index[0]
-    cautions = tuple(find_cautions(posteriors[best], named[best]))
-    warn(cautions)
-    return InterventionComparison(table, averaged, named, posteriors, kinds, cautions)
+    findings = cautioned(posteriors[best].fit, named[best]).findings
+    warn(findings)
+    return InterventionComparison(table, averaged, named, posteriors, kinds, findings)
 
 
 def _solve(task: tuple[BoundScore, StructurePrior]) -> ExactGraphs:

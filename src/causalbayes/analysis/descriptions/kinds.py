@@ -38,7 +38,7 @@ type FitAll = Callable[[Sequence[Study], Sequence[BoundScore]], list[GraphPoster
 
 
 class KindSearch:
-    """Runs the search when it is made.
+    """The search, and what `run` found.
 
     Attributes
     ----------
@@ -49,6 +49,10 @@ class KindSearch:
 
     def __init__(self, study: Study, bound: BoundScore, fit_all: FitAll) -> None:
         self._study, self._claims = study, _claims(study)
+        self._bound, self._fit_all = bound, fit_all
+
+    def run(self) -> None:
+        """Fit descriptions until no likely one has a neighbour left to try."""
         fits: dict[Forms, GraphPosterior] = {}
         joint: dict[Forms, float] = {}
         log_priors: list[float] = []
@@ -58,7 +62,9 @@ class KindSearch:
         def visit(candidates: Iterable[Forms]) -> None:
             fresh = [forms for forms in candidates if forms not in fits]
             rivals = [self._described(forms) for forms in fresh]
-            fitted = fit_all(rivals, [bound.with_design(rival.design) for rival in rivals])
+            fitted = self._fit_all(
+                rivals, [self._bound.with_design(rival.design) for rival in rivals]
+            )
             for forms, rival, fit in zip(fresh, rivals, fitted, strict=True):
                 fits[forms], self.studies[self._name(forms)] = fit, rival
                 share, edges = _given_children(fit)

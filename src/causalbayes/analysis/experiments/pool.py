@@ -15,9 +15,9 @@ from scipy.special import gammaln
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.engines.base import FamilyPosterior
+from causalbayes.graphs.draws import GraphDraws
 from causalbayes.kernels.information import Pool
-from causalbayes.mechanisms.gaussian.coefficients import Coefficients
-from causalbayes.posterior.linear import arrows
+from causalbayes.mechanisms.gaussian.equations import Coefficients
 
 _TIED = 0.2  # A pair that is joined less often is too weakly dependent to tie its ends.
 
@@ -76,7 +76,7 @@ def _constant(gram: Floats, freedom: float, rows: int) -> float:
 
 def _groups(families: FamilyPosterior, dags: Ints) -> Ints:
     size = dags.shape[1]
-    children, parents = arrows(families, dags).nonzero()
+    children, parents = GraphDraws.without_hidden(families.sets, dags).links().nonzero()
     cells = parents % size * size + children % size
     share = np.bincount(cells, minlength=size**2).reshape(size, size) / len(dags)
     tied = (share > 0) & (share.T > 0) & (share + share.T > _TIED)

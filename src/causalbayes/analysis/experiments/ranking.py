@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from causalbayes.analysis.draws import Names, select
 from causalbayes.analysis.effects import draw_effects
 from causalbayes.analysis.experiments.pool import draw_pool
 from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
 from causalbayes.common.arguments import check_choice, check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Cautioned, Finding, about_convergence, warn
 from causalbayes.common.resources import require_memory, run_tasks
-from causalbayes.errors import InputError
+from causalbayes.errors import InputError, UnavailableError
+from causalbayes.graphs.draws import GraphDraws
 from causalbayes.kernels.information import Question
-from causalbayes.mechanisms.gaussian.coefficients import Coefficients
+from causalbayes.mechanisms.gaussian.options import BoundBGe
 from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
-from causalbayes.posterior.convergence import fit_cautions, warn
-from causalbayes.posterior.linear import Names, control_moments, linear_score, on_paths, select
-from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 
 _GRAPHS = 4000  # In the pool; and the draws of an effect that set its bins.
 _WORLDS_A_TASK = 10
@@ -31,7 +32,7 @@ _WORTHWHILE = 0.1  # In bits; settling one open direction gives 1.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExperimentRanking(Displayed):
+class ExperimentRanking(Displayed, Cautioned):
     """The result of `rank_experiments`. Gains are in bits.
 
     Attributes
@@ -43,8 +44,8 @@ class ExperimentRanking(Displayed):
         The expected gain from that many more control rows.
     rows, kind, effect
         As they were asked for.
-    cautions
-        Says so if the fit had not converged.
+    findings, cautions
+        The fit's.
     """
 
     table: pd.DataFrame
@@ -52,7 +53,7 @@ class ExperimentRanking(Displayed):
     rows: int
     kind: str
     effect: tuple[str, str] | None
-    cautions: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     @property
     def best(self) -> str | None:
@@ -77,7 +78,7 @@ class ExperimentRanking(Displayed):
             f"Expected information about {goal}, in bits, from {counted(self.rows, 'row')} under a "
             f"{self.kind} intervention"
         )
-        return Summary(title, [self.advice], self.cautions, self.table)
+        return Summary(title, [self.advice], self.findings, self.table)
 
 
 def rank_experiments(
@@ -89,7 +90,7 @@ def rank_experiments(
     kind: Literal["perfect", "shift"] = "perfect",
     strength: float = 2.0,
     draws: int = 400,
-    random_seed: Seed = None,
+    random_seed: Seed = 0,
     threads: int | None = None,
     executor: Executor | None = None,
     progressbar: bool = True,
@@ -125,7 +126,11 @@ def rank_experiments(
     >>> cb.rank_experiments(post, random_seed=1).best  # Only b tells all three directions apart.
     'b'
     """
-    score = linear_score(posterior, "rank_experiments")
+    linear_levels(posterior, "rank_experiments")
+    if not isinstance(score := posterior.bound, BoundBGe):
+        raise UnavailableError(
+            "rank_experiments updates the equations of BGe, and of no other score."
+        )
     rows, count = check_count(rows, "rows"), check_count(draws, "draws", 2)
     check_choice(kind, ("perfect", "shift"), "kind")
     strength = check_number(strength, "strength", -1000, 1000)
@@ -135,13 +140,14 @@ def rank_experiments(
         f"Simulating {count:,} worlds",
         "Lower draws.",
     )
-    cautions = fit_cautions(posterior)
-    warn(cautions)
+    warn(about_convergence(posterior.findings))
     rng, families = np.random.default_rng(random_seed), posterior.graphs.families
     dags = posterior.graphs.draw(_GRAPHS, rng)
     question = None if effect is None else _question(posterior, score, effect, dags, rng)
     component = int(np.bincount(families.component, families.probability).argmax())
-    coefficients, (mean, sd) = Coefficients(score, component), control_moments(score)
+    coefficients = score.equations.components[component]
+    moments = score.statistics.control_moments(score.design.is_control)
+    mean, sd = (moment[: score.size] for moment in moments)
     tau = coefficients.offset_variance
     simulator = Simulator(
         draw_pool(coefficients, families, dags, rows),
@@ -171,7 +177,9 @@ def rank_experiments(
         }
     ).sort_values("over_control", ascending=False, kind="stable", ignore_index=True)
     pair = None if effect is None else (str(effect[0]), str(effect[1]))
-    return ExperimentRanking(table, max(float(bits[:, 0].mean()), 0.0), rows, kind, pair, cautions)
+    return ExperimentRanking(
+        table, max(float(bits[:, 0].mean()), 0.0), rows, kind, pair, posterior.findings
+    )
 
 
 def _question(
@@ -185,7 +193,9 @@ def _question(
         raise InputError(f"effect must be a (cause, effect) pair of names, not {pair!r}.")
     ends = select(posterior, pair, "effect")
     cause, effect = ends.tolist()
-    on_path = on_paths(posterior.graphs.families, dags, ends[:1], ends[1:])
+    on_path = GraphDraws.without_hidden(posterior.graphs.families.sets, dags).on_paths(
+        ends[:1], ends[1:]
+    )
     now = draw_effects(posterior, ends[:1], ends[1:], "total", _GRAPHS, rng)
     now = now[now != 0] * score.statistics.scale[cause] / score.statistics.scale[effect]
     edges = np.quantile(now, np.arange(1, _BINS) / _BINS) if len(now) else np.empty(0)

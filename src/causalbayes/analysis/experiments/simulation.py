@@ -7,7 +7,7 @@ import numpy as np
 from causalbayes.analysis.experiments.pool import Drawn
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.kernels.information import Experiments, Question, learn
-from causalbayes.mechanisms.gaussian.coefficients import draw_regression
+from causalbayes.mechanisms.gaussian.equations import draw_regression
 
 EFFECT_DRAWS = 256  # From the effect's posterior, after each simulated experiment.
 _ROUNDING = 1e-12  # A total effect below this is the inverse's rounding error.

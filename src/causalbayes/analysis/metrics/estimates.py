@@ -9,7 +9,6 @@ import xarray as xr
 
 from causalbayes.common.arguments import check_number, default_names, listing
 from causalbayes.common.arrays import Bools, Floats, Seed
-from causalbayes.engines.base import draw_rows
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph
 from causalbayes.graphs.results import GraphResult, unwrap
@@ -77,9 +76,9 @@ class Pairing:
             raise InputError(
                 "estimate: this measure draws whole graphs, so it needs the posterior itself."
             )
-        graphs, step = self.posterior.graphs, max(_STACK_CELLS // self.values.size, 1)
-        rows = draw_rows(graphs, count, random_seed)
-        return map(graphs.families.matrices, np.split(rows, range(step, len(rows), step)))
+        graphs = self.posterior.fit.draw_for_user(count, random_seed)
+        step = max(_STACK_CELLS // self.values.size, 1)
+        return (graphs[start : start + step].matrices() for start in range(0, count, step))
 
 
 def pair_up(estimate: Any, reference: GraphLike) -> Pairing:

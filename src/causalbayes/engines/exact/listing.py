@@ -16,6 +16,7 @@ from causalbayes.engines.exact.solve import (
     require_feasible,
     solve,
 )
+from causalbayes.kernels.scores.sets import sets_to_masks
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.prior import StructurePrior
 
@@ -36,7 +37,11 @@ def fit_exact(score: LocalScore, prior: StructurePrior, threads: int) -> tuple[F
     require_feasible(prior.size, count, count_orders=prior.count_orders, threads=threads)
     if not is_complete:
         return grow(score, prior, threads)
-    families = list_families(score, prior, threads if seconds > _THREADED_SECONDS else 1)
+    if score.listed is None:
+        families = list_families(score, prior, threads if seconds > _THREADED_SECONDS else 1)
+    else:
+        sets, weights = zip(*score.weigh_listed(prior), strict=True)
+        families = Families(tuple(map(sets_to_masks, sets)), weights)
     return families, solve(families, count_orders=prior.count_orders, threads=threads)
 
 
@@ -78,6 +83,8 @@ def _plan(score: LocalScore, prior: StructurePrior) -> tuple[float, float, bool]
 
     Only the problem's shape decides, so that all machines give the same answer.
     """
+    if score.listed is not None:
+        return sum(map(len, score.listed)), 0.0, True
     size, count = prior.size, sum(prior.set_counts)
     seconds = count * score.seconds_per_family
     grown = min(count, 4.0 * size**3)  # As measured on graphs of mean degree 2 to 4.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
@@ -27,10 +27,12 @@ _COLUMNS = ("component", "child", "mask", "log_weight", "probability")
 class ExactGraphs:
     """A mixture of modular distributions, one for each component of the score.
 
-    The five arrays have one entry for each family, sorted by component, child and mask.
+    The five arrays have one entry for each family, sorted by component, child and mask. Drawing
+    runs the engine again, on the `threads` of the fit.
     """
 
     method: ClassVar[str] = "exact"
+    options: ClassVar[str] = "exact"
 
     edge_probability: Floats
     log_total: float
@@ -40,6 +42,7 @@ class ExactGraphs:
     mask: Ints
     log_weight: Floats
     probability: Floats
+    threads: int | None = field(default=None, kw_only=True)
 
     @classmethod
     def mix(
@@ -85,16 +88,23 @@ class ExactGraphs:
                 len(draws),
                 rng,
                 count_orders=self.count_orders,
-                threads=thread_count(None),
+                threads=thread_count(self.threads),
             )
             for child, listed in enumerate(families.masks):
                 rows[draws, child] = starts[child] + np.searchsorted(listed, masks[:, child])
         return rows
 
+    def by_chain(self, count: int, rng: np.random.Generator) -> Ints:
+        """Draw independent DAGs, as one chain."""
+        return self.draw(count, rng)[None]
+
+    def diagnostics(self, variables: tuple[str, ...]) -> None:
+        """There are no chains to compare."""
+
     def best(self) -> Bools:
         """Return the DAG of greatest weight under the likeliest component."""
         families, _ = self._part(int(self._shares().argmax()))
-        return unpack_masks(best_dag(families, threads=thread_count(None)))
+        return unpack_masks(best_dag(families, threads=thread_count(self.threads)))
 
     def to_dataset(self) -> xr.Dataset:
         """Lay out for storage."""

@@ -14,12 +14,10 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.errors import TooLargeError
 from causalbayes.kernels.sampler.packed import ParentLists
 from causalbayes.kernels.sampler.scorer import CELL_WORDS, Weights, fill_cell
-from causalbayes.kernels.scores.listed import Listed, family_keys
 from causalbayes.kernels.scores.sets import stack_sets
 from causalbayes.mechanisms.base import BoundScore
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.prior import StructurePrior
-from causalbayes.mechanisms.table.score import ScoreTable
 
 MAX_VARIABLES = 2000
 _CHEAP_MEMO, _COSTLY_MEMO = 1 << 16, 1 << 22  # Entries of 16 bytes.
@@ -65,28 +63,22 @@ class Problem:
 
     @classmethod
     def of_score(cls, bound: BoundScore, prior: StructurePrior) -> Problem:
-        """Lay out a study's score."""
+        """Lay out a score."""
         scores = tuple(map(bound.component, range(len(bound.log_priors))))
-        return cls(scores, np.array(bound.log_priors), prior, as_lists([[]] * prior.size, 1))
-
-    @classmethod
-    def of_table(cls, table: ScoreTable, prior: StructurePrior) -> Problem:
-        """Lay out a score table."""
-        keys = np.concatenate([family_keys(*entry) for entry in enumerate(table.sets)])
-        ranked = np.argsort(keys)
-        model = Listed(keys[ranked], np.concatenate(table.log_scores)[ranked])
-        blocks, weights = [], []
-        for sets, weight in table.weighted(prior):
-            heaviest = np.argsort(-weight, kind="stable")
-            blocks.append(sets[heaviest])
-            weights.append(weight[heaviest])
-        sets = stack_sets(blocks)
-        complete = ParentLists(
-            np.cumsum([0, *map(len, blocks)]),
-            np.ascontiguousarray(np.c_[(sets >= 0).sum(axis=1), sets]),
-            np.concatenate(weights)[None],
-        )
-        return cls((LocalScore(model, prior.size),), np.zeros(1), prior, complete)
+        complete = as_lists([[]] * prior.size, 1)
+        if scores[0].listed is not None:
+            blocks, weights = [], []
+            for sets, weight in scores[0].weigh_listed(prior):
+                heaviest = np.argsort(-weight, kind="stable")
+                blocks.append(sets[heaviest])
+                weights.append(weight[heaviest])
+            sets = stack_sets(blocks)
+            complete = ParentLists(
+                np.cumsum([0, *map(len, blocks)]),
+                np.ascontiguousarray(np.c_[(sets >= 0).sum(axis=1), sets]),
+                np.concatenate(weights)[None],
+            )
+        return cls(scores, np.array(bound.log_priors), prior, complete)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A cluster may deliver read-only arrays, which are of another type to the kernels.

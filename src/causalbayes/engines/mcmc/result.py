@@ -12,6 +12,7 @@ import xarray as xr
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.base import FamilyPosterior
 from causalbayes.engines.mcmc.batch_means import EdgeErrors, edge_errors
+from causalbayes.engines.mcmc.diagnostics import Diagnostics
 from causalbayes.engines.mcmc.draws import Draws
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.engines.mcmc.problem import as_matrix
@@ -56,10 +57,10 @@ class SampledGraphs:
             sample.draws, best, sample.sweeps, sample.ending, replace(options, executor=None)
         )
 
-    @property
-    def converged(self) -> bool:
-        """Whether the chains agreed."""
-        return self.ending == "converged"
+    def diagnostics(self, variables: tuple[str, ...]) -> Diagnostics:
+        """Say how well the chains agree."""
+        trace = self.draws.log_weights
+        return Diagnostics(variables, self.errors, trace, self.sweeps, self.ending, self.options)
 
     @cached_property
     def errors(self) -> EdgeErrors:
@@ -82,7 +83,7 @@ class SampledGraphs:
         rows = self.draws.rows.reshape(-1, len(self.best_dag))
         return rows[np.resize(rng.permutation(len(rows)), count)].astype(np.int64)
 
-    def spaced(self, count: int) -> Ints:
+    def by_chain(self, count: int, rng: np.random.Generator) -> Ints:
         """Return about `count` evenly spaced draws in all, as (chains, draws, p)."""
         each = int(np.clip(count // self.options.chains, 1, len(self.draws)))
         return self.draws.rows[:, np.arange(each) * len(self.draws) // each].astype(np.int64)

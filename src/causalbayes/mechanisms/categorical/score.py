@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from causalbayes.common.arrays import Floats, Ints
 from causalbayes.errors import DataError, InputError
 from causalbayes.kernels.scores.categories import Categories, category_score, category_states
 from causalbayes.kernels.scores.mechanisms import PERFECT, SHIFTED, SOFT, UNCHANGED
+from causalbayes.mechanisms.base import BoundScore, Score
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.states import activities, change_chances, log_state_prior
 from causalbayes.study.design import Design
@@ -24,7 +25,7 @@ _SIDE_EFFECTS = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
-class BDeu:
+class BDeu(Score):
     """The score for categories: a table of probabilities for each variable given its parents.
 
     With conditions, it also averages over what each treatment did to each variable: nothing, a new
@@ -49,6 +50,8 @@ class BDeu:
     >>> print(cb.discover(data, score=cb.BDeu(equivalent_sample_size=10)).best_graph())
     rain - grass
     """
+
+    fits = "categories"
 
     equivalent_sample_size: float = 1.0
     target_change: float = 0.75
@@ -83,8 +86,8 @@ class BDeu:
 
 
 @dataclass(frozen=True, eq=False)
-class CategoricalScore:
-    """`BDeu` bound to a study.
+class CategoricalScore(BoundScore):
+    """`BDeu` bound to a study. It is never saved, as its counts would give away the rows.
 
     Attributes
     ----------
@@ -100,15 +103,11 @@ class CategoricalScore:
     patterns: Ints
     counts: Ints
     levels: Ints
-
-    @property
-    def log_priors(self) -> Floats:
-        """There is one component."""
-        return np.zeros(1)
+    log_priors: Floats = field(default_factory=lambda: np.zeros(1))
 
     def component(self, index: int) -> LocalScore:
         """Return the decomposable score."""
-        return LocalScore(self._model, len(self.design.variables))
+        return LocalScore(self._model, len(self.design.variables), 5e-6 + 3e-8 * len(self.counts))
 
     def state_probabilities(self, index: int, child: int, parents: Ints) -> Floats:
         """Return the probability of each state in each condition, given the parents."""
@@ -159,7 +158,7 @@ class CategoricalScore:
             declared = design.interventions.values()
             change[[all(isinstance(item, Perfect) for item in items) for items in declared]] = 0.0
         prior = log_state_prior(design, change, np.ones(change.shape, dtype=bool))
-        # Soft and perfect share what a measurement's prior gives to a shift.
+        # A category cannot shift, so soft and perfect each take half of that state's prior.
         halves = prior[:, :, [SHIFTED]] - np.log(2)
         prior[:, :, [SOFT, PERFECT]] = np.logaddexp(prior[:, :, [SOFT, PERFECT]], halves)
         return prior

@@ -1,16 +1,23 @@
 """The Gaussian score as users choose it, and the scale on which it sees a study."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import xarray as xr
 
 from causalbayes.common.arguments import check_number, check_type
 from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.findings import Finding
 from causalbayes.errors import DataError
 from causalbayes.kernels.scores.conjugate import Conjugate
+from causalbayes.mechanisms.base import BoundScore, Score
 from causalbayes.mechanisms.gaussian.change_tests import change_p_values
+from causalbayes.mechanisms.gaussian.equations import GaussianEquations
+from causalbayes.mechanisms.gaussian.findings import misshapen_noise
 from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.study.design import Design
 from causalbayes.study.statistics import Statistics, covariate_slopes
 from causalbayes.study.study import Study
 
@@ -18,8 +25,21 @@ OFFSET_VARIANCES = {0.0: 0.9, 0.001: 0.02, 0.01: 0.02, 0.1: 0.02, 1.0: 0.02, 10.
 _ENOUGH_ROWS, _ROUNDING = 30, 1e-14
 
 
+class BoundBGe(GaussianScore):
+    """The score of a study, with the equations and the findings that rest on it."""
+
+    @cached_property
+    def equations(self) -> GaussianEquations:
+        """The posterior of the controls' equations."""
+        return GaussianEquations(self)
+
+    def findings(self, study: Study) -> Iterator[Finding]:
+        """Say so if the noise is far from Gaussian."""
+        return misshapen_noise(study)
+
+
 @dataclass(frozen=True, kw_only=True)
-class BGe:
+class BGe(Score):
     """The score for measurements: linear equations, Gaussian noise and a conjugate prior.
 
     Without conditions it is the BGe score. With them, it also averages over what each treatment did
@@ -70,11 +90,11 @@ class BGe:
         if self.offset_variance is not None:
             check_number(self.offset_variance, "offset_variance", 0, closed=True)
 
-    def bind(self, study: Study) -> GaussianScore:
+    def bind(self, study: Study) -> BoundBGe:
         """Take from a study what the score needs."""
         return self._bind(study, *self._frame(study))
 
-    def bind_rivals(self, studies: Sequence[Study]) -> list[GaussianScore]:
+    def bind_rivals(self, studies: Sequence[Study]) -> list[BoundScore]:
         """Bind descriptions of the same rows on one centre and scale, so that evidences compare.
 
         A description that overlooks a treatment has a wider spread and more control rows, so we
@@ -92,7 +112,11 @@ class BGe:
             scale[place] = scales.min(axis=0)
         return [self._bind(study, *frame) for study, frame in zip(studies, frames, strict=True)]
 
-    def _bind(self, study: Study, center: Floats, scale: Floats, slopes: Floats) -> GaussianScore:
+    def bind_stored(self, stored: xr.Dataset, design: Design) -> BoundBGe:
+        """Undo `GaussianScore.to_dataset`."""
+        return BoundBGe.from_dataset(stored, design)
+
+    def _bind(self, study: Study, center: Floats, scale: Floats, slopes: Floats) -> BoundBGe:
         design, size = study.design, len(study.variables)
         # As for a changed variable's offset, a wide prior that also covers the largest effect.
         covariate_precision = 1 / (WIDE + slopes**2)
@@ -105,7 +129,7 @@ class BGe:
         if self.robust and treated and study.shape.heavy_tails:
             sample = study.sample
             p_values = change_p_values(sample.rows, sample.statistics, design.is_control)
-        return GaussianScore(
+        return BoundBGe(
             design,
             study.statistics.rescaled(center, scale),
             self._conjugate(size),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self, cast
 
 import numpy as np
 import xarray as xr
@@ -20,8 +21,14 @@ from causalbayes.kernels.scores.mechanisms import (
     Mechanisms,
     gather,
 )
-from causalbayes.kernels.scores.regressions import Regressions, regression_score, size_terms
+from causalbayes.kernels.scores.regressions import (
+    Regressions,
+    all_regression_scores,
+    regression_score,
+    size_terms,
+)
 from causalbayes.kernels.scores.states import split_states
+from causalbayes.mechanisms.base import BoundScore
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.states import (
     activities,
@@ -54,7 +61,7 @@ _STATISTICS = {
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianScore:
+class GaussianScore(BoundScore):
     """`BGe` bound to a study.
 
     Gram matrices have the intercept first, then the covariates, then the variables.
@@ -83,6 +90,7 @@ class GaussianScore:
     side_effects: float
     p_values: Floats
     strict: bool = False
+    _scatters: dict[bytes, Floats] = field(default_factory=dict, repr=False)  # Shared by copies.
     _components: dict[int, LocalScore] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -111,21 +119,32 @@ class GaussianScore:
         """Return the decomposable score for one value of tau."""
         if index not in self._components:
             tau = float(self.offset_variances[index])
-            model = self._mechanisms(tau) if len(self.treated) else self._known_mechanisms(tau)
-            self._components[index] = LocalScore(model, self.size)
+            if count := len(self.treated):
+                seconds = 4e-6 + count * (1e-6 + 1e-9 * (len(self.ridge) - self.size / 2) ** 3)
+                score = LocalScore(self._mechanisms(tau), self.size, seconds, is_linear=True)
+            else:
+                model = self._known_mechanisms(tau)
+                score = LocalScore(model, self.size, is_linear=True, score_subsets=_score_subsets)
+            self._components[index] = score
         return self._components[index]
 
-    def with_design(self, design: Design) -> GaussianScore:
-        """Score the same statistics, on the same scale, under another description."""
-        return self._sharing(replace(self, design=design))
+    @property
+    def held_constant(self) -> Bools:
+        """By (condition, variable), where a variable has one value in all rows."""
+        return self.statistics.constant[:, : self.size]
 
-    def pooled(self, design: Design, groups: Ints) -> GaussianScore:
+    def with_design(self, design: Design) -> Self:
+        """Score the same statistics, on the same scale, under another description."""
+        return replace(self, design=design)
+
+    def pooled(self, design: Design, groups: Ints) -> Self:
         """Merge the conditions into those of `design`, with no offsets or side effects."""
         return replace(
             self,
             design=design,
             statistics=self.statistics.merged(groups),
             side_effects=0.0,
+            _scatters={},
             p_values=np.zeros((3, len(design.conditions), self.size)),
         )
 
@@ -136,9 +155,10 @@ class GaussianScore:
 
     def state_regions(self, index: int, child: int, parents: Ints) -> tuple[Floats, Floats]:
         """Return a mixture with independent conditions: weights, and (regions, conditions, 4)."""
-        model, known = self.component(index).model, np.exp(self._log_prior[:, child])
-        if not isinstance(model, Mechanisms):
+        known = np.exp(self._log_prior[:, child])
+        if not len(self.treated):
             return np.ones(1), known[None]
+        model = cast(Mechanisms, self.component(index).model)
         log_weights, shared, soft_share = split_states(model, int(child), parents)
         regions = np.repeat(known[None], len(log_weights), axis=0)
         regions[:, self.treated, UNCHANGED] = shared[:, UNCHANGED]
@@ -191,14 +211,9 @@ class GaussianScore:
         return log_state_prior(self.design, change, may_differ)
 
     @cached_property
-    def _reporter(self) -> GaussianScore:
+    def _reporter(self) -> Self:
         """The score from which states are reported: outliers may not pass for side effects."""
-        return self._sharing(replace(self, strict=True)) if self.p_values.any() else self
-
-    def _sharing(self, other: GaussianScore) -> GaussianScore:
-        if len(self.treated) and np.array_equal(other.treated, self.treated):
-            vars(other)["_treated_scatter"] = self._treated_scatter
-        return other
+        return replace(self, strict=True) if self.p_values.any() else self
 
     def _known_mechanisms(self, tau: float) -> Regressions:
         """Score a study with no doubt about states: controls only, or a mask."""
@@ -230,12 +245,13 @@ class GaussianScore:
                 scores[node] = regression_score(alone, 0, _NO_PARENTS)
         return scores
 
-    @cached_property
     def _treated_scatter(self) -> Floats:
-        self._require_memory(2 * len(self.statistics.scatter))
-        slots = self.statistics.slots[self.treated]
-        scatter = self.scatter(np.arange(len(self.ridge)))[slots[slots >= 0]]
-        return np.ascontiguousarray(scatter.transpose(1, 2, 0))
+        if (key := self.treated.tobytes()) not in self._scatters:
+            self._require_memory(2 * len(self.statistics.scatter))
+            slots = self.statistics.slots[self.treated]
+            scatter = self.scatter(np.arange(len(self.ridge)))[slots[slots >= 0]]
+            self._scatters[key] = np.ascontiguousarray(scatter.transpose(1, 2, 0))
+        return self._scatters[key]
 
     def _mechanisms(self, tau: float) -> Mechanisms:
         counts, control, treated = self.statistics.counts, self.design.is_control, self.treated
@@ -249,7 +265,7 @@ class GaussianScore:
             ridge=self.ridge,
             counts=counts[treated].astype(float),
             means=self.means.T.take(treated, axis=1),
-            scatter=self._treated_scatter,
+            scatter=self._treated_scatter(),
             weights=weights.take(treated, axis=2),
             offset_terms=terms.take(treated, axis=2),
             log_prior=self._log_prior.transpose(1, 2, 0).take(treated, axis=2),
@@ -279,7 +295,7 @@ class GaussianScore:
         return xr.Dataset(arrays, attrs=self.conjugate._asdict() | chances)
 
     @classmethod
-    def from_dataset(cls, stored: xr.Dataset, design: Design) -> GaussianScore:
+    def from_dataset(cls, stored: xr.Dataset, design: Design) -> Self:
         """Undo `to_dataset`."""
         return cls(
             design,
@@ -288,5 +304,11 @@ class GaussianScore:
             target_change=float(stored.attrs["target_change"]),
             side_effects=float(stored.attrs["side_effects"]),
             strict=False,
+            _scatters={},
             **{name: stored[name].to_numpy() for name in _ARRAYS},
         )
+
+
+def _score_subsets(model: Regressions, child: int, candidates: Ints) -> Floats:
+    """Wrap the kernel, which would be compiled afresh in a process that unpickles it."""
+    return all_regression_scores(model, child, candidates)

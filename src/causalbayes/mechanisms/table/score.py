@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
@@ -14,8 +15,12 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.files import FilePath
 from causalbayes.errors import FileFormatError, InputError, KnowledgeError
+from causalbayes.kernels.scores.listed import Listed, family_keys
+from causalbayes.mechanisms.base import BoundScore, Score
+from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.table import jkl
+from causalbayes.study.design import OBSERVED, Design
 
 type Entries = Mapping[Iterable[str], float] | Iterable[tuple[Iterable[str], float]]
 
@@ -74,30 +79,21 @@ class ScoreTable(Displayed):
 
     def dag_log_score(self, dag: Bools) -> float:
         """Sum the entries of a DAG's families; -inf if one is not listed."""
-        total = 0.0
-        for child, sets in enumerate(self.sets):
-            inside = np.append(dag[:, child], True)[sets].all(axis=1)
-            match = inside & ((sets >= 0).sum(axis=1) == dag[:, child].sum())
-            total += self.log_scores[child][match].max(initial=-np.inf)
-        return float(total)
+        return TableScore(self).component(0).dag_log_score(dag)
 
-    def weighted(self, prior: StructurePrior) -> Iterator[tuple[Ints, Floats]]:
-        """Yield for each variable the sets that the prior allows, and their log weights."""
-        for child, (sets, scores) in enumerate(zip(self.sets, self.log_scores, strict=True)):
-            weights = scores + prior.set_log_weights(child, sets)
-            kept = np.isfinite(weights)
-            if not kept.any():
+    @property
+    def design(self) -> Design:
+        """The variables, with no treatments."""
+        return Design(self.variables, {OBSERVED: ()})
+
+    def require_allowed(self, prior: StructurePrior) -> None:
+        """Refuse a prior that rules out every parent set of some variable."""
+        for child, sets in enumerate(self.sets):
+            if not np.isfinite(prior.set_log_weights(child, sets)).any():
                 raise KnowledgeError(
                     f"No parent set that the table lists for {self.variables[child]!r} obeys the "
-                    "knowledge and max_parents. List more sets, or relax those."
+                    "knowledge and the cap on parents. List more sets, or relax those."
                 )
-            yield sets[kept], weights[kept]
-
-    @staticmethod
-    def refuse_score(score: object) -> None:
-        """Refuse a `score` argument, which a table would ignore."""
-        if score is not None:
-            raise InputError("A ScoreTable brings its own scores. Leave score= out.")
 
     def _read(self, child: str, entries: Entries, position: dict[str, int]) -> tuple[Ints, Floats]:
         where = f"The parent sets of {child!r}"
@@ -133,3 +129,30 @@ class ScoreTable(Displayed):
         }
         title = f"ScoreTable of {counted(len(self.variables), 'variable')}"
         return Summary(title, table=pd.DataFrame(table))
+
+
+@dataclass(frozen=True)
+class AsListed(Score):
+    """The model of a `ScoreTable`, which has no options."""
+
+    fits = "a ScoreTable, which holds no data"
+    reads_rows = False
+
+    def bind(self, study: ScoreTable) -> TableScore:
+        """Take the table as it is."""
+        return TableScore(study)
+
+
+class TableScore(BoundScore):
+    """A `ScoreTable`, as the engines see it."""
+
+    def __init__(self, table: ScoreTable) -> None:
+        self.design, self.log_priors = table.design, np.zeros(1)
+        keys = np.concatenate([family_keys(*entry) for entry in enumerate(table.sets)])
+        ranked = np.argsort(keys)
+        model = Listed(keys[ranked], np.concatenate(table.log_scores)[ranked])
+        self._score = LocalScore(model, len(table.variables), listed=table.sets)
+
+    def component(self, index: int) -> LocalScore:
+        """Return the decomposable score."""
+        return self._score

@@ -1,13 +1,39 @@
-"""Which transform would bring a study closer to the model."""
+"""Whether the noise is far from Gaussian, and which transform would bring it closer."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from causalbayes.common.arguments import listing
+from causalbayes.common.findings import Finding
 from causalbayes.study.study import Study
 from causalbayes.study.transforms import Transform
 
 _TRIAL_ROWS = 600
 _ROWS_A_CONDITION = 20
 _HELPS = 0.5  # The share of the distance from Gaussian that may remain.
+
+
+def misshapen_noise(study: Study) -> Iterator[Finding]:
+    """Name the variables whose noise is skewed or heavy-tailed."""
+    shape = study.shape
+    if shape.misfit.any():
+        names = [study.variables[node] for node in np.flatnonzero(shape.misfit)]
+        yield noise_finding(
+            f"The noise of {listing(names)} is far from Gaussian (skewness up to "
+            f"{abs(shape.skewness).max():.1f}, excess kurtosis up to {shape.kurtosis.max():.1f}), "
+            "so arrows may be wrong and their probabilities too sure.",
+            helpful_transform(study.sample),
+        )
+
+
+def noise_finding(seen: str, better: Transform) -> Finding:
+    """Add to a fault of the noise the transform that mends it, or that there is none."""
+    if better is None:
+        advice = "No transform helps. Keep the arrows that survive causalbayes.bag."
+        return Finding("noise", seen, advice)
+    advice = f'Use transform="{better}", which brings the noise closer to Gaussian.'
+    return Finding(f"noise_{better}", seen, advice)
 
 
 def helpful_transform(study: Study) -> Transform:

@@ -1,27 +1,40 @@
 """The posterior of the controls' equation for one variable, given its parents."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.kernels.scores.mechanisms import OWN, SHIFTED, UNCHANGED
 from causalbayes.mechanisms.gaussian.score import GaussianScore
+from causalbayes.mechanisms.linear import Equation, Levels
 from causalbayes.study.interventions import Perfect
 
 
-class Equation(NamedTuple):
-    """Draws of child = intercept + slopes . parents + noise, for an average control.
+class GaussianEquations:
+    """The equations under every component of a score."""
 
-    All is in the units of the transformed data. The intercept includes the controls' own offsets,
-    and the covariates at their mean in the controls.
-    """
+    def __init__(self, score: GaussianScore) -> None:
+        self._score = score
+        self.components = [Coefficients(score, index) for index in range(len(score.log_priors))]
 
-    intercept: Floats
-    slopes: Floats
-    noise_sd: Floats
+    @cached_property
+    def levels(self) -> Levels:
+        """Where the variables lay."""
+        statistics, size = self._score.statistics, self._score.size
+        center, unit = statistics.center[:size], statistics.scale[:size]
+        mean, sd = statistics.control_moments(self._score.design.is_control)
+        means = center + unit * statistics.means[:, :size]
+        return Levels(means, center + unit * mean[:size], unit * sd[:size])
+
+    def draw(
+        self, component: int, child: int, parents: Ints, count: int, rng: np.random.Generator
+    ) -> Equation:
+        """Draw one variable's equation, given its parents."""
+        return self.components[component].draw(child, parents, count, rng)
 
 
 @dataclass(frozen=True, eq=False)

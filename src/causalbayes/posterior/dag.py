@@ -1,0 +1,187 @@
+"""A fit without loops or hidden causes: any score, on either DAG engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import override
+
+import numpy as np
+import xarray as xr
+
+from causalbayes.common.arrays import Bools, Floats
+from causalbayes.engines.choice import ENGINES, Method, Running, run_engine
+from causalbayes.engines.exact.solve import require_feasible
+from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.errors import DataError
+from causalbayes.graphs.draws import GraphDraws
+from causalbayes.graphs.equivalence import essential_given
+from causalbayes.mechanisms.base import Equations, Score
+from causalbayes.mechanisms.choice import score_named
+from causalbayes.mechanisms.linear import Levels, LinearSystems
+from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.mechanisms.table.score import AsListed, ScoreTable
+from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored
+from causalbayes.posterior.treatments import state_posterior, told_apart
+from causalbayes.study.design import Design
+from causalbayes.study.study import Study
+
+# Identifiability is judged on this many DAGs, or on as many as fill this many matrix cells.
+_CLASS_DRAWS, _CLASS_CELLS = 1000, 50_000_000
+_PRIOR_MATRICES = ("required", "permitted", "log_odds")
+
+
+def fit_dag(
+    source: Study | ScoreTable,
+    score: Score,
+    prior: StructurePrior,
+    method: Method,
+    running: Running,
+) -> DagFit:
+    """Bind a score, and run an engine on it."""
+    if method == "exact":  # Binding the score takes seconds on thousands of variables.
+        require_feasible(prior.size, count_orders=prior.count_orders, threads=running.threads)
+    bound = score.bind(source)
+    graphs = run_engine(bound, prior, method, running)
+    return DagFit(bound.design, DagModel(score, bound, prior, graphs))
+
+
+@dataclass(frozen=True, eq=False)
+class DagFit(Fit):
+    """A distribution over DAGs, with the equations and states of each family."""
+
+    kind = "dag"
+
+    design: Design
+    _dag: DagModel
+    _stored_states: Floats | None = None
+
+    @property
+    @override
+    def model(self) -> str:
+        return "dag"
+
+    @property
+    @override
+    def method(self) -> str:
+        return self._dag.graphs.method
+
+    @property
+    @override
+    def dag(self) -> DagModel:
+        return self._dag
+
+    @cached_property
+    @override
+    def marginals(self) -> Marginals:
+        edge = self._dag.graphs.edge_probability
+        never = np.broadcast_to(0.0, edge.shape)
+        return Marginals(edge, np.minimum(edge + edge.T, 1.0), never, never)
+
+    @cached_property
+    @override
+    def identifiable(self) -> Bools:
+        """The pairs that are directed in the essential graphs of most DAGs that join them."""
+        draws = min(_CLASS_DRAWS, max(_CLASS_CELLS // self._dag.prior.size**2, 10))
+        fixed = told_apart(self.design, lambda: self.states, self._dag.prior)
+        dags = self.draw_graphs(draws, np.random.default_rng(0)).matrices()
+        classes = essential_given(dags, fixed)
+        both, either = (classes & classes.mT).sum(axis=0), classes.sum(axis=0)
+        return np.asarray(fixed | fixed.T | (either + either.T > 3 * both))
+
+    @cached_property
+    @override
+    def states(self) -> Floats | None:
+        score, bound, _, graphs = self._dag
+        if bound is None or self._stored_states is not None or not score.reads_rows:
+            return self._stored_states
+        return state_posterior(bound, graphs.families)
+
+    @cached_property
+    @override
+    def diagnostics(self) -> Diagnostics | None:
+        return self._dag.graphs.diagnostics(self.design.variables)
+
+    @property
+    @override
+    def levels(self) -> Levels | None:
+        return None if self._equations is None else self._equations.levels
+
+    @property
+    def _equations(self) -> Equations | None:
+        return None if self._dag.bound is None else self._dag.bound.equations
+
+    @override
+    def draw_graphs(self, count: int, rng: np.random.Generator) -> GraphDraws:
+        graphs = self._dag.graphs
+        return GraphDraws.without_hidden(graphs.families.sets, graphs.draw(count, rng))
+
+    @override
+    def draw_chains(self, count: int, rng: np.random.Generator) -> list[GraphDraws]:
+        sets, chains = self._dag.graphs.families.sets, self._dag.graphs.by_chain(count, rng)
+        return [GraphDraws.without_hidden(sets, chain) for chain in chains]
+
+    @override
+    def draw_systems(
+        self, count: int, rng: np.random.Generator, needed: Callable[[GraphDraws], Bools]
+    ) -> LinearSystems:
+        families, equations = self._dag.graphs.families, self._equations
+        assert equations is not None
+        graphs = self.draw_graphs(count, rng)
+        slopes, chosen = graphs.links(), graphs.chosen.ravel()
+        slopes.data[:] = 0.0
+        intercept, noise_sd = np.zeros((2, *graphs.chosen.shape))
+        cells = np.flatnonzero(needed(graphs))
+        cells = cells[np.argsort(chosen[cells], kind="stable")]
+        used, starts, counts = np.unique(chosen[cells], return_index=True, return_counts=True)
+        for family, start, repeats in zip(used, starts, counts, strict=True):
+            parents, members = families.parents(family), cells[start : start + repeats]
+            component, child = int(families.component[family]), int(families.child[family])
+            equation = equations.draw(component, child, parents, repeats, rng)
+            intercept.flat[members], noise_sd.flat[members] = equation.intercept, equation.noise_sd
+            slopes.data[slopes.indptr[members, None] + np.arange(len(parents))] = equation.slopes
+        if not np.isfinite(slopes.data).all():
+            raise DataError(
+                "A slope overflows, as the variables' units are so far apart. Rescale them."
+            )
+        slopes.eliminate_zeros()
+        return LinearSystems(graphs, slopes, intercept, noise_sd, np.zeros(graphs.hidden.shape))
+
+    @override
+    def refit(self, study: Study, rng: np.random.Generator) -> DagFit:
+        score, _, prior, graphs = self._dag
+        return fit_dag(study, score, prior, graphs.options, Running(rng))
+
+    @override
+    def store(self) -> Stored:
+        score, bound, prior, graphs = self._dag
+        matrices = {name: (("cause", "effect"), getattr(prior, name)) for name in _PRIOR_MATRICES}
+        groups = {
+            "prior": xr.Dataset(matrices | {"size_log_weights": ("size", prior.size_log_weights)}),
+            "graphs": graphs.to_dataset(),
+        }
+        if bound is not None and (statistics := bound.to_dataset()) is not None:
+            groups["score"] = statistics
+        if self.states is not None:
+            states = ("condition", "variable", "state"), self.states
+            groups["mechanisms"] = xr.Dataset({"mechanism_states": states})
+        options = {"type": type(score).__name__, "fields": asdict(score)}  # type: ignore[call-overload]
+        named = options if score.reads_rows else None
+        return Stored({"score": named, "count_orders": prior.count_orders}, groups)
+
+    @classmethod
+    @override
+    def restore(cls, stored: Stored, design: Design) -> DagFit:
+        settings, groups = stored
+        named = settings["score"]
+        score = AsListed() if named is None else score_named(named["type"])(**named["fields"])
+        arrays = {str(name): array.to_numpy() for name, array in groups["prior"].items()}
+        model = DagModel(
+            score,
+            score.bind_stored(groups["score"], design) if "score" in groups else None,
+            StructurePrior(**arrays, count_orders=settings["count_orders"]),
+            ENGINES[settings["method"]].from_dataset(groups["graphs"]),
+        )
+        states = groups["mechanisms"]["mechanism_states"].to_numpy() if named else None
+        return cls(design, model, states)
