@@ -31,8 +31,8 @@ def screen(rows, size, seed=0):
 
 
 def reading(options):
-    """Reading 200,000 rows of 12 measurements and a label."""
-    data = screen(200_000, 12).round(4)
+    """Reading a million rows of 12 measurements and a label."""
+    data = screen(1_000_000, 12).round(4)
     forms = {
         "commas": {},
         "semicolons and decimal commas": {"sep": ";", "decimal": ","},

@@ -35,5 +35,7 @@ from .study.interventions import Perfect as Perfect
 from .study.interventions import Shift as Shift
 from .study.interventions import Soft as Soft
 from .study.interventions import Unknown as Unknown
+from .study.reading.knowledge import read_knowledge as read_knowledge
 from .study.reading.table import read_table as read_table
+from .study.reading.targets import read_targets as read_targets
 from .study.study import Study as Study

@@ -49,7 +49,7 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
     "pipes": CLEAN.replace(",", "|"),
-    "aligned by spaces": SAMPLE.to_string(index=False),
+    "single spaces": CLEAN.replace(",", " "),
     "decimal commas": EUROPEAN,
     "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
     "quoted decimal commas": SAMPLE.to_csv(index=False, decimal=","),
@@ -75,13 +75,11 @@ SAVED = {
     "pandas index": SAMPLE.to_csv(),
     "index saved twice": SAMPLE.reset_index(names="Unnamed: 0").to_csv(),
     "index that restarts": SAMPLE.set_axis(np.arange(len(SAMPLE)) % 10).to_csv(),
-    "named index": SAMPLE.to_csv(index_label="index"),
-    "cell names": SAMPLE.rename(index="cell{}".format).to_csv(),
     "R's write.csv": NUMBERED.rename(index=str).to_csv(quoting=csv.QUOTE_NONNUMERIC),
     "R's write.table": NUMBERED.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC),
     "all quoted": SAMPLE.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "spaces": CLEAN.replace(",", " , "),
-    "spaces and quotes": SAMPLE.to_csv(index=False, quoting=csv.QUOTE_ALL).replace(",", " , "),
+    "spaces and quotes": SAMPLE.to_csv(index=False, quoting=csv.QUOTE_ALL).replace(",", ", "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in rows": joined(HEADER, *(f"{line}," for line in LINES)),
     "empty first column": joined(*(f",{line}" for line in [HEADER, *LINES])),
@@ -90,8 +88,160 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
+@pytest.mark.filterwarnings("error::causalbayes.errors.FileWarning")
 def test_text_files_read_as_the_clean_one(read, form):
     assert_frame_equal(read(SAVED[form]), SAMPLE, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "flaw", ["", "," * 11, "# refilled" + "," * 11, HEADER, "n/a" + "," * 11 + "pma"]
+)
+@pytest.mark.parametrize("top", ["", "Title\n\n"])
+def test_a_long_file_reads_as_a_short_one(read, monkeypatch, top, flaw):
+    text = top + joined(HEADER, *LINES, *[flaw] * bool(flaw), *LINES[:9])
+    expected = read(text, row_numbers=True)
+    monkeypatch.setattr("causalbayes.study.reading.clean._START", 1000)
+    assert_frame_equal(read(text, row_numbers=True), expected, check_exact=True)
+
+
+def test_columns_aligned_by_spaces(read):
+    numbers = SAMPLE.drop(columns="condition")
+    assert_frame_equal(read(numbers.to_string()), numbers)
+    assert_frame_equal(read(SAMPLE.to_string(index=False), separator=" "), SAMPLE)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SAMPLE.to_csv(index_label="index"),
+        SAMPLE.rename(index="cell{}".format).to_csv(),
+        SAMPLE.set_axis(np.arange(len(SAMPLE)) * 7 % 490).to_csv(),
+    ],
+    ids=["named", "words", "filtered and joined"],
+)
+def test_row_labels_that_might_be_data_go_with_a_warning(read, text):
+    with pytest.warns(FileWarning, match="labels of the rows"):
+        assert_frame_equal(read(text), SAMPLE)
+
+
+def test_a_first_column_of_data_stays(read):
+    assert read(NUMBERED.to_csv(index_label="X")).X.tolist() == NUMBERED.index.tolist()
+    counts = np.random.default_rng(0).poisson(5, len(SAMPLE))
+    assert read(SAMPLE.set_axis(counts).to_csv())["column 1"].tolist() == counts.tolist()
+    assert "id" in read(NUMBERED.to_csv(index_label="id"), condition="id")
+
+
+@pytest.mark.parametrize("labels", [("1.1", "1.10"), ("01", "1"), ("1" * 20, "1" * 19 + "2")])
+def test_labels_that_are_equal_as_numbers_stay_apart(read, tmp_path, labels):
+    table = SAMPLE.assign(clone=np.resize(labels, len(SAMPLE)))
+    for label, rows in table.groupby("clone"):
+        rows.to_csv(tmp_path / f"{label}.csv", index=False)
+    with pytest.warns(FileWarning, match="would merge as numbers"):
+        assert_frame_equal(read(table.to_csv(index=False)), table)
+    with pytest.warns(FileWarning, match="would merge as numbers"):
+        assert set(cb.read_table(tmp_path).clone) == set(labels)
+
+
+def test_measurements_may_be_spelled_in_two_ways(read):
+    assert read("a,b\n1.1,0.0\n1.10,-0.0\n2.5,0.0\n3,-0.0\n").dtypes.tolist() == [float, float]
+
+
+def summarised(rows, *statistics, label="{}"):
+    summary = rows.select_dtypes("number").agg(list(statistics)).round(2)
+    return pd.concat([rows, summary.assign(condition=list(map(label.format, statistics)))])
+
+
+GROUPS = [rows for _, rows in SAMPLE.groupby("condition")]
+SUMMARISED = {
+    "mean and sd": summarised(SAMPLE, "mean", "std"),
+    "sd alone": summarised(SAMPLE, "std", label="Streuung"),
+    "median with no label": summarised(SAMPLE, "median", label=""),
+    "mean after others": summarised(SAMPLE, "count", "min", "max", "mean"),
+    "above the rows": summarised(SAMPLE, "mean").iloc[::-1],
+    "below each group": pd.concat(summarised(rows, "mean", "std") for rows in GROUPS),
+    "with the group's label": pd.concat(
+        summarised(rows, "mean", label=rows.condition.iloc[0]) for rows in GROUPS
+    ),
+    "groups' means at the foot": pd.concat(
+        [SAMPLE, *(summarised(rows, "mean").tail(1) for rows in GROUPS)]
+    ),
+}
+
+
+@pytest.mark.parametrize("columns", [None, ["raf", "mek", "erk"]])
+@pytest.mark.parametrize("form", SUMMARISED)
+def test_summary_rows_are_known_by_their_values(read, form, columns):
+    text = SUMMARISED[form].rename(columns={"condition": "sample"}).to_csv(index=False)
+    with pytest.raises(FileFormatError, match="is a summary"):
+        read(text, columns=columns)
+
+
+def test_a_condition_may_be_named_like_a_summary(read):
+    table = SAMPLE.assign(condition=[*SAMPLE.condition[:-2], "sd", "Total"])
+    assert_frame_equal(read(table.to_csv(index=False)), table)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_observations_are_not_taken_for_summaries(read, seed):
+    rng = np.random.default_rng(seed)
+    shape = (rng.choice([8, 40, 300]), rng.choice([2, 3, 30]))
+    shared = rng.normal(size=(shape[0], 1))
+    for values in (
+        rng.integers(2, size=shape),
+        (3 + shared + 0.3 * rng.normal(size=shape)).round(),
+        rng.poisson(300, shape) * (shared > 0.5),
+        (shared + 0.1 * rng.normal(size=shape)).round(1),
+    ):
+        labels = np.sort(rng.choice(list("abcde"), shape[0]))
+        table = pd.DataFrame(values).add_prefix("x").assign(condition=labels)
+        assert len(read(table.to_csv(index=False))) == len(table)
+
+
+@pytest.mark.filterwarnings("ignore::causalbayes.errors.FileWarning")
+def test_a_correlation_matrix_keeps_its_row_labels(read, tmp_path):
+    matrix = SAMPLE.corr(numeric_only=True)
+    matrix.to_parquet(tmp_path / "matrix.parquet")
+    assert_frame_equal(cb.read_table(tmp_path / "matrix.parquet"), matrix)
+    assert_frame_equal(read(matrix.to_csv(), row_numbers=True), matrix)
+    assert read(matrix.to_csv(index_label="protein")).index.equals(matrix.index)
+
+
+def test_a_label_merged_down_its_rows(tmp_path):
+    table = pd.concat(GROUPS, ignore_index=True)
+    table.set_index(["condition", "raf"]).to_excel(tmp_path / "a.xlsx", merge_cells=True)
+    assert_frame_equal(cb.read_table(tmp_path / "a.xlsx")[table.columns], table)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "condition,target,kind\npma,pkc,Shift\nb2camp,raf+mek,\ncd3_cd28,,\n",
+        "Run;May;\n\nTreatment;Targets;Kind\n\nPMA;PKC;shift\nb2camp;raf, mek;\ncd3_cd28;NA;NA\n",
+    ],
+)
+def test_a_table_of_targets(tmp_path, text):
+    (tmp_path / "targets.csv").write_text(text)
+    found = cb.read_targets(tmp_path / "targets.csv", cb.Study(SAMPLE, "condition"))
+    assert found == {"pma": [cb.Shift("pkc")], "b2camp": ["raf", "mek"], "cd3_cd28": []}
+
+
+@pytest.mark.parametrize("names", ["cause;effect", "From;To", "source;target"])
+def test_tables_of_knowledge(tmp_path, names):
+    edges, tiers, variables = tmp_path / "edges.csv", tmp_path / "tiers.csv", ["a", "b", "c"]
+    edges.write_text(f"{names};status\nA;b;Required\nb;c;0,9\n")
+    tiers.write_text("Variable,Tier,No edges within\nc,10,yes\na,2,\nb,2,0\n")
+    assert cb.read_knowledge([edges, tiers], variables) == cb.Knowledge(
+        tiers=[["a", "b"], cb.Tier(["c"], edges_within=False)],
+        required=[("a", "b")],
+        beliefs={("b", "c"): 0.9},
+    )
+    edges.write_text(f"{names}\na;b\n")
+    found = cb.read_knowledge(edges, variables, status="forbidden")
+    assert found == cb.Knowledge(forbidden=[("a", "b")])
+    with pytest.raises(FileFormatError, match="required, forbidden or allowed"):
+        cb.read_knowledge(edges, variables)
+    with pytest.raises(InputError, match="row 2: there is no variable 'b'"):
+        cb.read_knowledge(edges, ["a", "c"], status="allowed")
 
 
 @pytest.mark.parametrize(
@@ -160,15 +310,16 @@ def test_missing_numbers(read, token):
         (joined(HEADER, *LINES[:3], "1,2", *LINES[3:]), "row 5 has 2 cells"),
         (joined(HEADER, *LINES[:3], "1," + LINES[3], *LINES[4:]), "row 5 has 13 cells"),
         (CLEAN + "Source: the lab\n", "row 127 has 1 cell"),
-        (CLEAN + "1," * 11 + "Mean\n", "row 127 is a summary"),
-        (CLEAN + ",".join(map(str, SAMPLE.iloc[:, :11].sum())) + ",\n", "sums of the rows"),
+        (CLEAN + ",".join(map(str, SAMPLE.iloc[:, :11].sum())) + ",\n", "row 127 is a summ.*sums"),
         (CLEAN.replace(",pma", ',"pma', 1), "quotation mark"),
+        (CLEAN.replace(",pma", ',"', 2), "quotation mark"),
+        (CLEAN.encode("utf-16-le"), "NUL.*encoding="),
         (CLEAN.replace("pma", "pma\0"), "NUL"),
         ("a;b\n1,234;1\n2,500;2\n", "'1,234' in row 2.*decimal="),
         ("a;b\n1.234;1\n980;2\n", "'1.234' in row 2.*decimal="),
         ("a;b\n1.5;1\n2,5;2\n", "mixes decimal points.*row 2.*row 3"),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: str(value[:20]),
 )
 def test_a_doubtful_file_names_the_cause(read, content, message):
     with pytest.raises(FileFormatError, match=f"table.csv: .*{message}"):

@@ -127,7 +127,7 @@ def effect(
     Example: causalbayes effect fit.nc pka erk
     """
     from causalbayes.cli.outputs import write_table, writing
-    from causalbayes.cli.studies import split_names
+    from causalbayes.study.reading.targets import split_names
 
     with writing([fit], effects=output) as write:
         post = cb.load(fit)

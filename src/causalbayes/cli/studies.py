@@ -1,9 +1,6 @@
 """From files and options to a `Study`. Names may be typed in any letter case."""
 
-import csv
 import warnings
-from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +8,24 @@ import pandas as pd
 
 import causalbayes as cb
 from causalbayes.cli.options import DataOptions
-from causalbayes.common.arguments import listing, locate
-from causalbayes.errors import FileFormatError, FileWarning, InputError
+from causalbayes.common.arguments import locate
+from causalbayes.errors import FileWarning, InputError
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.anndata_input import named_targets
-from causalbayes.study.interventions import Description, Intervention
+from causalbayes.study.interventions import Description
 from causalbayes.study.partitions import open_partitions
 from causalbayes.study.reading.files import naming
 from causalbayes.study.reading.labels import spelled_as
+from causalbayes.study.reading.targets import (
+    KINDS,
+    Aim,
+    describe,
+    read_aims,
+    split_list,
+    split_names,
+)
 
-_KINDS: dict[str, Callable[[str], Intervention]] = {
-    "perfect": cb.Perfect,
-    "shift": cb.Shift,
-    "soft": cb.Soft,
-    "activity": cb.Activity,
-    "blocked": partial(cb.Activity, blocked=True),
-}
 _FEW_LEVELS = 5
-_UNKNOWN = ("unknown", "?")
-_NO_TARGET = ("", "none", "control", "-")
 
 
 def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None = None) -> cb.Study:
@@ -74,29 +70,6 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
     return study
 
 
-def split_names(texts: Iterable[str] | None, known: Iterable[str], where: str) -> list[str]:
-    """Find the names in comma-separated lists; one that holds a comma is put in double quotes."""
-    known = list(known)
-    names = []
-    for text in texts or ():
-        whole = spelled_as(text, known) in known
-        parts = [text] if whole else _split(text)
-        names += [known[locate(spelled_as(part, known), known, where, "name")] for part in parts]
-    return names
-
-
-def read_small_table(path: Path) -> pd.DataFrame:
-    """Read a table of targets or knowledge as text, with its column names in lower case."""
-    table = cb.read_table(path, match_case=True, row_numbers=True).convert_dtypes()
-    return (
-        table.astype("str").fillna("").rename(columns=lambda name: name.lower().replace(" ", "_"))
-    )
-
-
-def _split(text: str) -> list[str]:
-    return next(csv.reader([" ".join(text.split())], skipinitialspace=True))
-
-
 def _open(
     files: list[Path], data: DataOptions, fit: GraphPosterior | None
 ) -> tuple[Any, list[str]]:
@@ -112,7 +85,7 @@ def _open(
     if data.layer is not None:
         raise InputError("--layer applies to .h5ad files only. Leave it out.")
     texts = [*(data.columns or ()), *(data.covariates or ()), *(data.factors or ())]
-    needed = [name for text in texts for name in _split(text)] if data.columns else None
+    needed = [name for text in texts for name in split_list(text)] if data.columns else None
     if needed is None and fit is not None and data.condition is not None:
         needed = [*fit.variables, *fit.covariates]
     table = cb.read_table(
@@ -185,37 +158,21 @@ def _declared(fit: GraphPosterior) -> dict[str, Description]:
 def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]:
     entries = [_inline_entry(text, study) for text in data.target or ()]
     if data.targets is not None:
-        entries += _table_entries(data.targets)
+        entries += read_aims(data.targets)
     if data.mask is None and data.kind and not (entries or data.control):
         raise InputError("--kind describes targets. Give them with --target or --targets.")
-    described: dict[str, Any] = {}
-    for condition, targets, kind in entries:
-        items = described.setdefault(spelled_as(condition, study.conditions), [])
-        if spelled_as(targets, study.variables) not in study.variables:
-            if targets.casefold() in _UNKNOWN or kind in _UNKNOWN:
-                items.append(cb.Unknown())
-            if targets.casefold() in _UNKNOWN + _NO_TARGET:
-                if kind in _KINDS or not (targets or kind in _UNKNOWN + _NO_TARGET):
-                    raise InputError(
-                        f"The condition {condition!r} has the kind {kind!r}, but names no target. "
-                        "Give its target; or, with no kind, unknown for a treatment and none for "
-                        "a control."
-                    )
-                continue
-            targets = targets.replace("+", ",").replace(";", ",")
-        names = split_names([targets], study.variables, f"The target of {condition!r}")
-        items += map(_KINDS.get(kind, str), names)
+    described: dict[str, Any] = describe(entries, study)
     if data.control:
         controls = split_names(data.control, study.conditions, "--control")
         described = named_targets(study.conditions, controls, study.variables, described)
-    assert_kind = _KINDS.get(data.kind or "", str)
+    assert_kind = KINDS.get(data.kind or "", str)
     return {
         condition: [assert_kind(item) if isinstance(item, str) else item for item in items]
         for condition, items in described.items()
     }
 
 
-def _inline_entry(text: str, study: cb.Study) -> tuple[str, str, str]:
+def _inline_entry(text: str, study: cb.Study) -> Aim:
     """Split CONDITION=TARGET:KIND, where the names may hold either sign."""
     cuts = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
     if not cuts:
@@ -225,26 +182,6 @@ def _inline_entry(text: str, study: cb.Study) -> tuple[str, str, str]:
     if not targets.strip():
         raise InputError(f"--target {text!r} names no target. Give a variable, unknown or none.")
     named, _, kind = targets.rpartition(":")
-    if named and kind.casefold() in _KINDS and targets not in study.variables:
-        return condition, named, kind.casefold()
-    return condition, targets, ""
-
-
-def _table_entries(path: Path) -> list[tuple[str, str, str]]:
-    table = read_small_table(path).rename(columns={"targets": "target", "treatment": "condition"})
-    if not {"condition", "target"} <= set(table.columns):
-        raise FileFormatError(
-            f"{path} has the columns {listing(table.columns)}. A table of targets needs condition "
-            "and target, and may have kind."
-        )
-    kinds = table.get("kind", pd.Series("", table.index)).str.casefold()
-    kinds = kinds.mask(kinds.str.startswith("unknown"), "unknown")
-    aimed = ~table["target"].str.casefold().isin(_NO_TARGET)
-    if others := sorted(set(kinds[aimed]) - {*_KINDS, *_UNKNOWN, *_NO_TARGET}):
-        warnings.warn(
-            f"{path}: the kind {listing(others)} is none of {listing(_KINDS)}, so the data decide "
-            "what those treatments did.",
-            FileWarning,
-            stacklevel=1,
-        )
-    return list(zip(table["condition"], table["target"], kinds, strict=True))
+    if named and kind.casefold() in KINDS and targets not in study.variables:
+        return Aim(condition, named, kind.casefold())
+    return Aim(condition, targets, "")

@@ -1,81 +1,132 @@
-"""The cells of a text file or a worksheet, as text, row by row."""
+"""The cells of a text file or a worksheet, as text."""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import batched
+import statistics
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+import pyarrow.csv
 
 from causalbayes.common.arguments import listing, locate
-from causalbayes.common.arrays import Ints
 from causalbayes.errors import FileFormatError
 from causalbayes.study.reading.numbers import unambiguous
 
-# Detectors cannot tell one legacy code page from another by a few names among many digits.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SEPARATORS = (",", ";", "\t", "|", " ")
-_SNIFFED = 4000  # Characters.
-_ROWS = pa.list_(pa.large_string())
+_SAMPLE = 4000  # The bytes that show the separator,
+_START = 1 << 20  # and those that show the encoding and the usual number of cells.
+_BLOCK = 1 << 22  # Bytes that Arrow parses at a time, and so the longest row.
 
 
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """Rows of text of any lengths, with no space around a cell.
+class Cells(NamedTuple):
+    """A rectangle of text whose rows are numbered from 1, and how many cells each row came with."""
 
-    Attributes
-    ----------
-    text, starts, lengths
-        All cells in one array, and each row's stretch of it.
-    separator
-        None for a worksheet.
-    """
-
-    text: pa.Array
-    starts: Ints
-    lengths: Ints
-    separator: str | None
-
-    @classmethod
-    def from_rows(cls, rows: pa.ListArray, separator: str | None) -> "Cells":
-        """Trim and index a list of lists."""
-        offsets = rows.offsets.to_numpy().astype(np.int64)
-        return cls(pc.utf8_trim_whitespace(rows.values), offsets[:-1], np.diff(offsets), separator)
-
-    def row(self, row: int) -> list[str]:
-        """Return the cells of one row."""
-        return list(self.text.slice(self.starts[row], self.lengths[row]).to_pylist())
-
-    def column(self, column: int, rows: Ints) -> pa.Array:
-        """Return one cell of each of these rows, which all reach that column."""
-        return self.text.take(self.starts[rows] + column)
-
-    def filled(self) -> Ints:
-        """Count the cells of each row that are not empty."""
-        before = np.append(0, np.cumsum(pc.binary_length(self.text).to_numpy() > 0))
-        return np.asarray(before[self.starts + self.lengths] - before[self.starts])
+    grid: pd.DataFrame
+    lengths: pd.Series
+    separator: str | None = None
 
 
-def text_cells(path: Path, separator: str | None, encoding: str | None) -> Cells:
-    """Split a delimited text file, which may be compressed."""
+def read_text(path: Path, separator: str | None, encoding: str | None) -> tuple[bytes, str]:
+    """Return a delimited file, which may be compressed, as UTF-8; and its separator."""
+    import clevercsv
+    import ftfy
+
     with pa.input_stream(path) as stream:
-        text = _decode(stream.read(), encoding)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    separator = separator or _sniff(text)
-    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").values
-    if separator != " ":  # Splitting is many times faster, and right unless quotes hide something.
-        cells = Cells.from_rows(pc.split_pattern(lines, separator), separator)
-        if '"' not in text:
-            return cells
-        quoted = cells.text.filter(pc.match_substring(cells.text, '"'))
-        if pc.all(pc.match_substring_regex(quoted, '^"[^"]*"$')).as_py():
-            return replace(cells, text=pc.utf8_trim_whitespace(pc.ascii_trim(cells.text, '"')))
-    return Cells.from_rows(_as_lists(_unquoted(lines, separator)), separator)
+        content = stream.read()
+    # The start of a long file shows its encoding. It must not end inside a character.
+    end = next((at for at in range(_START, len(content), 2) if content[at - 1] < 128), None)
+    try:
+        encoding = encoding or ftfy.guess_bytes(content[:end])[1]
+        if not (encoding == "utf-8" and content.isascii()):  # Or else nothing would change.
+            content = content.decode(encoding).encode()
+        sample = first_lines(content, _SAMPLE).decode()
+    except (UnicodeError, LookupError) as error:
+        raise _not_text(str(error)) from error
+    if (at := content.find(b"\0")) >= 0:
+        raise _not_text(f"row {content.count(b'\n', 0, at) + 1} holds a NUL character")
+    sample = sample[: 10 * _SAMPLE]
+    separator = separator or getattr(clevercsv.Detector().detect(sample), "delimiter", "") or ","
+    if not separator.isascii():
+        raise unclear_columns("it is unclear what separates its columns.")
+    if separator == " ":  # Columns may be aligned.
+        content = re.sub(rb"(?m)^ +| +(?= |\r|$)", b"", content)
+    elif f'{separator} "' in sample:  # Arrow sees a quote only at the very start of a cell.
+        content = re.sub(f'(?<={re.escape(separator)}) +(?="[^"])'.encode(), b"", content)
+    return content, separator
+
+
+def first_lines(content: bytes, size: int) -> bytes:
+    """Return whole lines, of at least so many bytes."""
+    return content[: content.find(b"\n", size) + 1 or None]
+
+
+def text_cells(content: bytes, separator: str) -> Cells:
+    """Let Arrow read the rows of the usual width, and put the few others in their places."""
+    others: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        others[row.number] = row.text
+        return "skip"
+
+    def split(lines: list[str]) -> list[list[str]]:
+        try:
+            return [next(csv.reader([line], delimiter=separator), []) for line in lines]
+        except csv.Error as error:
+            raise FileFormatError("it has an unclosed quotation mark. Mend it.") from error
+
+    first = split(first_lines(content, _START).decode().splitlines()[:1000])
+    width = statistics.mode([*filter(None, map(len, first)), 1])
+    grid = parse(content or b"\n", separator, [pa.large_string()] * width, on_odd_row=set_aside)
+    grid.index = pd.RangeIndex(1, len(grid) + len(others) + 1).difference(list(others))
+    lengths = pd.Series(width, grid.index)
+    if rows := split(list(others.values())):
+        ragged = pd.DataFrame([dict(enumerate(row)) for row in rows], list(others), dtype="str")
+        grid = pd.concat([grid, ragged]).sort_index().fillna("")
+        lengths = pd.concat([lengths, pd.Series(list(map(len, rows)), list(others))]).sort_index()
+    if b'"' in content and (row := swallowing_row(grid, separator, width)):
+        raise FileFormatError(
+            f"row {row} opens a quotation mark that takes in the next row. Close or delete it."
+        )
+    return Cells(grid, lengths, separator)
+
+
+def parse(
+    content: bytes,
+    separator: str,
+    types: list[pa.DataType],
+    skip: int = 0,
+    on_odd_row: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
+) -> pd.DataFrame:
+    """Split text into numbered columns. Arrow numbers odd rows only if it uses one thread."""
+    kinds = {str(place): kind for place, kind in enumerate(types)}
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(content),
+        pyarrow.csv.ReadOptions(
+            use_threads=on_odd_row is None,
+            block_size=_BLOCK,
+            column_names=list(kinds),
+            skip_rows_after_names=skip,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=b'"' in content,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_odd_row,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=kinds, null_values=["", "NA"]),
+    )
+    return table.to_pandas(split_blocks=True).set_axis(range(len(types)), axis="columns")
+
+
+def swallowing_row(grid: pd.DataFrame, separator: str, width: int) -> int | None:
+    """Find a row with a cell that holds a line break and a whole row's separators."""
+    for _, cells in grid.select_dtypes(exclude="number").items():
+        broken = cells[cells.str.contains("\n", regex=False)]
+        if (swallowed := broken.str.count(re.escape(separator)) >= width - 1).any():
+            return int(swallowed.idxmax())
+    return None
 
 
 def sheet_cells(path: Path, sheet: str | None) -> Cells:
@@ -83,81 +134,38 @@ def sheet_cells(path: Path, sheet: str | None) -> Cells:
     import python_calamine as calamine
 
     with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-        open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
         if sheet is None:
-            used = [
-                entry.name
-                for entry in book.sheets_metadata
-                if entry.visible == calamine.SheetVisibleEnum.Visible
-                and len(page := open_sheet(entry.name).to_python()) > 1
-                and len(page[0]) > 1
-            ]
+            shown = calamine.SheetVisibleEnum.Visible
+            names = [entry.name for entry in book.sheets_metadata if entry.visible == shown]
+            pages = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            used = [page.name for page in pages if min(page.height, page.width) > 1]
             if len(used) > 1:
                 raise FileFormatError(
-                    f"it has the sheets {listing(used)}. Choose one with sheet=, or several if "
-                    "each holds a condition."
+                    f"it has the sheets {listing(used)}.",
+                    code="several_sheets",
+                    remedy="Choose one with sheet=, or several if each holds a condition.",
                 )
             sheet = next(iter(used or book.sheet_names), "")
         locate(sheet, book.sheet_names, "sheet", "sheet")
-        rows = open_sheet(sheet).to_python(skip_empty_area=False)
-    return Cells.from_rows(_as_lists(list(map(_as_text, row)) for row in rows), None)
+        page = book.get_sheet_by_name(sheet, load_merged_cells=path.suffix.lower() != ".ods")
+        rows = page.to_python(skip_empty_area=False)
+    texts = [[unambiguous(v) if isinstance(v, float) else str(v) for v in row] for row in rows]
+    for (top, left), (bottom, _) in page.merged_cell_ranges or ():
+        for row in texts[top + 1 : bottom + 1]:  # A cell merged downwards holds for each row.
+            row[left : left + 1] = texts[top][left : left + 1]
+    grid = pd.DataFrame(texts, range(1, len(texts) + 1), dtype="str")
+    return Cells(grid, pd.Series(grid.shape[1], grid.index))
 
 
-def _decode(content: bytes, encoding: str | None) -> str:
-    import chardet
-
-    detected = encoding or chardet.detect(
-        content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1
-    ).get("encoding")
-    try:
-        text = content.decode(detected or "utf-8")
-    except (UnicodeError, LookupError) as error:
-        raise FileFormatError(
-            f"it is not text that can be decoded ({error}). Save it as CSV in UTF-8, or pass "
-            "encoding=."
-        ) from error
-    if (at := text.find("\0")) >= 0:
-        line = text.count("\n", 0, at) + 1
-        raise FileFormatError(
-            f"row {line} holds a NUL character, so it is damaged or is not text. Export it again."
-        )
-    return text.removeprefix("\ufeff")
+def unclear_columns(text: str) -> FileFormatError:
+    """Make the error for a fault that another header or separator may explain."""
+    remedy = "If the file is right, pass header_row= or separator=."
+    return FileFormatError(text, code="unclear_columns", remedy=remedy)
 
 
-def _sniff(text: str) -> str:
-    import clevercsv
-
-    sample = text[: max(text.find("\n", _SNIFFED), 0) or None][: 4 * _SNIFFED]
-    sample = re.sub(r" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", sample))  # Padding misleads it.
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(_SEPARATORS))
-    if dialect is None:
-        raise FileFormatError("it is unclear what separates its columns. Pass separator=.")
-    return dialect.delimiter or ","
-
-
-def _unquoted(lines: pa.Array, separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = pc.utf8_trim_whitespace(lines)
-    ended = (f"{line}\n" for line in lines.to_pylist())
-    # Spaces after a closing quote are harmless, and the strict reader would refuse them.
-    if separator != " ":
-        padded = re.compile(f'(?<=[^"{re.escape(separator)}]") +(?=[{re.escape(separator)}\n])')
-        ended = (padded.sub("", line) if '" ' in line else line for line in ended)
-    row = 0
-    try:
-        for cells in csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True):
-            row += 1
-            yield cells
-    except csv.Error as error:
-        raise FileFormatError(
-            f"row {row + 1} has a misplaced or unclosed quotation mark ({error}). Mend it."
-        ) from error
-
-
-def _as_lists(rows: Iterable[list[str]]) -> pa.ListArray:
-    batches = [pa.array(batch, _ROWS) for batch in batched(rows, 1000)]
-    return pa.concat_arrays([pa.array([], _ROWS), *batches])
-
-
-def _as_text(value: object) -> str:
-    return unambiguous(value) if isinstance(value, float) else str(value)
+def _not_text(cause: str) -> FileFormatError:
+    return FileFormatError(
+        f"it is damaged, or is not text in a usual encoding ({cause}).",
+        code="not_text",
+        remedy="Save it as CSV in UTF-8, or pass encoding=.",
+    )

@@ -1,7 +1,6 @@
 """Which files to read, and errors that name them."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +11,12 @@ from python_calamine import CalamineError
 from causalbayes.common.arguments import as_names, listing
 from causalbayes.common.files import FilePath
 from causalbayes.errors import FileFormatError, InputError
+from causalbayes.study.parquet import PARQUET, is_dataset
 
 type Source = FilePath | Iterable[FilePath] | Mapping[str, FilePath]
 
-PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TABLES = (".csv", ".tsv", ".tab", ".txt", *PARQUET, *WORKBOOKS)
-_PART = re.compile(r"part[-._]\d.*\.parquet")  # As Dask, Arrow and Spark name the parts of a table.
 _COMPRESSED = (".gz", ".bz2", ".zst")
 
 
@@ -45,13 +43,9 @@ def list_parts(
 
 
 def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
+    if not path.is_dir() or is_dataset(path):
         return [path]
-    entries = visible(path)
-    if any(entry.is_dir() and "=" in entry.name for entry in entries):
-        return [path]  # One Parquet table, partitioned by a column.
-    if entries and all(_PART.fullmatch(entry.name) for entry in entries):
-        return [path]
+    entries = sorted(entry for entry in path.iterdir() if entry.name[0] not in "._~")  # Not locks.
     if not (files := [entry for entry in entries if suffix(entry) in _TABLES]):
         raise FileFormatError(f"The folder {path} holds no file that ends in {listing(_TABLES)}.")
     return files
@@ -59,11 +53,6 @@ def _files(path: Path) -> list[Path]:
 
 def _uncompressed(path: Path) -> Path:
     return path.with_suffix("") if path.suffix in _COMPRESSED else path
-
-
-def visible(folder: Path) -> list[Path]:
-    """List a folder, without the lock files and indexes that editors and Parquet writers leave."""
-    return sorted(entry for entry in folder.iterdir() if entry.name[0] not in "._~")
 
 
 def suffix(path: Path) -> str:
@@ -80,7 +69,7 @@ def naming(path: Path, sheet: str | None = None) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{where}: {error}") from None
+        raise type(error)(f"{where}: {error.text}", code=error.code, remedy=error.remedy) from None
     except (CalamineError, pa.ArrowException, OSError) as error:
         raise FileFormatError(
             f"{where}: it cannot be read, or is not the kind of file that its name says "

@@ -4,25 +4,17 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
-from typing import NamedTuple
+from pathlib import Path
 
 import pandas as pd
 
-from causalbayes.common.arguments import listing, locate
+from causalbayes.common.arguments import listing
 from causalbayes.errors import FileWarning
-from causalbayes.study.columns import refuse_wide
 from causalbayes.study.reading.numbers import is_number
 
 # Letter case is all that tells the genotypes AA, Aa and aa apart.
 _GENOTYPE = re.compile(r"([a-z])|(([a-z])[/|]?\3[ ;]?)+", re.IGNORECASE)
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u2060\ufeff]")
-
-
-class Wanted(NamedTuple):
-    """The columns to read, and the one with condition labels, which is read if it is there."""
-
-    columns: tuple[str, ...]
-    condition: str
 
 
 def tidy(label: str) -> str:
@@ -40,16 +32,6 @@ def spelled_as(name: str, known: Iterable[str]) -> str:
     return matches[0] if len(matches) == 1 else name
 
 
-def select(names: list[str], wanted: Wanted | None) -> list[int]:
-    """Return the positions of the wanted columns, or of all if they are within the limit."""
-    if wanted is None:
-        refuse_wide(len(names), "columns")
-        return list(range(len(names)))
-    chosen = [spelled_as(name, names) for name in wanted.columns]
-    chosen += {spelled_as(wanted.condition, names)}.intersection(names)
-    return [locate(name, names, "columns", "column") for name in dict.fromkeys(chosen)]
-
-
 def unify_labels(column: pd.Series, *, match_case: bool) -> pd.Series:
     """Give each label its commonest spelling, and warn of any merged across letter case."""
     counts = column.value_counts()
@@ -59,27 +41,48 @@ def unify_labels(column: pd.Series, *, match_case: bool) -> pd.Series:
     for label in counts.index:
         text = tidy(label)
         group = spellings.setdefault(
-            text if match_case or _GENOTYPE.fullmatch(text) else _folded(text), []
+            text if match_case or _GENOTYPE.fullmatch(text) else folded(text), []
         )
         group += [] if text in group else [text]
         unified[label] = group[0]
     if merged := [" = ".join(group) for group in spellings.values() if len(group) > 1]:
-        warnings.warn(
+        warn(
             f"Column {column.name!r} has labels that differ only in case or form, and each group "
-            f"is read as its first: {listing(merged)}. Pass match_case=True to keep them apart.",
-            FileWarning,
-            stacklevel=4,
+            f"is read as its first: {listing(merged)}.",
+            code="labels_merged",
+            remedy="Pass match_case=True to keep them apart.",
         )
     if all(label == text for label, text in unified.items()):
         return column
     return column.map(unified).astype("category" if column.dtype == "category" else "str")
 
 
-def _folded(text: str) -> str:
-    """Disregard letter case, full-width letters and a closing full stop."""
-    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+def keep_apart(numbers: pd.Series, spelled: pd.Series) -> pd.Series:
+    """Return the text instead of the numbers if it has labels like 1.1 and 1.10, or 01 and 1."""
+    labels = pd.Series(spelled.astype("category").cat.categories, dtype="str")
+    labels = labels[labels.str.fullmatch(r"[0-9]*\.?[0-9]+")]  # Not -0.0 and 0.0.
+    equal = labels[labels.astype(numbers.dtype).duplicated(keep=False)]
+    if equal.empty:
+        return numbers
+    warn(
+        f"Column {numbers.name!r} is read as text, since {listing(equal.sort_values())} would "
+        "merge as numbers. If they mean the same, write them alike."
+    )
+    return spelled.astype("str")
+
+
+def warn(text: str, *, code: str = "", remedy: str = "") -> None:
+    """Tell the user, at their own line, how a file was read."""
+    package = str(Path(__file__).parents[2])
+    warning = FileWarning(text, code=code, remedy=remedy)
+    warnings.warn(warning, stacklevel=1, skip_file_prefixes=(package,))
+
+
+def folded(text: str) -> str:
+    """Disregard spacing, letter case, full-width letters and a closing full stop."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().removesuffix(".")
 
 
 def _key(name: str) -> str | float:
-    text = _folded(tidy(name))
+    text = folded(name)
     return float(text) if is_number(text) and re.fullmatch(r"[-+.\de]+", text) else text

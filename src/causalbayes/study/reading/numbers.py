@@ -1,12 +1,12 @@
 """Numbers as people write them: with a decimal point or comma, and with grouped digits."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from causalbayes.common.arrays import Ints
 from causalbayes.errors import FileFormatError
@@ -15,127 +15,134 @@ type Decimal = Literal[".", ","]
 
 _OTHER: dict[Decimal, Decimal] = {".": ",", ",": "."}
 _GROUPING = "'\u2019 \u00a0\u202f"
-_MINUS = "\u2212"
-_NO_LABEL = "^(|NA|N/A|n/a|NaN|nan|<NA>|#N/A|#(DIV/0|VALUE|NUM|REF|NULL)!|#NAME\\?)$"
+_SIGN = "[-+\u2212]?"
+_NO_LABEL = r"|NA|N/A|n/a|NaN|nan|<NA>|#N/A|#(?:DIV/0|VALUE|NUM|REF|NULL)!|#NAME\?"
 # As labels these mean something: "None" is often the control.
-_NO_NUMBER = f"{_NO_LABEL}|^(?i:na|nan|null|none|[-.?])$"
-_EITHER = f"^[-+{_MINUS}]?[1-9][0-9]{{0,2}}[.,][0-9]{{3}}$"  # 1,234 is 1.234 or 1234.
-
-
-def _pattern(mark: Decimal) -> str:
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}([{_OTHER[mark]}{_GROUPING}][0-9]{{3}})+"
-    digits = f"({whole})([{mark}][0-9]*)?|[{mark}][0-9]+"
-    return f"^[-+{_MINUS}]?(({digits})([eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
-
-
-_NUMBER = {mark: _pattern(mark) for mark in _OTHER}
-_ANY_NUMBER = "|".join(_NUMBER.values())
+_NO_NUMBER = f"(?:{_NO_LABEL}|(?i:na|nan|null|none|[-.?]))"
+_EITHER = f"{_SIGN}[1-9][0-9]{{0,2}}[.,][0-9]{{3}}"  # 1,234 is 1.234 or 1234.
+_NUMBER = {
+    mark: f"{_SIGN}(?:(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{other}{_GROUPING}][0-9]{{3}})+)"
+    f"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+    for mark, other in _OTHER.items()
+}
+_ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
-    return re.match(_ANY_NUMBER, cell) is not None
+    return _ANY_NUMBER.fullmatch(cell) is not None
 
 
 def is_text(cell: str) -> bool:
     """Whether a cell is neither a number nor a way to write that one is missing."""
-    return not (is_number(cell) or re.match(_NO_NUMBER, cell))
+    return not (is_number(cell) or re.fullmatch(_NO_NUMBER, cell))
 
 
 def unambiguous(value: float) -> str:
     """Write a number so that its point cannot be taken for a thousands separator."""
     text = repr(value).removesuffix(".0")
-    return f"{text}0" if re.match(_EITHER, text) else text
+    return f"{text}0" if re.fullmatch(_EITHER, text) else text
 
 
-def read_columns(
-    columns: Mapping[str, pa.Array], rows: Ints, decimal: Decimal | None, separator: str | None
-) -> dict[str, pa.Array]:
-    """Convert the columns of numbers, and leave the others as text; missing cells become null.
+def recurs(column: pd.Series) -> bool:
+    """Whether a column's values recur as labels do, judged by some thousands of them."""
+    sample = column.iloc[:: len(column) // 4000 + 1]
+    return bool(sample.nunique() <= len(sample) / 2)
+
+
+def read_numbers(
+    text: pd.DataFrame, decimal: Decimal | None, separator: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the table with its numbers converted, and the table as it was spelled.
 
     A column's decimal mark is the one that its cells show, or else the one that the file shows.
-    `rows` holds the row numbers for messages.
     """
-    plain = {name: _plain(cells) for name, cells in columns.items()}
-    others = {
-        name: _marks_shown(columns[name]) for name, numbers in plain.items() if numbers is None
-    }
-    usual = separator != ";" and not any("," in shown for shown in others.values())
-    if decimal == "." or (decimal is None and usual):
-        settled = {name: numbers for name, numbers in plain.items() if numbers is not None}
-    else:
-        settled = {}
-    shown = others | {n: _marks_shown(columns[n]) for n in plain.keys() - others - settled.keys()}
-    # Commas that had to be quoted, beside points that did not, group digits.
-    in_file: set[Decimal] = {"."} if any(map(_has_fraction, settled.values())) else set()
-    in_file = in_file.union(*shown.values())
-    for name, marks in shown.items():
-        mark = decimal or _choose_mark(name, columns[name], rows, marks, in_file, usual)
-        settled[name] = _convert(columns[name], mark)
-    return {name: settled[name] for name in columns}
+    settled = dict(text.select_dtypes("number").items())
+    varied = [name for name in text if text[name].dtype == "str" and not recurs(text[name])]
+    plain = {name: plain_numbers(text[name]) for name in varied}
+    plain = {name: numbers for name, numbers in plain.items() if numbers is not None}
+    coded = {name: _distinct(text[name]) for name in text if name not in plain | settled}
+    commas = separator == ";" or any("," in shown_marks(cells) for cells, _ in coded.values())
+    if decimal == "," or (decimal is None and commas):  # Then 1.234 may be a whole number.
+        coded |= {name: _distinct(text[name]) for name in plain}
+        plain = {}
+    plain |= settled
+    shown = {name: shown_marks(cells) for name, (cells, _) in coded.items()}
+    in_file: set[Decimal] = {mark for marks in shown.values() for mark in marks}
+    in_file.update("." for numbers in plain.values() if numbers.dtype == float)
+    spelled = dict(text.items())
+    for name, (cells, codes) in coded.items():
+        if not cells.str.isdigit().all() or plain_numbers(cells) is None:
+            cells = _respell(
+                cells, decimal or _choose_mark(name, cells, shown[name], in_file, commas)
+            )
+        values = plain_numbers(cells) if cells.notna().any() else None
+        plain[name] = pd.Series(
+            (cells if values is None else values).array.take(codes), text.index, copy=False
+        )
+        spelled[name] = pd.Series(pd.Categorical(cells).take(codes), text.index, copy=False)
+    frame = pd.DataFrame({name: plain[name] for name in text}, copy=False)
+    return frame, pd.DataFrame(spelled, copy=False)
 
 
-def _matches(cells: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(cells, pattern)
+def _respell(cells: pd.Series, mark: Decimal) -> pd.Series:
+    """Write numbers with a point and no grouping, and leave out what marks a missing cell."""
+    numeric = cells.str.fullmatch(_NUMBER[mark])
+    numbers = cells[numeric].str.replace(f"^[+]|[{_OTHER[mark]}{_GROUPING}]", "", regex=True)
+    numbers = numbers.str.replace(mark, ".").str.replace("\u2212", "-").reindex(cells.index)
+    if numeric.any() and cells[~numeric].str.fullmatch(_NO_NUMBER).all():
+        return numbers
+    return numbers.fillna(cells).mask(cells.str.fullmatch(f"(?:{_NO_LABEL})"))
 
 
-def _plain(cells: pa.Array) -> pa.Array | None:
+def plain_numbers(cells: pd.Series) -> pd.Series | None:
     """Convert a column that needs no interpretation, as most do."""
+    if cells.iloc[:100].str.contains("[xX]").any():  # Arrow would read 0x10 as 16.
+        return None
     for kind in pa.int64(), pa.float64():
         with suppress(pa.ArrowInvalid):
-            cells[:100].cast(kind)  # A cast reads every cell before it fails.
-            if not pc.any(pc.match_substring(cells[:100], "x", ignore_case=True)).as_py():  # Hex.
-                return cells.cast(kind)
+            pa.array(cells.iloc[:100]).cast(kind)  # A cast reads every cell before it fails.
+            numbers = pa.array(cells).cast(kind).to_numpy(zero_copy_only=False)
+            return pd.Series(numbers, cells.index, copy=False)
     return None
 
 
-def _has_fraction(numbers: pa.Array) -> bool:
-    return bool(pa.types.is_floating(numbers.type))
+def _distinct(column: pd.Series) -> tuple[pd.Series, Ints]:
+    """Return each distinct cell under the number of its first row, and each row's place there."""
+    coded = column.cat if column.dtype == "category" else None
+    codes, cells = (coded.codes.to_numpy(), coded.categories) if coded else column.factorize()
+    first = np.maximum.accumulate(codes).searchsorted(np.arange(len(cells), dtype=codes.dtype))
+    return pd.Series(cells.str.strip(), column.index[first]), codes
 
 
-def _showing(cells: pa.Array, mark: Decimal) -> pa.Array:
-    """Keep the cells that are numbers under this decimal mark only."""
-    cells = cells.filter(_matches(cells, _NUMBER[mark]))
-    return cells.filter(pc.invert(_matches(cells, _NUMBER[_OTHER[mark]])))
+def shown_marks(cells: pd.Series) -> dict[Decimal, str]:
+    """Quote, for each decimal mark, a cell that is a number under that mark alone."""
+    if (cells := cells[cells.str.contains("[0-9][.,]|[.,][0-9]")]).empty:
+        return {}
+    fits = {mark: cells.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
+    only = {mark: cells[fits[mark] & ~fits[other]] for mark, other in _OTHER.items()}
+    return {mark: _example(found) for mark, found in only.items() if len(found)}
 
 
-def _marks_shown(cells: pa.Array) -> set[Decimal]:
-    return {mark for mark in _OTHER if len(_showing(pc.unique(cells), mark))}
+def _example(cells: pd.Series) -> str:
+    return f"{cells.iloc[0]!r} in row {cells.index[0]}"
 
 
 def _choose_mark(
-    name: str, cells: pa.Array, rows: Ints, own: set[Decimal], in_file: set[Decimal], usual: bool
+    name: str, cells: pd.Series, own: dict[Decimal, str], in_file: set[Decimal], commas: bool
 ) -> Decimal:
-    def example(among: pa.Array) -> str:
-        return f"{among[0].as_py()!r} in row {rows[pc.index(cells, among[0]).as_py()]}"
-
     if len(own) == 2:
         raise FileFormatError(
-            f"column {name!r} mixes decimal points ({example(_showing(cells, '.'))}) and decimal "
-            f"commas ({example(_showing(cells, ','))}). Write them alike."
+            f"column {name!r} mixes decimal points ({own['.']}) and decimal commas ({own[',']}). "
+            "Write them alike."
         )
-    if len(marks := own or in_file) == 1:
+    if len(marks := set(own) or in_file) == 1:
         return min(marks)
-    doubtful = cells.filter(_matches(cells, _EITHER))
-    if usual:
-        doubtful = doubtful.filter(pc.match_substring(doubtful, ","))
-    if len(doubtful):
+    if len(doubtful := cells[cells.str.fullmatch(_EITHER) & (commas | cells.str.contains(","))]):
         raise FileFormatError(
-            f"column {name!r} holds {example(doubtful)}, which may have a decimal mark or a "
-            'thousands separator. Pass decimal="." or decimal=",".'
+            f"column {name!r} holds {_example(doubtful)}, which may have a decimal mark or a "
+            "thousands separator.",
+            code="unclear_decimal",
+            remedy='Pass decimal="." or decimal=",".',
         )
     return "."
-
-
-def _convert(cells: pa.Array, mark: Decimal) -> pa.Array:
-    """Read each distinct cell once. Numbers among labels stay text, written with a point."""
-    coded = cells.dictionary_encode()
-    distinct, absent = coded.dictionary, pa.scalar(None, cells.type)
-    numeric = _matches(distinct, _NUMBER[mark])
-    written = pc.replace_substring_regex(distinct, f"^[+]|[{_OTHER[mark]}{_GROUPING}]", "")
-    written = pc.replace_substring(pc.replace_substring(written, mark, "."), _MINUS, "-")
-    numbers = pc.if_else(numeric, written, absent)
-    if pc.any(numeric).as_py() and pc.all(pc.or_(numeric, _matches(distinct, _NO_NUMBER))).as_py():
-        return _plain(numbers).take(coded.indices)  # type: ignore[union-attr]
-    labels = pc.if_else(_matches(distinct, _NO_LABEL), absent, pc.coalesce(numbers, distinct))
-    return labels.take(coded.indices)

@@ -1,19 +1,33 @@
 """One reader for text, Excel and Parquet files, and for one file or sheet for each condition."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from causalbayes.common.arguments import as_names, check_choice, check_count, listing
+from causalbayes.common.arguments import as_names, check_choice, check_count, listing, locate
 from causalbayes.errors import FileFormatError, InputError
-from causalbayes.study.reading.cells import Cells, sheet_cells, text_cells
-from causalbayes.study.reading.files import PARQUET, WORKBOOKS, Source, list_parts, naming, suffix
-from causalbayes.study.reading.labels import Wanted, select, spelled_as, tidy, unify_labels
-from causalbayes.study.reading.layout import find_table, is_saved_index, refuse_summary_rows
-from causalbayes.study.reading.numbers import Decimal, read_columns
+from causalbayes.study.columns import refuse_wide
+from causalbayes.study.parquet import PARQUET, read_parquet
+from causalbayes.study.reading.cells import read_text, sheet_cells, text_cells
+from causalbayes.study.reading.clean import read_clean
+from causalbayes.study.reading.files import WORKBOOKS, Source, list_parts, naming, suffix
+from causalbayes.study.reading.labels import (
+    folded,
+    keep_apart,
+    spelled_as,
+    tidy,
+    unify_labels,
+    warn,
+)
+from causalbayes.study.reading.layout import find_table
+from causalbayes.study.reading.numbers import Decimal, is_text, read_numbers, recurs
+from causalbayes.study.reading.summaries import refuse_summary_rows
+
+_UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.1|__index_level_0__")
+_ROW_NUMBER = re.compile(r"index|level_0|id|row|row_?(id|names|number)|#", re.IGNORECASE)
 
 
 def read_table(
@@ -70,54 +84,133 @@ def read_table(
     check_choice(decimal, (None, ".", ","), "decimal")
     if header_row is not None:
         check_count(header_row, "header_row")
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
         raise InputError(f"separator must be one character, such as ';', not {separator!r}.")
-    wanted = None if columns is None else Wanted(as_names(columns, "columns"), condition)
-    frames = {}
+    wanted = None if columns is None else as_names(columns, "columns")
+    frames, spellings = {}, {}
     for label, path, chosen in list_parts(source, sheet):
         with naming(path, chosen):
             if suffix(path) in PARQUET or path.is_dir():
-                frame = _read_parquet(path, wanted)
-            elif suffix(path) in WORKBOOKS:
-                frame = _read_cells(sheet_cells(path, chosen), header_row, decimal, wanted)
-            elif chosen is not None:
-                raise FileFormatError("it is not a workbook. Leave out sheet=.")
+                frame = read_parquet(path).rename(columns=lambda name: tidy(str(name)))
+                # Parquet comes without unnamed row labels; those of a symmetric table are plain.
+                square = len(frame) == frame.shape[1] == frame.select_dtypes(float).shape[1]
+                labels = frame.columns if square and np.allclose(frame, frame.T) else None
+                frame.index = pd.RangeIndex(1, len(frame) + 1)
+                frame = spelled = _select(frame, wanted, condition)
             else:
-                frame = _read_cells(
-                    text_cells(path, separator, encoding), header_row, decimal, wanted
-                )
-        while not wanted and frame.shape[1] > 1 and is_saved_index(frame.iloc[:, 0]):
-            frame = frame.iloc[:, 1:]
-        frames[label] = frame
+                text, mark = _find(path, chosen, separator, encoding, header_row, decimal)
+                labels = pd.Index([tidy(str(cell)) for cell in text.iloc[: text.shape[1], 0]])
+                frame, spelled = _convert(text, wanted, condition, decimal, mark)
+        frames[label], spellings[label] = frame, spelled[frame.columns]
     if len(frames) > 1 or isinstance(source, Mapping):
         frame = _stacked(frames, condition, row_numbers, relabel=isinstance(source, Mapping))
+        spelled, labels = _stacked(spellings, condition, False, relabel=False), None
+    treatment = spelled_as(condition, frame.columns)
     for name, column in frame.items():
-        values = column.cat.categories if column.dtype == "category" else column
-        if isinstance(values.dtype, pd.StringDtype):
+        if column.dtype in (int, float):
+            if spelled[name].dtype not in (int, float) and (name == treatment or recurs(column)):
+                frame[name] = keep_apart(column, spelled[name].set_axis(frame.index))
+        elif getattr(column.dtype, "categories", column).dtype == "str":
             frame[name] = unify_labels(column, match_case=match_case)
+    if labels is not None and len(labels) == len(frame) > 1:
+        numeric = frame.select_dtypes("number").columns
+        if set(labels) >= set(numeric) and len(numeric) > 1:  # A matrix, such as correlations.
+            return frame.set_axis(labels)
     return frame if row_numbers else frame.reset_index(drop=True)
 
 
-def _read_cells(
-    cells: Cells, header_row: int | None, decimal: Decimal | None, wanted: Wanted | None
-) -> pd.DataFrame:
-    columns, rows = find_table(cells, header_row, wanted)
-    frame = pa.table(read_columns(columns, rows, decimal, cells.separator)).to_pandas()
-    frame.index = pd.Index(rows)
-    refuse_summary_rows(frame)
-    return frame
+def read_words(path: Path, known: Mapping[str, str]) -> pd.DataFrame:
+    """Read a short table as text, with numbered rows. `known` maps names to the ones to use."""
+    known = {**known, **{name.replace("_", " "): usual for name, usual in known.items()}}
+    with naming(path):
+        if suffix(path) in PARQUET:
+            table = read_parquet(path).convert_dtypes()
+            table.index = pd.RangeIndex(1, len(table) + 1)
+        else:
+            book = suffix(path) in WORKBOOKS
+            cells = sheet_cells(path, None) if book else text_cells(*read_text(path, None, None))
+            table = find_table(cells, None, known)
+            table = _select(table.loc[:, table.columns != ""], None, "")
+            table = read_numbers(table, None, cells.separator)[1]
+        table = table.rename(columns=lambda name: known.get(folded(str(name)), name))
+        return _select(table, None, "").astype("str").fillna("").map(tidy)
 
 
-def _read_parquet(path: Path, wanted: Wanted | None) -> pd.DataFrame:
-    try:
-        frame = pd.read_parquet(path, page_checksum_verification=True)
-    except (ValueError, LookupError, TypeError) as error:  # From pandas' notes in a damaged file.
-        raise OSError(error) from error
-    levels = [name for name in frame.index.names if name is not None and name not in frame]
-    if levels and not frame.index.is_unique:  # Labels that repeat are data, such as conditions.
-        frame = frame.reset_index(levels)
-    frame.columns = as_names((tidy(str(name)) for name in frame.columns), "columns")
-    return frame.iloc[:, select(list(frame.columns), wanted)].set_axis(np.arange(len(frame)) + 1)
+def _find(
+    path: Path,
+    sheet: str | None,
+    separator: str | None,
+    encoding: str | None,
+    header_row: int | None,
+    decimal: Decimal | None,
+) -> tuple[pd.DataFrame, str | None]:
+    """Return the table in a worksheet or a text file, and its separator."""
+    if suffix(path) in WORKBOOKS:
+        return find_table(sheet_cells(path, sheet), header_row), None
+    if sheet is not None:
+        raise FileFormatError("it is not a workbook, and has no sheets. Name none.")
+    content, separator = read_text(path, separator, encoding)
+    table = None if decimal == "," else read_clean(content, separator, header_row)
+    if table is None:
+        table = find_table(text_cells(content, separator), header_row)
+    return table, separator
+
+
+def _convert(
+    text: pd.DataFrame,
+    wanted: tuple[str, ...] | None,
+    condition: str,
+    decimal: Decimal | None,
+    separator: str | None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the chosen columns with their numbers converted, and as they were spelled."""
+    given = list(text.columns)
+    text.columns = [name or f"column {place + 1}" for place, name in enumerate(given)]
+    frame, spelled = read_numbers(_select(text, wanted, condition), decimal, separator)
+    for name in given[:-1] if wanted is None else ():
+        if frame.columns[0] == condition or not _is_saved_index(frame.iloc[:, 0], name):
+            break
+        frame = frame.iloc[:, 1:]
+    # Columns that were not asked for still show which rows belong together.
+    worded = text.loc[:, [is_text(str(cell).strip()) for cell in text.iloc[len(text) // 2]]]
+    grouping = [column for _, column in worded.items() if recurs(column)][:3]
+    grouping += [frame[condition]] if condition in frame and condition not in worded else []
+    refuse_summary_rows(frame.select_dtypes("number"), grouping)
+    return frame, spelled
+
+
+def _select(frame: pd.DataFrame, wanted: tuple[str, ...] | None, condition: str) -> pd.DataFrame:
+    """Return the wanted columns and the condition, or all columns if they are within the limit."""
+    names = chosen = list(frame.columns)
+    if wanted is None:
+        refuse_wide(len(names), "columns")
+    else:
+        chosen = [spelled_as(name, names) for name in wanted]
+        chosen = [names[locate(name, names, "columns", "column")] for name in chosen]
+        chosen += {spelled_as(condition, names)}.intersection(names)
+    if repeated := set(frame.columns[frame.columns.duplicated()]).intersection(chosen):
+        raise FileFormatError(
+            f"more than one column is named {listing(sorted(repeated))}. Rename or drop them."
+        )
+    return frame[list(dict.fromkeys(chosen))]
+
+
+def _is_saved_index(column: pd.Series, name: str) -> bool:
+    """Whether a leading column holds row labels. Warn unless it merely counts, with no name."""
+    whole = column.dtype == int
+    if _UNNAMED.fullmatch(name):
+        if whole and (np.diff(column) == 1).sum() >= 0.75 * (len(column) - 1):
+            return True
+        rising = whole and (np.diff(column) > 0).mean() > 0.75  # Filtered tables, joined.
+        labelling = rising or (column.dtype != float and column.is_unique)
+    else:
+        labelling = bool(_ROW_NUMBER.fullmatch(name)) and whole and column.is_unique
+    if labelling:
+        warn(
+            f"{column.name!r} ({listing(column.iloc[:3].tolist())}, ...) is taken for the labels "
+            "of the rows, and left out. If it holds data, give it another name."
+        )
+    return bool(labelling)
 
 
 def _stacked(
