@@ -1,5 +1,6 @@
 """Tables of tiers and of edges."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -119,7 +120,6 @@ def _variable(name: str, row: int, variables: Sequence[str]) -> str:
 
 
 def _number(text: str, row: int, wanted: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise FileFormatError(f"row {row} holds {text!r}. Write {wanted}.") from None
+    if not math.isfinite(number := float(pd.to_numeric(text, errors="coerce"))):
+        raise FileFormatError(f"row {row} holds {text!r}. Write {wanted}.")
+    return number

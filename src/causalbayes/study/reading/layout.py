@@ -75,12 +75,13 @@ def _find_header(head: pd.DataFrame, cells: Cells) -> int:
     def is_data(row: int) -> bool:
         """Whether a row is like those below it: numbers over numbers, or labels that recur."""
         names, below = head.loc[row], head.loc[row + 1 :]
-        if numeric.empty:
+        over_numbers = [name for name in names[numeric] if name]
+        if not over_numbers:
             return bool((below == names)[used][(below != names).any(axis=1)].any().mean() > 0.5)
         # pandas names the columns of an array 0, 1, 2, ...
         counting = all(name == str(place) for place, name in enumerate(filter(None, names)))
         fractions = not body[numeric].map(str.isdigit).all(axis=None)
-        return not (short[row] or any(map(is_text, names[numeric])) or (counting and fractions))
+        return not (short[row] or any(map(is_text, over_numbers)) or (counting and fractions))
 
     for row, below in zip(head.index, [*head.index[1:], head.index[-1]], strict=True):
         if not (full[row] or short[row]):

@@ -59,8 +59,7 @@ def read_numbers(
     """
     settled = dict(text.select_dtypes("number").items())
     varied = [name for name in text if text[name].dtype == "str" and not recurs(text[name])]
-    plain = {name: plain_numbers(text[name]) for name in varied}
-    plain = {name: numbers for name, numbers in plain.items() if numbers is not None}
+    plain = {name: found for name in varied if (found := plain_numbers(text[name])) is not None}
     coded = {name: _distinct(text[name]) for name in text if name not in plain | settled}
     commas = separator == ";" or any("," in shown_marks(cells) for cells, _ in coded.values())
     if decimal == "," or (decimal is None and commas):  # Then 1.234 may be a whole number.
