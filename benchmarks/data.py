@@ -113,6 +113,47 @@ def out_of_core(options):
             }
 
 
+def _write_screen(path, form):
+    """Write 1 GB of values: 25,000 cells by 10,000 genes, or by 20,000 with 75% zeros."""
+    import anndata
+    from scipy import sparse
+
+    random, cells = np.random.default_rng(0), 25_000
+    matrix = random.random((cells, 10_000 if form == "dense" else 5000), dtype=np.float32)
+    if form != "dense":
+        genes = np.tile(np.arange(0, 20_000, 4, dtype=np.int32), cells)
+        genes += np.repeat(np.arange(cells, dtype=np.int32) % 4, 5000)
+        starts = np.arange(cells + 1, dtype=np.int32) * 5000
+        matrix = sparse.csr_matrix((matrix.ravel(), genes, starts)).asformat(form)
+    obs = pd.DataFrame({"condition": random.choice(CONDITIONS, cells)}).rename(index=str)
+    anndata.AnnData(matrix, obs).write_h5ad(path)
+
+
+def _read_screen(path, access):
+    import anndata
+
+    from_anndata = cb.Study.from_anndata
+    if access == "nothing":
+        return 0.0
+    lazy = access == "read_lazy"
+    adata = anndata.experimental.read_lazy(path) if lazy else anndata.read_h5ad(path, backed="r")
+    if access == "backed, half the cells":
+        adata = adata[::2]
+    return timed(lambda: from_anndata(adata, "condition", variables=["0", "4001", "9002"])).seconds
+
+
+def screens(options):
+    """Three genes from a 1 GB .h5ad file; the memory is that beyond the imports."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "screen.h5ad")
+        _, imports = isolated(_read_screen, path, "nothing")
+        for form in "dense", "csr", "csc":
+            isolated(_write_screen, path, form)
+            for access in "backed", "backed, half the cells", "read_lazy":
+                seconds, peak = isolated(_read_screen, path, access)
+                yield {"matrix": form, "opened": access, "s": seconds, "MB": peak - imports}
+
+
 def _discrete_sachs(options):
     table = cb.read_table(Path(options.data, "sachs", "discrete_interventional.txt"))
     labels = table.pop("INT")
@@ -182,4 +223,4 @@ def demo(options):
 
 
 if __name__ == "__main__":
-    main(reading, many_rows, refusal, out_of_core, categorical, family_scores, demo)
+    main(reading, many_rows, refusal, out_of_core, screens, categorical, family_scores, demo)

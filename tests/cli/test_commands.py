@@ -189,7 +189,7 @@ def test_names_stay_plain_text(run):
         ("discover cells.csv --condition drug --target u0126=", 1, "names no target"),
         ("discover cells.csv --condition drug --targets kinds.csv", 1, "but names no target"),
         ("discover cells.csv --condition drug --knowledge beliefs.csv", 1, "row 3 gives another"),
-        ("discover gap.csv --condition b", 1, 'give them a label such as "control"'),
+        ("discover gap.csv --condition b", 1, "Give every row its label"),
         ("discover cells.csv --condition drug --require raf", 1, "CAUSE,EFFECT"),
         ("discover cells.csv --condition drug --threads 0", 1, "at least 1"),
         ("discover cells.csv --condition drug --categorical", 1, "too many for categories"),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import causalbayes as cb
 from causalbayes.errors import DataError, FileFormatError, InputError, UnavailableError
-from causalbayes.study import digest, partitions
+from causalbayes.study import digest, partitions, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 TARGETS = {"a": "x1", "b": "x3"}
@@ -71,7 +71,7 @@ def test_log_and_dropped_rows(tmp_path, monkeypatch, source):
         parts = write(data, tmp_path)
     else:
         monkeypatch.setattr(partitions, "_TASK_CELLS", 50)
-        monkeypatch.setattr(partitions, "_BATCH_CELLS", 40)
+        monkeypatch.setattr(rows, "_BLOCK_CELLS", 40)
         data.to_parquet(parts := tmp_path / "all.parquet", row_group_size=7)
     streamed = cb.Study.from_partitions(parts, "condition", TARGETS, **options)
     assert_same(streamed, cb.Study(data, "condition", TARGETS, **options))
@@ -126,6 +126,7 @@ def test_what_needs_the_rows_says_so(tmp_path):
     ):
         with pytest.raises(UnavailableError, match="holds only their statistics"):
             needs_rows()
+    assert not hasattr(study, "data")
     assert study.with_interventions({"a": "x0"}).sample.controls == ("control", "b")
 
 
@@ -134,8 +135,8 @@ def test_what_needs_the_rows_says_so(tmp_path):
     [
         (lambda d: d.assign(x2=d.x2.mask(d.index == 75)), {}, DataError, "02.parquet.*'x2'.*row 6"),
         (lambda d: d.assign(x2=d.x0 - d.x1, x3=7), {}, DataError, "'x3' is constant.*'x2' are"),
-        (lambda d: d.assign(x2="low"), {}, DataError, "'x2' does not hold numbers"),
-        (lambda d: d.assign(x2=np.nan), {"missing": "drop"}, DataError, "0 complete rows"),
+        (lambda d: d.assign(x2="low"), {}, DataError, "x2. holds categories or text"),
+        (lambda d: d.assign(x2=np.nan), {"missing": "drop"}, DataError, "x2. has no usable value"),
         (lambda d: d, {"transform": "normal_scores"}, InputError, "all rows in memory"),
         (lambda d: d, {"interventions": {"a": "x11"}}, InputError, "Did you mean 'x1'"),
         (lambda d: d, {"interventions": {"aa": "x1"}}, InputError, "Did you mean 'a'"),
@@ -148,7 +149,9 @@ def test_bad_tables(tmp_path, change, options, error, message):
 
 
 def test_a_label_for_every_row_is_refused(tmp_path):
-    pd.DataFrame({"x": np.arange(20_000.0), "id": range(20_000)}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"x": np.sin(range(20_000)), "id": range(20_000)}).to_parquet(
+        tmp_path / "a.parquet"
+    )
     with pytest.raises(InputError, match="more than 10,000 conditions"):
         cb.Study.from_partitions(tmp_path, "id")
 
@@ -168,3 +171,28 @@ def test_bad_sources(tmp_path):
     last.write_bytes(last.read_bytes()[:-20])
     with pytest.raises(FileFormatError, match=r"it cannot be read.*04\.parquet"):
         cb.Study.from_partitions(tmp_path, "condition")
+
+
+def test_blocks_notice_a_table_that_has_changed(tmp_path):
+    data = table()
+    study = cb.Study.from_partitions(write(data, tmp_path), "condition", covariates="batch")
+    for other in data.assign(condition="a"), data.assign(batch="new"):
+        write(other, tmp_path)
+        with pytest.raises(DataError, match="has changed"):
+            list(study.blocks())
+
+
+def test_a_covariate_that_changes_type_between_parts(tmp_path):
+    data = table()[:100].drop(columns="condition")
+    data.assign(batch=1).to_parquet(tmp_path / "part-0.parquet")
+    data.assign(batch="x").to_parquet(tmp_path / "part-1.parquet")
+    with pytest.raises(DataError, match=r"numbers in some parts.*types="):
+        cb.Study.from_partitions(tmp_path, covariates="batch")
+    study = cb.Study.from_partitions(tmp_path, covariates="batch", types={"batch": "nominal"})
+    assert study.regressors == ("batch[1]", "batch[x]")
+
+
+def test_folder_names_are_labels_as_they_were_written(tmp_path):
+    labels = ["007", "7", "a/b=c"]
+    table()[["x0", "x1"]].assign(drug=labels * 100).to_parquet(tmp_path, partition_cols=["drug"])
+    assert sorted(cb.Study.from_partitions(tmp_path, "drug").conditions) == labels

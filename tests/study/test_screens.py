@@ -1,3 +1,5 @@
+import tracemalloc
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -6,6 +8,7 @@ from scipy import sparse
 
 import causalbayes as cb
 from causalbayes.errors import InputError, TooLargeError
+from causalbayes.study import rows
 from causalbayes.study.interventions import describe
 
 GENES = ["Stat1", "Irf1", "Rel", "Nkx2-1"]
@@ -23,17 +26,19 @@ def screen(store=np.asarray):
     return anndata.AnnData(store(counts), obs, pd.DataFrame(index=GENES), layers=layers)
 
 
-@pytest.mark.parametrize("backed", [False, True])
-@pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix, sparse.csc_array])
-def test_every_storage_gives_the_table(store, backed, tmp_path):
-    adata, genes = screen(store), ["Rel", "Stat1"]
-    expected = screen().to_df()[genes].astype(float)
-    if backed:
-        adata.write_h5ad(tmp_path / "screen.h5ad")
-        adata = anndata.read_h5ad(tmp_path / "screen.h5ad", backed="r")
-    study = cb.Study.from_anndata(adata, "guide", {"Stat1": "Stat1"}, variables=genes)
-    pd.testing.assert_frame_equal(study.data, expected)
-    assert study.conditions == tuple(LABELS)
+@pytest.mark.parametrize("view", [False, True])
+def test_a_backed_matrix_is_never_held_whole(tmp_path, monkeypatch, view):
+    monkeypatch.setattr(rows, "_BLOCK_CELLS", 50_000)
+    values = np.random.default_rng(0).random((2000, 1000))
+    anndata.AnnData(sparse.csr_matrix(values)).write_h5ad(tmp_path / "screen.h5ad")
+    adata = anndata.read_h5ad(tmp_path / "screen.h5ad", backed="r")
+    cells = np.arange(2000) % 10 > 0 if view else slice(None)
+    tracemalloc.start()
+    study = cb.Study.from_anndata(adata[cells, 5:] if view else adata, variables=["70", "9"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(study.data, values[cells][:, [70, 9]])
+    assert peak < values.nbytes / 4
 
 
 def test_labels_name_their_targets():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -271,3 +272,109 @@ def test_a_mask_may_cover_columns_that_are_not_variables(data):
 
 def test_a_set_of_variables_has_a_fixed_order(data):
     assert cb.Study(data, variables=set(data)).variables == ("erk", "mek", "raf")
+
+
+def test_types_are_read_from_the_dtypes_unless_stated():
+    pain = pd.Categorical(["low", "high", "high"] * 20, ["low", "mid", "high"], ordered=True)
+    table = pd.DataFrame({"pain": pain, "ill": [True, False, None, True] * 15})
+    table = table.assign(grade=["10", "9"] * 30, plate=[1, 2, 3, 4, np.nan] * 12)
+    study = cb.Study(table, types={"grade": "ordinal", "plate": "nominal"}, missing="drop")
+    assert study.columns == {
+        "pain": ("ordinal", ("low", "high")),
+        "ill": ("nominal", ("False", "True")),
+        "grade": ("ordinal", ("9", "10")),
+        "plate": ("nominal", ("1", "2", "3", "4")),
+    }
+    assert study.missing_cells == {"pain": 0, "ill": 15, "grade": 0, "plate": 12}
+    assert study.counts.tolist() == [36]
+    assert cb.Study(study.data).columns == study.columns
+
+
+def test_continuous_may_be_stated_for_booleans_categories_and_digits(data):
+    table = data.assign(ill=data.raf > 0, dose=pd.Categorical([1, 5] * 30), day=list("123") * 20)
+    types = dict.fromkeys(["ill", "dose", "day"], "continuous")
+    study = cb.Study(table, covariates="day", types=types)
+    assert study.data.equals(table.drop(columns="day").astype(float))
+    assert study.regressors == ("day",)
+
+
+@pytest.mark.parametrize(
+    ("types", "message"),
+    [
+        ({"drug": "ordinal"}, "order of its labels is not known"),
+        ({"drug": "continuous"}, "'drug' holds the text 'none' in row 100"),
+        ({"drug": "factor"}, "'nominal'"),
+        ({"drugs": "nominal"}, "Did you mean 'drug'"),
+    ],
+)
+def test_bad_types(labelled, types, message):
+    with pytest.raises(InputError, match=message):
+        cb.Study(labelled, covariates="drug", types=types)
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        np.arange(60),
+        np.arange(60.0, 0, -1),
+        np.tile(np.arange(1, 21), 3),
+        np.random.default_rng(0).permutation(60) + 1000,
+        np.delete(np.arange(66), [3, 9, 10, 31, 40, 58]),
+    ],
+    ids=["overall", "falling", "within conditions", "shuffled", "with rows taken out"],
+)
+def test_a_running_number_is_a_variable_only_when_named(labelled, tmp_path, numbers):
+    table = labelled.assign(sample=numbers)
+    table.to_parquet(path := tmp_path / "table.parquet")
+    for build, source in (cb.Study, table), (cb.Study.from_partitions, path):
+        with pytest.raises(DataError, match=r"'sample' is a running number.*variables="):
+            build(source, "drug")
+        assert build(source, "drug", variables=["raf", "sample"]).variables == ("raf", "sample")
+
+
+def test_counts_doses_and_ranks_are_no_running_numbers(labelled, data):
+    random = np.random.default_rng(0)
+    counts = pd.DataFrame(random.poisson([0.5, 5, 50, 5000], (60, 4)), labelled.index)
+    table = labelled.join(counts).assign(dose=[1, 2, 3, 4, 5] * 12)
+    assert len(cb.Study(table, "drug").variables) == 8
+    assert len(cb.Study(data.rank()).variables) == 3
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        lambda d: d.corr(),
+        lambda d: d.cov().to_numpy(),
+        lambda d: d.corr().round(2).reset_index(),
+        lambda d: d[["raf", "mek"]].corr(),
+    ],
+)
+def test_a_correlation_matrix_is_refused(data, matrix):
+    with pytest.raises(DataError, match="correlation or covariance matrix"):
+        cb.Study(matrix(data))
+    assert cb.Study(data[:3]).counts.tolist() == [3]
+
+
+def test_blank_labels_are_not_called_controls(labelled):
+    merged = labelled.assign(drug=labelled.drug.mask(labelled.drug.duplicated()))
+    with pytest.raises(DataError, match=r"57 of 60 rows have no condition.*merged cells"):
+        cb.Study(merged, "drug")
+
+
+def test_lists_as_labels_are_to_be_joined(data):
+    lists = [["raf"], []] * 30
+    for arguments in (data.assign(aims=lists), "aims"), (data, lists):
+        with pytest.raises(DataError, match="Join each row's entries"):
+            cb.Study(*arguments)
+
+
+def test_a_column_under_two_rows_of_names_can_be_the_condition(labelled):
+    labelled.columns = pd.MultiIndex.from_product([["m"], labelled.columns])
+    assert cb.Study(labelled, ("m", "drug")).conditions == ("none", "u0126", "both")
+
+
+def test_labels_and_masks_may_come_from_polars(labelled, data):
+    table = pl.from_pandas(labelled)
+    assert cb.Study(table.drop("drug"), table["drug"]).counts.tolist() == [20, 20, 20]
+    study = cb.Study.from_mask(data, table.select(pl.col("erk") > 0))
+    assert study.mask.sum(axis=0).tolist() == [0, 0, (data.erk > 0).sum()]

@@ -41,8 +41,9 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
     else:
         chosen = list(fit.variables)
     variables = [name for name in chosen if name not in left_out]
+    named = bool(data.columns) or fit is not None  # Only then may a variable count the rows.
     options: dict[str, Any] = {
-        "variables": variables,
+        "variables": variables if named or data.exclude else None,
         "covariates": adjusted,
         "transform": data.transform or (fit and fit.transform),
         "missing": data.missing,
@@ -54,7 +55,9 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
         source = source.astype({name: "category" for name in coded if name in known})
         if data.mask is not None:
             return cb.Study.from_mask(source, _read_mask(data.mask, source, label), **options)
-        study = cb.Study(source, label, **options)
+        used = source.columns.intersection([*variables, *adjusted, label], sort=False)
+        options["variables"] = variables if named else None
+        study = cb.Study(source[used], label, **options)
         if study.levels is None and fit is None:
             _suggest_categorical(source[variables])
     elif coded or data.mask:

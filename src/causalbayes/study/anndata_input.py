@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from causalbayes.common.arguments import as_names, listing, locate
+from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import DataError, InputError
 from causalbayes.study.columns import refuse_wide
 from causalbayes.study.interventions import Description, Unknown
+from causalbayes.study.rows import block_rows
 
 _JOINED = re.compile(r"\s*[+,;|]\s*")
 
@@ -34,22 +36,63 @@ def screen_frame(
             "adata.var_names_make_unique()."
         )
     named = list(map(str, adata.obs.columns))
-    notes = adata.obs.iloc[:, [locate(name, named, "adata.obs", "column") for name in annotations]]
+    notes = adata.obs[
+        [adata.obs.columns[locate(name, named, "adata.obs", "column")] for name in annotations]
+    ]
+    if not isinstance(notes, pd.DataFrame):  # From read_lazy.
+        notes = notes.to_memory()
     if layer is not None:
         locate(layer, [name for name in adata.layers if name is not None], "layer", "layer")
-    matrix = adata.X if layer is None else adata.layers[layer]
-    if matrix is None:
-        raise DataError("adata.X is empty. Name the layer that holds the values with layer=.")
     require_memory(
         4 * 8 * len(notes) * len(genes),
         f"Analysing {len(genes):,} genes in {len(notes):,} cells",
         "Choose fewer with variables=.",
     )
-    order = np.argsort(places)  # A matrix on disk can be read in increasing order only.
-    values = matrix[:, places[order]]
-    values = np.asarray(values.toarray() if hasattr(values, "toarray") else values, dtype=float)
-    frame = pd.DataFrame(values[:, np.argsort(order)], notes.index, list(genes), copy=False)
+    if layer is None and adata.isbacked and adata.is_view:
+        values = _read_view(adata, places)
+    else:
+        values = _read_genes(adata.X if layer is None else adata.layers[layer], places)
+    frame = pd.DataFrame(values, notes.index, list(genes), copy=False)
     return pd.concat([frame, notes], axis="columns")
+
+
+def _read_genes(matrix: Any, places: Ints) -> Floats:
+    """Read some columns of a matrix of any kind, without ever holding the others."""
+    if matrix is None:
+        raise DataError(
+            "adata.X is empty.", code="no_layer", remedy="Name the layer of the values with layer=."
+        )
+    columns, order = np.unique(places, return_inverse=True)  # On disk they must be increasing.
+    if hasattr(matrix, "map_blocks"):  # Dask
+        values = matrix[:, columns].map_blocks(_dense, meta=np.empty((0, 0))).compute()
+    elif hasattr(matrix, "to_memory") and matrix.format == "csr":
+        # Stored row by row on disk: asked for columns, AnnData would load the whole matrix.
+        rows, size = matrix.shape[0], block_rows(matrix.shape[1])
+        values = np.empty((rows, len(columns)))
+        for start in range(0, rows, size):
+            block = slice(start, min(start + size, rows))
+            values[block] = _dense(matrix[block][:, columns])
+    else:
+        values = _dense(matrix[:, columns])
+    return np.asarray(values[:, order])
+
+
+def _read_view(view: Any, places: Ints) -> Floats:
+    """Read a selection from a backed file by its names, as `view.X` would load all of it."""
+    from anndata import io
+
+    cells, genes = (io.read_elem(view.file[axis]).index for axis in ("obs", "var"))
+    names = view.var_names[places]
+    columns = genes.get_indexer_for(names)
+    if not (cells.is_unique and view.obs_names.isin(cells).all() and genes[columns].equals(names)):
+        return _read_genes(view.X, places)
+    stored = view.file["X"]
+    matrix = stored if hasattr(stored, "shape") else io.sparse_dataset(stored)
+    return np.asarray(_read_genes(matrix, columns)[cells.get_indexer(view.obs_names)])
+
+
+def _dense(block: Any) -> Floats:
+    return np.asarray(block.toarray() if hasattr(block, "toarray") else block, dtype=float)
 
 
 def named_targets(
@@ -75,7 +118,9 @@ def named_targets(
             described[name] = list(dict.fromkeys(aims))
     if described and not given and all(aims == [Unknown()] for aims in described.values()):
         raise InputError(
-            f"No condition label ({listing(described)}) is the name of a variable. Give each "
-            "label's target with interventions=, or add the perturbed genes to variables=."
+            f"No condition label ({listing(described)}) is the name of a variable.",
+            code="no_named_target",
+            remedy="Give each label's target with interventions=, or add the perturbed genes to "
+            "variables=.",
         )
     return described

@@ -1,212 +1,133 @@
-"""Turning the columns of a table into numbers, with an error that points at any bad cell."""
+"""One column of a table as numbers with a type, or an error that points at the bad cell."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from causalbayes.common.arguments import default_names, listing
-from causalbayes.common.arrays import Bools, Floats
-from causalbayes.common.resources import require_memory
+from causalbayes.common.arrays import Floats
 from causalbayes.errors import DataError, TooLargeError
 
 type VariableType = Literal["continuous", "ordinal", "nominal"]
 
+VARIABLE_TYPES = ("continuous", "ordinal", "nominal")
 MAX_VARIABLES = 5000
 MAX_LEVELS = 30
 MAX_COVARIATE_LEVELS = 500
 
 
-class Covariates(NamedTuple):
-    """Covariates as regressors: a number as it is, a category as one indicator for each level."""
+class Column(NamedTuple):
+    """What a column holds. A continuous one has no levels; an ordinal one has them in order."""
 
-    values: Floats
-    names: tuple[str, ...]
+    type: VariableType
+    levels: tuple[str, ...] = ()
 
 
-def as_frame(data: object) -> pd.DataFrame:
-    """Return a table with distinct string column names."""
-    if isinstance(data, np.ndarray):
-        if data.ndim != 2:
-            raise DataError(
-                f"data has shape {data.shape}. Give a 2-D array, with a row for each "
-                "observation and a column for each variable."
-            )
-        data = pd.DataFrame(data, columns=default_names(data.shape[1]))
-    if not isinstance(data, pd.DataFrame):
-        lazy = hasattr(data, "to_delayed")
-        kind = "a Dask collection" if lazy else type(data).__name__
-        raise TypeError(
-            f"data must be a pandas DataFrame or a 2-D NumPy array, not {kind}. For files, "
-            "AnnData and Dask, see read_table, Study.from_anndata and Study.from_partitions."
+def read_column(
+    cells: pd.Series, stated: VariableType | None, *, covariate: bool
+) -> tuple[Column, Floats]:
+    """Return a column's type, and its numbers or level codes, with NaN for a missing cell."""
+    if types.is_complex_dtype(cells.dtype):
+        raise DataError(f"Column {cells.name!r} holds complex numbers. Give real ones.")
+    if stated == "continuous":
+        cells = _as_numbers(cells)
+    elif _is_text(cells) and stated != "nominal":
+        if covariate and not stated and _is_digits(cells):  # Such as batches "1" to "4".
+            stated = "nominal"
+        else:
+            cells = _numbers_if_all(cells)
+    measured = types.is_numeric_dtype(cells.dtype) and not types.is_bool_dtype(cells.dtype)
+    if stated == "continuous" or (measured and not stated):
+        return Column("continuous"), cells.to_numpy(dtype=float, na_value=np.nan)
+
+    if stated == "ordinal" and _is_text(cells):
+        raise DataError(
+            f"Column {cells.name!r} is to be ordinal, but the order of its labels is not known.",
+            code="unordered_levels",
+            remedy="Number them, or convert it with pd.Categorical(column, [low, ..., high]).",
         )
-    names = list(map(str, data.columns))
-    if len(set(names)) < len(names):
-        repeated = pd.Index(names)[pd.Index(names).duplicated()].unique()
-        raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop them.")
-    return data.set_axis(names, axis="columns")
+    codes, levels = factorize(cells, sort=True)
+    if measured:  # A gap turns whole numbers into floats, and must not rename level 1 to 1.0.
+        levels = [int(level) if float(level).is_integer() else level for level in levels]
+    ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered
+    column = Column(stated or ("ordinal" if ordered else "nominal"), tuple(map(str, levels)))
+    return column, np.where(codes < 0, np.nan, codes)
 
 
-def with_column(frame: pd.DataFrame, column: pd.Series) -> pd.DataFrame:
-    """Add or replace a column, matching rows by position. Unlike `assign`, it takes any name."""
-    frame = frame.copy(deep=False)
-    frame[column.name] = column.array
-    return frame
+def factorize(cells: pd.Series, *, sort: bool = False) -> tuple[np.ndarray, list[Any]]:
+    """Number the distinct labels of a column; a missing one gets -1."""
+    try:
+        codes, labels = pd.factorize(cells, sort=sort)
+    except (TypeError, NotImplementedError):
+        raise DataError(
+            f"Column {cells.name!r} holds lists or the like ({cells.iloc[0]!r} in row "
+            f"{cells.index[0]}). Join each row's entries into one label, such as 'a+b', with a "
+            "word such as 'control' for none."
+        ) from None
+    return codes, labels.tolist()
+
+
+def without_unused_levels(column: Column, codes: Floats) -> tuple[Column, Floats]:
+    """Keep the levels that still occur once rows were left out."""
+    if not column.levels:
+        return column, codes
+    used, renumbered = np.unique(codes, return_inverse=True)
+    levels = tuple(column.levels[int(code)] for code in used)
+    return column._replace(levels=levels), renumbered.astype(float)
+
+
+def refuse_stray_text(cells: pd.Series) -> None:
+    """Refuse a column of numbers that a few cells of text have turned into categories."""
+    if not _is_text(cells):
+        return
+    codes, distinct = pd.factorize(cells.astype("str"))
+    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").take(codes)
+    if numbers.count() > len(cells) / 2 and numbers.nunique() > min(MAX_LEVELS, len(cells) / 2):
+        _as_numbers(cells)
 
 
 def refuse_wide(columns: int, option: str = "variables") -> None:
     """Refuse more columns than any engine can use."""
     if columns > MAX_VARIABLES:
         raise TooLargeError(
-            f"The table has {columns:,} columns, and the limit is {MAX_VARIABLES:,}. Choose "
-            f"those of interest with {option}=, or transpose the table if its rows are variables."
+            f"The table has {columns:,} columns, and the limit is {MAX_VARIABLES:,}.",
+            code="too_wide",
+            remedy=f"Choose those of interest with {option}=, or transpose the table if its rows "
+            "are variables.",
         )
 
 
-def unusable_cells(frame: pd.DataFrame) -> Bools:
-    """Mark the missing and infinite cells."""
-    if all(dtype == np.float64 for dtype in frame.dtypes):
-        return np.asarray(~np.isfinite(frame.to_numpy()))
-    bad = np.empty(frame.shape, dtype=bool, order="F")
-    for place, (_, column) in enumerate(frame.items()):
-        if types.is_float_dtype(column.dtype):
-            bad[:, place] = ~np.isfinite(column.to_numpy(dtype=float, na_value=np.nan))
-        else:
-            bad[:, place] = column.isna()
-    return bad
+def _is_text(cells: pd.Series) -> bool:
+    """Whether a column holds strings or Python objects. Booleans with gaps are objects too."""
+    return bool(types.is_string_dtype(cells.dtype)) and types.infer_dtype(cells) != "boolean"
 
 
-def complete_rows(frame: pd.DataFrame, *, drop: bool, whole: bool = True) -> Bools:
-    """Mark the rows with no missing or infinite cell; unless `drop`, such a cell is an error.
+def _is_digits(cells: pd.Series) -> bool:
+    return types.infer_dtype(cells) == "string" and bool(cells.dropna().str.isdigit().all())
 
-    An empty column is an error in any case, if the frame is the `whole` table.
-    """
-    bad = unusable_cells(frame)
-    if not bad.any():
-        return np.ones(len(frame), dtype=bool)
-    if whole and (empty := list(frame.columns[bad.all(axis=0)])):
-        raise DataError(f"Column {listing(empty)} has no usable value in any row. Drop it.")
-    if not drop:
-        row, column = np.argwhere(bad)[0]
-        value = frame.iloc[row, column]
-        fault = "a missing value (NaN)" if pd.isna(value) else f"an infinite value ({value})"
+
+def _parsed(cells: pd.Series) -> pd.Series:
+    """Convert to floats, with NaN for whatever is no number."""
+    return pd.to_numeric(cells.astype(object), errors="coerce").astype(float)
+
+
+def _numbers_if_all(cells: pd.Series) -> pd.Series:
+    first = cells.iloc[:100]  # Converting labels is slow, and a few show that they are labels.
+    if _parsed(first).count() < first.count():
+        return cells
+    numbers = _parsed(cells)
+    return numbers if numbers.count() == cells.count() else cells
+
+
+def _as_numbers(cells: pd.Series) -> pd.Series:
+    numbers = cells if types.is_numeric_dtype(cells.dtype) else _parsed(cells)
+    if (text := (numbers.isna() & cells.notna()).to_numpy()).any():
+        row = int(text.argmax())
         raise DataError(
-            f"Column {frame.columns[column]!r} has {fault} in row {frame.index[row]}. "
-            f"{bad.any(axis=1).sum():,} of {len(frame):,} rows are incomplete, in "
-            f"{listing(frame.columns[bad.any(axis=0)])}. Mend those cells, or pass "
-            'missing="drop" to leave such rows out.'
+            f"Column {cells.name!r} holds the text {str(cells.iloc[row])!r} in row "
+            f"{cells.index[row]}, where a number belongs.",
+            code="stray_text",
+            remedy='Mend such cells, or empty them and pass missing="drop".',
         )
-    return np.asarray(~bad.any(axis=1))
-
-
-def with_types(frame: pd.DataFrame, stated: Mapping[str, VariableType]) -> pd.DataFrame:
-    """Give columns the types that the user stated."""
-    for name in stated.keys() & frame.columns:
-        if stated[name] == "continuous":
-            frame = with_column(frame, frame[name].astype(float))
-        else:
-            frame = with_column(frame, frame[name].astype("category"))
-    return frame
-
-
-def keep_labels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Make categories of these columns where they hold digits as text, as batches "1" to "4" do."""
-    for name in names:
-        cells = frame[name].dropna()
-        if types.infer_dtype(cells) == "string" and cells.str.isdigit().all():
-            frame = with_column(frame, frame[name].astype("category"))
-    return frame
-
-
-def parse_numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    """Convert the columns that hold numbers as text or as Python objects."""
-    for name, dtype in frame.dtypes.items():
-        if types.is_object_dtype(dtype) or isinstance(dtype, pd.StringDtype):
-            column = frame[name]
-            first = column.iloc[:100]  # Converting labels is slow, and a few show that they are.
-            if pd.to_numeric(first, errors="coerce").count() < first.count():
-                continue
-            numbers = pd.to_numeric(column, errors="coerce")
-            if numbers.count() == column.count():
-                frame = with_column(frame, numbers)
-    return frame
-
-
-def read_variables(frame: pd.DataFrame) -> tuple[Floats, Mapping[str, tuple[str, ...]] | None]:
-    """Return the measurements, or the level codes and levels if every column is categorical."""
-    others = [name for name, dtype in frame.dtypes.items() if not is_measured(dtype)]
-    if not others:
-        return frame.to_numpy(dtype=float), None
-    for name in others:
-        _refuse_stray_text(frame[name])
-    if len(others) < frame.shape[1]:
-        column = frame[others[0]]
-        raise DataError(
-            f"Column {listing(others)} holds categories or text ({str(column.iloc[0])!r} in row "
-            f"{column.index[0]}), while the others are measurements. Name it as condition= if it "
-            "labels the treatments, adjust for it with covariates=, or drop it."
-        )
-    coded = {name: _levels(frame[name], MAX_LEVELS) for name in others}
-    codes = np.column_stack([codes for codes, _ in coded.values()]).astype(float)
-    return codes, {name: levels for name, (_, levels) in coded.items()}
-
-
-def read_covariates(frame: pd.DataFrame) -> Covariates:
-    """Expand the covariates into regressors."""
-    blocks, names = [np.empty((len(frame), 0))], []
-    for name, column in frame.items():
-        if is_measured(column.dtype):
-            blocks.append(column.to_numpy(dtype=float)[:, None])
-            names.append(name)
-        else:
-            _refuse_stray_text(column)
-            codes, levels = _levels(column, MAX_COVARIATE_LEVELS)
-            require_memory(
-                3 * 8 * len(frame) * (len(names) + len(levels)),
-                f"Adjusting {len(frame):,} rows for the {len(levels):,} levels of {name!r}",
-                "Merge levels, or stream the rows with Study.from_partitions.",
-            )
-            blocks.append(np.eye(len(levels))[codes])
-            names += [regressor_name(name, level) for level in levels]
-    return Covariates(np.hstack(blocks), tuple(names))
-
-
-def regressor_name(covariate: str, level: object = None) -> str:
-    """Name a numeric covariate, or one level of a categorical one."""
-    return covariate if level is None else f"{covariate}[{level}]"
-
-
-def is_measured(dtype: object) -> bool:
-    """Whether a column of this type holds measurements rather than categories."""
-    return bool(types.is_float_dtype(dtype) or types.is_integer_dtype(dtype))
-
-
-def _refuse_stray_text(column: pd.Series) -> None:
-    """Refuse a column of numbers that a few cells of text have turned into categories."""
-    if types.is_complex_dtype(column.dtype):
-        raise DataError(f"Column {column.name!r} holds complex numbers. Give real ones.")
-    if not (types.is_object_dtype(column.dtype) or isinstance(column.dtype, pd.StringDtype)):
-        return
-    codes, distinct = pd.factorize(column.astype("str"))
-    numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").take(codes)
-    if numbers.count() > len(column) / 2 and numbers.nunique() > min(MAX_LEVELS, len(column) / 2):
-        row = int(numbers.isna().to_numpy().argmax())
-        raise DataError(
-            f"Column {column.name!r} holds the text {column.iloc[row]!r} in row "
-            f"{column.index[row]}, among numbers. Mend such cells, or empty them and pass "
-            'missing="drop".'
-        )
-
-
-def _levels(column: pd.Series, limit: int) -> tuple[np.ndarray, tuple[str, ...]]:
-    codes, levels = pd.factorize(column, sort=True)
-    if len(levels) > limit or len(levels) == len(column) > 2:
-        raise DataError(
-            f"Column {column.name!r} is not numeric ({str(column.iloc[0])!r} in row "
-            f"{column.index[0]}), and its {len(levels):,} distinct values in {len(column):,} rows "
-            f"are too many for categories (the limit is {limit}, and some must repeat). Convert "
-            "it to numbers, merge levels, or drop it."
-        )
-    return codes, tuple(map(str, levels))
+    return numbers

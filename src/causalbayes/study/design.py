@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from causalbayes.common.arguments import as_names, check_type, locate
 from causalbayes.common.arrays import Bools, Ints
 from causalbayes.errors import DataError, InputError
+from causalbayes.study.frames import as_frame, is_arrow
 from causalbayes.study.interventions import (
     Description,
     Intervention,
@@ -41,7 +43,7 @@ class Design:
     interventions: Mapping[str, tuple[Intervention, ...]]
     masked: bool = False
 
-    @property
+    @cached_property
     def conditions(self) -> tuple[str, ...]:
         """The names of the conditions."""
         return tuple(self.interventions)
@@ -49,7 +51,7 @@ class Design:
     @property
     def is_control(self) -> Bools:
         """Which conditions are controls."""
-        return np.array([not declared for declared in self.interventions.values()])
+        return ~np.fromiter(map(bool, self.interventions.values()), bool)
 
     @property
     def is_plain(self) -> bool:
@@ -58,11 +60,27 @@ class Design:
 
     def targets(self, kind: type[Targeted] | tuple[type[Targeted], ...] = Targeted) -> Bools:
         """Mark, by (condition, variable), the targets of the interventions of a kind."""
-        position = {name: node for node, name in enumerate(self.variables)}
         marks = np.zeros((len(self.interventions), len(self.variables)), dtype=bool)
-        for row, declared in enumerate(self.interventions.values()):
-            marks[row, [position[i.target] for i in declared if isinstance(i, kind)]] = True
+        marks[self.target_pairs(kind)] = True
         return marks
+
+    def target_pairs(
+        self, kind: type[Targeted] | tuple[type[Targeted], ...] = Targeted
+    ) -> tuple[Ints, Ints]:
+        """List the same sparsely: the condition and the variable of each such intervention."""
+        chosen = [pairs for own, pairs in self._pairs.items() if issubclass(own, kind)]
+        conditions, variables = np.vstack([np.empty((0, 2), dtype=np.int64), *chosen]).T
+        return conditions, variables
+
+    @cached_property
+    def _pairs(self) -> dict[type[Targeted], Ints]:
+        position = {name: node for node, name in enumerate(self.variables)}
+        pairs: dict[type[Targeted], list[tuple[int, int]]] = {}
+        for row, declared in enumerate(self.interventions.values()):
+            for item in declared:
+                if isinstance(item, Targeted):
+                    pairs.setdefault(type(item), []).append((row, position[item.target]))
+        return {kind: np.array(listed) for kind, listed in pairs.items()}
 
 
 def labelled_design(
@@ -124,6 +142,9 @@ def read_mask(mask: Any, data: pd.DataFrame, variables: tuple[str, ...]) -> Bool
     """
     index, columns = data.index, tuple(data.columns)
     where = "The mask of interventions"  # The argument goes by either name.
+    if is_arrow(mask):  # It has no row labels, so its rows go by position.
+        mask = as_frame(mask)
+        mask = mask.set_axis(index) if len(mask) == len(index) else mask.to_numpy()
     if isinstance(mask, pd.DataFrame):
         names = as_names(mask.columns, where)
         for name in sorted(set(names).difference(columns)):

@@ -18,6 +18,7 @@ import numpy as np
 
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Floats, Ints
+from causalbayes.study.columns import Column
 from causalbayes.study.rows import Rows
 from causalbayes.study.statistics import Statistics, standardise
 
@@ -41,13 +42,13 @@ class Fingerprint:
 
     @classmethod
     def of_rows(
-        cls, rows: Rows, variables: Sequence[str], conditions: Sequence[str]
+        cls, rows: Rows, columns: Mapping[str, Column], conditions: Sequence[str]
     ) -> Fingerprint:
         """Describe rows in memory. A level counts as a number that follows from its name."""
-        values = np.array(rows.values, order="F")
-        for name, levels in (rows.levels or {}).items():
-            column = values[:, variables.index(name)]
-            column[:] = _numbers(levels)[column.astype(np.int64)]
+        values, variables = np.array(rows.values, order="F"), list(columns)
+        for cells, column in zip(values.T, columns.values(), strict=True):
+            if column.levels:
+                cells[:] = _numbers(column.levels)[cells.astype(np.int64)]
         standard, center, scale = standardise(values)
         total, counts = standard @ _numbers(variables), np.bincount(rows.codes)
         return cls(

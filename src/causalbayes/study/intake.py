@@ -1,168 +1,195 @@
-"""Checking a table once: what each column is for, which rows are usable, and their numbers."""
+"""From a frame to checked rows, by the same steps for a whole table and for a part of one."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arguments import as_names, check_choice, locate
-from causalbayes.common.arrays import Bools
+from causalbayes.common.arguments import listing
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.display import counted
 from causalbayes.common.resources import require_memory
-from causalbayes.errors import DataError, InputError
-from causalbayes.study import columns
-from causalbayes.study.redundancy import refuse_redundant
-from causalbayes.study.rows import Rows
-from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
-
-type Missing = Literal["error", "drop"]
-
-
-class Plan(NamedTuple):
-    """The role of each column, and how the cells are to be treated. `label` holds conditions."""
-
-    variables: tuple[str, ...]
-    covariates: tuple[str, ...]
-    label: str | None
-    types: dict[str, columns.VariableType]
-    transform: Transform
-    drop: bool
-
-    @property
-    def columns(self) -> list[str]:
-        """The variables, the covariates, and then the labels."""
-        return [*self.variables, *self.covariates, *([] if self.label is None else [self.label])]
+from causalbayes.errors import DataError
+from causalbayes.study.columns import (
+    MAX_COVARIATE_LEVELS,
+    MAX_LEVELS,
+    Column,
+    factorize,
+    read_column,
+    refuse_stray_text,
+    without_unused_levels,
+)
+from causalbayes.study.design import OBSERVED
+from causalbayes.study.lookalikes import refuse_covariance_matrix, refuse_running_numbers
+from causalbayes.study.recipe import Recipe
+from causalbayes.study.rows import Regressor, Rows
+from causalbayes.study.transforms import apply_transform
 
 
 class Intake(NamedTuple):
-    """The usable rows, as one condition; the covariates' regressors; which rows were kept."""
+    """The usable rows of a frame.
+
+    Attributes
+    ----------
+    labels, columns, regressors
+        What the codes, the values and the covariates of `rows` stand for.
+    missing
+        The number of missing or infinite cells in each of the recipe's columns.
+    kept
+        Which of the frame's rows these are.
+    """
 
     rows: Rows
-    regressors: tuple[str, ...]
+    labels: list[object]
+    columns: dict[str, Column]
+    regressors: tuple[Regressor, ...]
+    missing: dict[str, int]
     kept: Bools
 
 
-def make_plan(
-    available: list[str],
-    label: str | None,
-    variables: Iterable[str] | None,
-    covariates: Iterable[str] | str | None,
-    types: Mapping[str, columns.VariableType] | None,
-    transform: Transform,
-    missing: Missing,
-) -> Plan:
-    """Check the options, and split the columns into variables and covariates."""
-    check_choice(transform, TRANSFORMS, "transform")
-    check_choice(missing, ("error", "drop"), "missing")
-    adjusted = as_names(() if covariates is None else covariates, "covariates")
-    if variables is None:
-        taken = {label, *adjusted}
-        names = tuple(name for name in available if name not in taken)
-    else:
-        names = as_names(variables, "variables")
-    columns.refuse_wide(len(names))
-    known = set(available)
-    stated = {str(name): kind for name, kind in (types or {}).items()}
-    for name, kind in stated.items():
-        check_choice(kind, ("continuous", "ordinal", "nominal"), f"types[{name!r}]")
-    for where, given in ("covariates", adjusted), ("variables", names), ("types", stated):
-        for name in given:
-            if name not in known:
-                locate(name, available, where, "column")
-    plan = Plan(names, adjusted, label, stated, transform, missing == "drop")
-    as_names(plan.columns, "variables, covariates and condition")
-    if not names:
-        raise DataError("No column is left as a variable. Give a table with measurements.")
-    return plan
+def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
+    """Check and copy a frame's rows. What one part cannot show is checked only in a `whole` one."""
+    names = (*recipe.variables, *recipe.covariates)
+    if whole:
+        refuse_covariance_matrix(frame)
+        require_memory(
+            2 * 8 * len(frame) * len(names),
+            f"Holding {len(frame):,} rows of {len(names):,} columns",
+            "Write them to Parquet, and use Study.from_partitions.",
+        )
+
+    columns, cells = {}, {}
+    for name in names:
+        columns[name], cells[name] = read_column(
+            frame[name], recipe.types.get(name), covariate=name in recipe.covariates
+        )
+    codes, labels = _read_conditions(frame, recipe.label)
+
+    gaps = {name: ~np.isfinite(values) for name, values in cells.items()}
+    if recipe.label is not None:
+        gaps[recipe.label] = codes < 0
+    missing = {name: int(np.count_nonzero(marks)) for name, marks in gaps.items()}
+    kept = np.ones(len(frame), dtype=bool)
+    for name in filter(missing.get, gaps):
+        kept &= ~gaps[name]
+    if whole:
+        require_rows(len(frame), int(kept.sum()) if recipe.drop else len(frame), missing)
+    if not recipe.drop:
+        _refuse_gaps(frame, recipe.label, gaps, kept)
+    if not recipe.named:  # Before rows are left out, which would break the run.
+        measured = {name: cells[name] for name in recipe.variables if not columns[name].levels}
+        refuse_running_numbers(measured, codes)
+    if not kept.all():
+        frame = frame.loc[kept, recipe.columns]
+        codes, labels = _read_conditions(frame, recipe.label)
+        for name in names:
+            columns[name], cells[name] = without_unused_levels(columns[name], cells[name][kept])
+
+    _check_categories(frame, recipe, columns, whole=whole)
+    values = np.array([cells[name] for name in recipe.variables]).T
+    values = apply_transform(values, recipe.transform, recipe.variables, frame.index)
+    regressors, covariates = _expand(recipe.covariates, columns, cells, len(frame))
+    variables = {name: columns[name] for name in recipe.variables}
+    rows = Rows(values, covariates, codes, frame.index)
+    return Intake(rows, labels, variables, regressors, missing, kept)
 
 
-def take_in(frame: pd.DataFrame, plan: Plan) -> Intake:
-    """Check a whole table, and copy its rows."""
-    require_rows(len(frame))
-    size, used = len(plan.variables), [*plan.variables, *plan.covariates]
-    require_memory(
-        2 * 8 * len(frame) * len(used),
-        f"Holding {len(frame):,} rows of {len(used):,} columns",
-        "Write them to Parquet, and use Study.from_partitions.",
+def require_rows(read: int, usable: int, missing: Mapping[str, int]) -> None:
+    """Refuse a table with an empty column, or too few rows to have a spread."""
+    if empty := [name for name, count in missing.items() if count == read > 1]:
+        raise DataError(f"Column {listing(empty)} has no usable value in any row. Drop it.")
+    if usable < 2:
+        raise DataError(f"The table has {counted(usable, 'complete row')}. Give at least two.")
+
+
+def _read_conditions(frame: pd.DataFrame, label: str | None) -> tuple[Ints, list[object]]:
+    if label is None:
+        return np.zeros(len(frame), dtype=np.int64), [OBSERVED]
+    return factorize(frame[label])
+
+
+def _refuse_gaps(
+    frame: pd.DataFrame, label: str | None, gaps: Mapping[str, Bools], complete: Bools
+) -> None:
+    if complete.all():
+        return
+    if label is not None and (blank := gaps[label]).any():
+        raise DataError(
+            f"Column {label!r} has a missing value (NaN) in row {frame.index[blank.argmax()]}, so "
+            f"{blank.sum():,} of {len(frame):,} rows have no condition. Give every row its label, "
+            "controls too. If a label stands once for a block of rows, as in merged cells of a "
+            "spreadsheet, repeat it down the block.",
+            code="blank_label",
+            remedy='If their condition is not known, pass missing="drop" to leave them out.',
+        )
+    row, names = int(complete.argmin()), [name for name, marks in gaps.items() if marks.any()]
+    name = next(name for name in names if gaps[name][row])
+    value = frame[name].iloc[row]
+    fault = "a missing value (NaN)" if pd.isna(value) else f"an infinite value ({value})"
+    raise DataError(
+        f"Column {name!r} has {fault} in row {frame.index[row]}. {(~complete).sum():,} of "
+        f"{len(frame):,} rows are incomplete, in {listing(names)}.",
+        code="missing_cell",
+        remedy='Mend those cells, or pass missing="drop" to leave such rows out.',
     )
-    table = frame if used == list(frame.columns) else frame[used]
-    table = columns.with_types(table, plan.types)
-    table = columns.parse_numbers(columns.keep_labels(table, plan.covariates))
-    labelled = table if plan.label is None else columns.with_column(table, frame[plan.label])
-    if plan.label is not None and not plan.drop:
-        _require_labels(frame[plan.label])
-    kept = columns.complete_rows(labelled, drop=plan.drop)
-    require_rows(int(kept.sum()))
-    table = table if kept.all() else table[kept]
-
-    values, levels = columns.read_variables(table.iloc[:, :size])
-    if levels is not None and plan.transform is not None:
-        raise DataError(f"transform={plan.transform!r} does not apply to categorical variables.")
-    values = apply_transform(values, plan.transform, plan.variables, table.index)
-    regressors, names = columns.read_covariates(table.iloc[:, size:])
-    codes = np.zeros(len(table), np.int64)
-    rows = Rows(np.array(values, order="F"), regressors, codes, table.index, levels)
-
-    standard = rows.standardised[0]
-    correlation = standard.T @ standard / len(table)
-    if levels is not None:  # Level codes lie on no scale, so only a constant is redundant.
-        correlation = np.diag(correlation.diagonal())
-    refuse_redundant(correlation, len(table), plan.variables)
-    return Intake(rows, names, kept)
 
 
-def _require_labels(labels: pd.Series) -> None:
-    """Refuse blank labels with a remedy of their own, as they are often those of the controls."""
-    if (blank := labels.isna().to_numpy()).any():
-        raise DataError(
-            f"Column {labels.name!r} has a missing value (NaN) in row "
-            f"{labels.index[blank.argmax()]}, so {blank.sum():,} of {len(labels):,} rows have no "
-            'condition. If they are untreated, give them a label such as "control"; otherwise pass '
-            'missing="drop" to leave them out.'
-        )
+def _check_categories(
+    frame: pd.DataFrame, recipe: Recipe, columns: Mapping[str, Column], *, whole: bool
+) -> None:
+    """Refuse categories that no model takes: beside measurements, out of core, or too many."""
+    categorical = [name for name, column in columns.items() if column.levels]
+    for name in categorical:
+        if name not in recipe.types and (whole or len(columns[name].levels) > MAX_LEVELS):
+            refuse_stray_text(frame[name])
 
+    def example(name: str) -> str:
+        return f"{str(frame[name].iloc[0])!r} in row {frame.index[0]}"
 
-def with_labels(frame: pd.DataFrame, condition: Any) -> tuple[pd.DataFrame, str | None]:
-    """Return the table with the condition labels as one of its columns, and that column's name."""
-    if condition is None or np.ndim(condition) == 0:
-        return frame, label_column(list(frame.columns), condition)
-    if np.ndim(condition) > 1 or len(condition) != len(frame):
-        raise DataError(
-            f"condition has shape {np.shape(condition)}, for {len(frame):,} rows. Give the name "
-            "of one column, or one label for each row."
-        )
-    labels = condition if isinstance(condition, pd.Series) else pd.Series(condition)
-    if labels is condition and not labels.index.equals(frame.index):
-        if not (labels.index.is_unique and frame.index.isin(labels.index).all()):
+    if variables := [name for name in categorical if name not in recipe.covariates]:
+        if len(variables) < len(recipe.variables):
             raise DataError(
-                "condition: its row labels are not those of the data. Give both the same index, "
-                "or pass condition.to_numpy() to match rows by position."
+                f"Column {listing(variables)} holds categories or text ({example(variables[0])}), "
+                "while the others are measurements.",
+                code="mixed_types",
+                remedy="Name it as condition= if it labels the treatments, adjust for it with "
+                "covariates=, or drop it.",
             )
-        labels = labels.loc[frame.index]
-    label = "condition" if labels.name is None else str(labels.name)
-    while label in frame.columns and not frame[label].array.equals(labels.array):
-        label += "_"
-    return columns.with_column(frame, labels.rename(label)), label
+        if not whole:
+            raise DataError(
+                f"Column {listing(variables)} does not hold numbers, and categorical variables "
+                "must be in memory."
+            )
+        if recipe.transform:
+            raise DataError(
+                f"The transform {recipe.transform!r} does not apply to categorical variables."
+            )
+    for name in categorical:
+        count = len(columns[name].levels)
+        limit = MAX_COVARIATE_LEVELS if name in recipe.covariates else MAX_LEVELS
+        if count > limit or (whole and count == len(frame) > 2):
+            raise DataError(
+                f"Column {name!r} is read as labels ({example(name)}), and its {count:,} distinct "
+                f"values in {len(frame):,} rows are too many for categories (the limit is {limit}, "
+                "and some must repeat). Convert it to numbers, merge levels, or drop it."
+            )
 
 
-def label_column(available: list[str], condition: object) -> str | None:
-    """Return the name of the column that `condition` refers to."""
-    if condition is None:
-        return None
-    return available[locate(condition, available, "condition", "column")]
-
-
-def require_condition(condition: object, interventions: object) -> None:
-    """Refuse interventions with no labels to attach them to."""
-    if condition is None and interventions:
-        raise InputError(
-            "interventions needs condition=, the column that says which treatment each row "
-            "got. For a per-cell mask, use Study.from_mask."
-        )
-
-
-def require_rows(count: int) -> None:
-    """Refuse a table with no spread to speak of."""
-    if count < 2:
-        raise DataError(f"The table has {counted(count, 'complete row')}. Give at least two.")
+def _expand(
+    names: tuple[str, ...], columns: Mapping[str, Column], cells: Mapping[str, Floats], rows: int
+) -> tuple[tuple[Regressor, ...], Floats]:
+    """Turn covariates into regressors: a number as it is, a category as indicators of levels."""
+    regressors = tuple(
+        Regressor(name, level) for name in names for level in columns[name].levels or [None]
+    )
+    require_memory(
+        3 * 8 * rows * len(regressors),
+        f"Adjusting {rows:,} rows for {len(regressors):,} covariates and levels",
+        "Merge levels, or stream the rows with Study.from_partitions.",
+    )
+    blocks = [np.empty((0, rows))]
+    for name in names:
+        levels = np.arange(len(columns[name].levels))[:, None]
+        blocks.append(cells[name] == levels if len(levels) else cells[name][None])
+    return regressors, np.vstack(blocks).T

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from causalbayes.common.arguments import listing, locate
 from causalbayes.errors import FileFormatError
+from causalbayes.study.frames import arrow_frame, saved_index
 
 PARQUET = (".parquet", ".pq")
 # How Dask and Spark, Arrow, and polars name the files of one table.
@@ -49,13 +50,13 @@ class ParquetPart(NamedTuple):
         """Read some row groups, so many rows at a time."""
         options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
         with pq.ParquetFile(self.path, **options) as file:
-            for batch in file.iter_batches(rows, groups, self._stored(columns), use_threads=False):
+            for batch in file.iter_batches(rows, groups, self.stored(columns), use_threads=False):
                 yield self._labelled(pa.Table.from_batches([batch]), columns)
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         """Read every row."""
         with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
-            return self._labelled(file.read(self._stored(columns)), columns)
+            return self._labelled(file.read(self.stored(columns)), columns)
 
     def to_frame(self, table: pa.Table) -> pd.DataFrame:
         """Convert rows that were read, and restore the categories, which Parquet may not keep."""
@@ -69,7 +70,8 @@ class ParquetPart(NamedTuple):
             frame[name] = pd.Categorical(frame[name], ordered=ordered[name])
         return frame
 
-    def _stored(self, columns: Sequence[str]) -> list[str]:
+    def stored(self, columns: Sequence[str]) -> list[str]:
+        """List those of the columns that the file itself holds; it must lack none."""
         if absent := [name for name in columns if name not in self.columns]:
             raise FileFormatError(
                 f"{self.path.name} has no column {listing(absent)}. Give every file the same."
@@ -133,18 +135,8 @@ def all_columns(parts: Iterable[ParquetPart]) -> list[str]:
 
 
 def index_columns(schema: pa.Schema) -> list[str]:
-    """List the columns that were a named index in pandas."""
-    saved = (schema.pandas_metadata or {}).get("index_columns", ())
-    return [n for n in saved if n in schema.names and not n.startswith(_UNNAMED_INDEX)]
-
-
-def arrow_frame(table: pa.Table) -> pd.DataFrame:
-    """Convert an Arrow table. Whole numbers stay whole beside a gap, so label 1 is not "1.0"."""
-    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, use_threads=False)
-    for place, column in enumerate(table.columns):
-        if column.null_count and pa.types.is_integer(column.type):
-            frame.isetitem(place, frame.iloc[:, place].astype("Int64").array)
-    return frame
+    """List the columns that were an index with a name in pandas."""
+    return [name for name in saved_index(schema) if not name.startswith(_UNNAMED_INDEX)]
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -167,7 +159,9 @@ def _folder_labels(file: Path) -> dict[str, str | None]:
 
 
 def _typed(labels: pd.Series) -> pa.Array:
-    """Read folders' labels as whole numbers only if that changes none: 007 is not 7."""
-    texts = pa.array(labels, pa.string())
-    whole = labels.dropna().astype("str").str.fullmatch(r"0|-?[1-9][0-9]{0,14}").all()
-    return texts.cast(pa.int64()) if whole else texts
+    """Read folders' labels as Booleans, or as whole numbers if that changes none: 007 is not 7."""
+    given, texts = labels.dropna().astype("str"), pa.array(labels, pa.string())
+    for pattern, kind in (r"0|-?[1-9][0-9]{0,14}", pa.int64()), ("true|false", pa.bool_()):
+        if given.str.fullmatch(pattern).all():
+            return texts.cast(kind)
+    return texts

@@ -1,40 +1,52 @@
-"""One pass over a table that lies in parts: Parquet files, or a Dask DataFrame."""
+"""Passes over a table that lies in parts: Parquet files, or a Dask DataFrame."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from causalbayes.common.resources import progress, run_tasks
-from causalbayes.errors import InputError
-from causalbayes.study.digest import Reduced, merge, reduce_rows
-from causalbayes.study.intake import Plan
-from causalbayes.study.parquet import ParquetPart, all_columns, open_parquet
+from causalbayes.errors import DataError, InputError
+from causalbayes.study.columns import Column
+from causalbayes.study.contents import Contents, Stream
+from causalbayes.study.design import labelled_design
+from causalbayes.study.digest import Reduced, Totals, finish, in_columns, merge, reduce_rows
+from causalbayes.study.frames import as_frame
+from causalbayes.study.intake import Intake, take_in
+from causalbayes.study.interventions import Description
+from causalbayes.study.parquet import ParquetPart, all_columns, index_columns, open_parquet
 from causalbayes.study.reading.files import naming
+from causalbayes.study.recipe import Recipe
+from causalbayes.study.rows import Rows, block_rows
 
-_BATCH_CELLS = 2_000_000  # What a task holds at a time.
 _TASK_CELLS = 20_000_000
 _WAVE = 16  # Tasks whose results wait to be merged; each holds a sample of up to 16 MB.
 _FAN_IN = 8
-_SAVED_INDEX = ("__index_level_", "__null_dask_index__")
 
 
 class Partitions(ABC):
-    """A table that is read part by part."""
+    """A table that is read part by part. Those of its `columns` in `index` label the rows."""
 
     columns: list[str]
+    index: Sequence[str] = ()
 
     @abstractmethod
     def reduce(
-        self, plan: Plan, seed: int, executor: Executor | None, threads: int | None, show: bool
+        self, recipe: Recipe, seed: int, executor: Executor | None, threads: int | None, show: bool
     ) -> Reduced:
         """Read every part once. The result does not depend on where the parts are read."""
+
+    @abstractmethod
+    def intakes(self, recipe: Recipe) -> Iterator[Intake]:
+        """Read the rows here, in order, a block at a time."""
 
 
 def open_partitions(source: Any) -> Partitions:
@@ -49,12 +61,60 @@ def open_partitions(source: Any) -> Partitions:
     )
 
 
+def streamed_contents(
+    parts: Partitions,
+    recipe: Recipe,
+    interventions: Mapping[Any, Description] | None,
+    seed: int,
+    executor: Executor | None,
+    threads: int | None,
+    show: bool,
+) -> Contents:
+    """Check a table in one pass, and keep its moments and a sample."""
+    if recipe.transform == "normal_scores":
+        raise InputError(
+            "Normal scores need all rows in memory. Take logarithms instead, or transform the "
+            "columns beforehand."
+        )
+    # A misspelt target is found before the pass, which may be long.
+    labelled_design(recipe.variables, list(interventions or ()), interventions)
+    reduced = parts.reduce(recipe, seed, executor, threads, show)
+    totals = finish(reduced, recipe)
+    return Contents(
+        recipe,
+        labelled_design(recipe.variables, totals.labels, interventions),
+        dict.fromkeys(recipe.variables, Column("continuous")),
+        totals.regressors,
+        dict(reduced.missing),
+        reduced.read - int(totals.statistics.counts.sum()),
+        totals.sample,
+        Stream(totals.statistics, partial(_blocks, parts, recipe, totals)),
+    )
+
+
+def _blocks(parts: Partitions, recipe: Recipe, totals: Totals) -> Iterator[Rows]:
+    """Read a table again, with each block's conditions and levels numbered as in the whole."""
+    changed = DataError("The table has changed since the study was made. Make the study again.")
+    places = {label: place for place, label in enumerate(totals.labels)}
+    unread = totals.statistics.counts.copy()
+    for rows, labels, _, regressors, _, _ in parts.intakes(recipe):
+        if len(rows.codes):
+            if set(labels).difference(places) or set(regressors).difference(totals.regressors):
+                raise changed
+            codes = np.array([places[label] for label in labels])[rows.codes]
+            unread -= np.bincount(codes, minlength=len(unread))
+            covariates = in_columns(rows.covariates, regressors, totals.regressors)
+            yield replace(rows, covariates=covariates, codes=codes)
+    if unread.any():
+        raise changed
+
+
 class _Dask(Partitions):
     def __init__(self, frame: Any) -> None:
         self._frame, self.columns = frame, list(map(str, frame.columns))
 
     def reduce(
-        self, plan: Plan, seed: int, executor: Executor | None, threads: int | None, show: bool
+        self, recipe: Recipe, seed: int, executor: Executor | None, threads: int | None, show: bool
     ) -> Reduced:
         import dask
 
@@ -62,15 +122,37 @@ class _Dask(Partitions):
             raise InputError(
                 "A Dask DataFrame runs on Dask's current scheduler or client. Leave out executor=."
             )
-        used = [self._frame.columns[self.columns.index(name)] for name in plan.columns]
         parts = [
-            dask.delayed(partial(_reduce_partition, plan, seed, number))(part)
-            for number, part in enumerate(self._frame[used].to_delayed())
+            dask.delayed(partial(_reduce_partition, recipe, seed, number))(part)
+            for number, part in enumerate(self._partitions(recipe))
         ]
         while len(parts) > 1:
             parts = [dask.delayed(merge)(list(group)) for group in batched(parts, _FAN_IN)]
         reduced: Reduced = parts[0].compute(**({} if threads is None else {"num_workers": threads}))
         return reduced
+
+    def intakes(self, recipe: Recipe) -> Iterator[Intake]:
+        for number, part in enumerate(self._partitions(recipe)):
+            yield from _read_partition(recipe, number, part.compute())
+
+    def _partitions(self, recipe: Recipe) -> Any:
+        used = [self._frame.columns[self.columns.index(name)] for name in recipe.columns]
+        return self._frame[used].to_delayed()
+
+
+def _read_partition(recipe: Recipe, number: int, frame: pd.DataFrame) -> Iterator[Intake]:
+    size = block_rows(frame.shape[1])
+    try:
+        for row in range(0, len(frame), size):
+            yield take_in(as_frame(frame.iloc[row : row + size]), recipe, whole=False)
+    except DataError as error:
+        text = f"Partition {number}: {error.text}"
+        raise DataError(text, code=error.code, remedy=error.remedy) from None
+
+
+def _reduce_partition(recipe: Recipe, seed: int, number: int, frame: pd.DataFrame) -> Reduced:
+    intakes, size = enumerate(_read_partition(recipe, number, frame)), block_rows(frame.shape[1])
+    return merge(reduce_rows(intake, (seed, number, k * size)) for k, intake in intakes)
 
 
 class _Stretch(NamedTuple):
@@ -86,12 +168,12 @@ class _Parquet(Partitions):
     def __init__(self, path: Path) -> None:
         with naming(path):
             self._parts = open_parquet(path.resolve())
-        self.columns = all_columns(self._parts)
+        self.columns, self.index = all_columns(self._parts), index_columns(self._parts[0].schema)
 
     def reduce(
-        self, plan: Plan, seed: int, executor: Executor | None, threads: int | None, show: bool
+        self, recipe: Recipe, seed: int, executor: Executor | None, threads: int | None, show: bool
     ) -> Reduced:
-        stretches, task = self._stretches(plan), partial(_reduce_stretch, plan, seed)
+        stretches, task = self._stretches(recipe), partial(_reduce_stretch, recipe, seed)
 
         def reductions() -> Iterator[Reduced]:
             with progress("Reading", len(stretches), show=show) as advance:
@@ -103,40 +185,34 @@ class _Parquet(Partitions):
 
         return merge(reductions())
 
-    def _stretches(self, plan: Plan) -> list[_Stretch]:
+    def intakes(self, recipe: Recipe) -> Iterator[Intake]:
+        for stretch in self._stretches(recipe):
+            yield from _read_stretch(recipe, stretch)
+
+    def _stretches(self, recipe: Recipe) -> list[_Stretch]:
         stretches: list[_Stretch] = []
+        width = len(recipe.columns)
         for part in self._parts:
+            with naming(part.path.parent):  # Before the pass, which may be long.
+                part.stored(recipe.columns)
             row = 0
             for group, size in enumerate(part.sizes):
-                if not group or (row - stretches[-1].first_row) * len(plan.columns) >= _TASK_CELLS:
+                if not group or (row - stretches[-1].first_row) * width >= _TASK_CELLS:
                     stretches.append(_Stretch(len(stretches), part, [], row))
                 stretches[-1].groups.append(group)
                 row += size
         return stretches
 
 
-def _batch_rows(columns: int) -> int:
-    return max(_BATCH_CELLS // columns, 1)
-
-
-def _reduce_partition(plan: Plan, seed: int, number: int, frame: pd.DataFrame) -> Reduced:
-    size = _batch_rows(frame.shape[1])
-    return merge(
-        reduce_rows(frame.iloc[row : row + size], plan, (seed, number, row), f"Partition {number}")
-        for row in range(0, len(frame), size)
-    )
-
-
-def _reduce_stretch(plan: Plan, seed: int, stretch: _Stretch) -> Reduced:
-    return merge(
-        reduce_rows(frame, plan, (seed, stretch.number, batch), str(stretch.part.path))
-        for batch, frame in enumerate(_frames(stretch, plan.columns))
-    )
-
-
-def _frames(stretch: _Stretch, columns: list[str]) -> Iterator[pd.DataFrame]:
-    part, row = stretch.part, stretch.first_row + 1
+def _read_stretch(recipe: Recipe, stretch: _Stretch) -> Iterator[Intake]:
+    part, row, columns = stretch.part, stretch.first_row + 1, recipe.columns
     with naming(part.path):
-        for batch in part.batches(columns, stretch.groups, _batch_rows(len(columns))):
-            yield part.to_frame(batch).set_axis(pd.RangeIndex(row, row + len(batch)))
+        for batch in part.batches(columns, stretch.groups, block_rows(len(columns))):
+            frame = part.to_frame(batch).set_axis(pd.RangeIndex(row, row + len(batch)))
+            yield take_in(frame, recipe, whole=False)
             row += len(batch)
+
+
+def _reduce_stretch(recipe: Recipe, seed: int, stretch: _Stretch) -> Reduced:
+    intakes = enumerate(_read_stretch(recipe, stretch))
+    return merge(reduce_rows(intake, (seed, stretch.number, k)) for k, intake in intakes)

@@ -1,8 +1,8 @@
 """The rows of a study, as checked numbers."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,22 @@ import pandas as pd
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.study.statistics import standardise
 
+_BLOCK_CELLS = 2_000_000
+
+
+class Regressor(NamedTuple):
+    """A column of numbers, or the indicator of one level of a categorical column."""
+
+    column: str
+    level: str | None = None
+
+    def __str__(self) -> str:
+        return self.column if self.level is None else f"{self.column}[{self.level}]"
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Complete, finite observations.
+    """Observations.
 
     Attributes
     ----------
@@ -25,23 +37,30 @@ class Rows:
         Each row's condition, as a position in the design.
     index
         Each row's label in the user's table.
-    levels
-        The levels of each variable if they are categorical, otherwise None.
     """
 
     values: Floats
     covariates: Floats
     codes: Ints
     index: pd.Index
-    levels: Mapping[str, tuple[str, ...]] | None = None
+
+    @property
+    def joined(self) -> Floats:
+        """The variables and the covariates side by side."""
+        if not self.covariates.shape[1]:
+            return self.values
+        return np.vstack([self.values.T, self.covariates.T]).T
 
     @cached_property
     def standardised(self) -> tuple[Floats, Floats, Floats]:
-        """Variables and covariates side by side in standard units, with their centre and scale."""
-        if not self.covariates.shape[1]:
-            return standardise(self.values)
-        return standardise(np.vstack([self.values.T, self.covariates.T]).T)
+        """The joined columns in standard units, with their centre and scale."""
+        return standardise(self.joined)
 
-    def take(self, rows: Ints, codes: Ints) -> "Rows":
-        """Select rows by position, and give them these conditions."""
-        return Rows(self.values[rows], self.covariates[rows], codes, self.index[rows], self.levels)
+    def take(self, rows: Ints | slice) -> "Rows":
+        """Select rows by position."""
+        return Rows(self.values[rows], self.covariates[rows], self.codes[rows], self.index[rows])
+
+
+def block_rows(columns: int) -> int:
+    """Return how many rows of so many columns to handle at a time."""
+    return max(_BLOCK_CELLS // columns, 1)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,28 +15,31 @@ import pandas as pd
 from causalbayes.common.arguments import as_names, check_choice, listing
 from causalbayes.common.arrays import Bools, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
-from causalbayes.errors import DataError, InputError, UnavailableError
+from causalbayes.errors import DataError, UnavailableError
 from causalbayes.study.anndata_input import named_targets, screen_frame
-from causalbayes.study.columns import VariableType, as_frame
-from causalbayes.study.design import OBSERVED, Design, labelled_design, masked_design, read_mask
-from causalbayes.study.digest import finish
+from causalbayes.study.columns import Column, VariableType, factorize
+from causalbayes.study.contents import Contents, held_contents
+from causalbayes.study.design import Design, labelled_design, masked_design, read_mask
 from causalbayes.study.fingerprint import Fingerprint
-from causalbayes.study.intake import (
-    Missing,
-    Plan,
-    label_column,
-    make_plan,
-    require_condition,
-    take_in,
-    with_labels,
-)
+from causalbayes.study.frames import as_frame, label_column, with_labels
+from causalbayes.study.intake import take_in
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
+from causalbayes.study.recipe import Missing, make_recipe, require_condition
 from causalbayes.study.residuals import Shape, residual_shape
-from causalbayes.study.rows import Rows
+from causalbayes.study.rows import Rows, block_rows
 from causalbayes.study.statistics import Statistics, summarise
 from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
 
-type Table = pd.DataFrame | np.ndarray
+
+class _ArrowTable(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+type Table = pd.DataFrame | np.ndarray | _ArrowTable
+
+
+class _NotInMemoryError(UnavailableError, AttributeError):
+    """As an AttributeError, it lets `hasattr` and editors pass over a property that needs rows."""
 
 
 class Study(Displayed):
@@ -47,7 +50,8 @@ class Study(Displayed):
     Parameters
     ----------
     data
-        One row for each observation. The columns of an array are named x0, x1, ...
+        A pandas, polars or Arrow table, or an array, with one row for each observation. The
+        columns of an array are named x0, x1, ...
     condition
         The column that labels each row's condition, or the labels themselves.
     interventions
@@ -58,7 +62,7 @@ class Study(Displayed):
         The columns to use as nodes. The default is all but the condition and the covariates.
     covariates
         Columns to adjust for, which are not nodes. Text and categorical ones get an effect for
-        each level; convert a batch number with ``astype("category")``.
+        each level; so does a batch number that `types` calls nominal.
     types
         "continuous", "ordinal" or "nominal", for any variable or covariate. Otherwise numbers are
         continuous, ordered categories are ordinal, and the rest are nominal.
@@ -82,11 +86,10 @@ class Study(Displayed):
     transform: Transform
     dropped_rows: int
     in_memory: bool
-    _rows: Rows  # All of them, or else a sample.
 
     def __init__(
         self,
-        data: Table,
+        data: Table | Contents,
         condition: str | Sequence[object] | pd.Series | None = None,
         interventions: Mapping[Any, Description] | None = None,
         *,
@@ -96,18 +99,18 @@ class Study(Displayed):
         transform: Transform = None,
         missing: Missing = "error",
     ) -> None:
-        require_condition(condition, interventions)
-        frame, label = with_labels(as_frame(data), condition)
-        plan = make_plan(
-            list(frame.columns), label, variables, covariates, types, transform, missing
-        )
-        kept = self._take_in(frame, plan)
-        if label is None:
-            self.design = Design(plan.variables, {OBSERVED: ()})
-        else:
-            codes, labels = pd.factorize(frame[label] if kept.all() else frame[label][kept])
-            self.design = labelled_design(plan.variables, labels.tolist(), interventions)
-            self._relabel(codes)
+        if not isinstance(data, Contents):  # The other constructors bring a checked table.
+            require_condition(condition, interventions)
+            frame, label = with_labels(as_frame(data), condition)
+            names = list(frame.columns)
+            recipe = make_recipe(names, label, variables, covariates, types, transform, missing)
+            intake = take_in(frame, recipe, whole=True)
+            design = labelled_design(recipe.variables, intake.labels, interventions)
+            data = held_contents(intake, recipe, design)
+        self._contents, self.design = data, data.design
+        self.covariates, self.regressors = data.recipe.covariates, tuple(map(str, data.regressors))
+        self.transform, self.dropped_rows = data.recipe.transform, data.dropped
+        self.in_memory = data.stream is None
 
     @classmethod
     def from_mask(
@@ -136,15 +139,15 @@ class Study(Displayed):
         >>> cb.Study.from_mask(sim.data.drop(columns="condition"), sim.mask).conditions
         ('observed', 'do(x1)')
         """
-        frame, study = as_frame(data), cls.__new__(cls)
-        plan = make_plan(
-            list(frame.columns), None, variables, covariates, types, transform, missing
-        )
-        kept = study._take_in(frame, plan)
-        cells = read_mask(mask, frame, plan.variables)
-        study.design, codes = masked_design(plan.variables, cells if kept.all() else cells[kept])
-        study._relabel(codes)
-        return study
+        frame = as_frame(data)
+        names = list(frame.columns)
+        recipe = make_recipe(names, None, variables, covariates, types, transform, missing)
+        intake = take_in(frame, recipe, whole=True)
+        cells = read_mask(mask, frame, recipe.variables)
+        cells = cells if intake.kept.all() else cells[intake.kept]
+        design, codes = masked_design(recipe.variables, cells)
+        intake = intake._replace(rows=replace(intake.rows, codes=codes))
+        return cls(held_contents(intake, recipe, design))
 
     @classmethod
     def from_anndata(
@@ -161,7 +164,7 @@ class Study(Displayed):
         transform: Transform = None,
         missing: Missing = "error",
     ) -> Study:
-        """Take a perturbation screen from an AnnData object, dense or sparse, in memory or backed.
+        """Take a perturbation screen from AnnData: dense or sparse; in memory, backed or lazy.
 
         Parameters
         ----------
@@ -189,13 +192,15 @@ class Study(Displayed):
         adjusted = as_names(() if covariates is None else covariates, "covariates")
         notes = [*adjusted, *([] if condition is None else [condition])]
         frame = screen_frame(adata, variables, notes, layer)
+        genes = frame.columns[: frame.shape[1] - len(notes)]
         if control is not None:
-            genes, labels = frame.columns[: -len(notes)], frame.iloc[:, -1].dropna().unique()
+            labels = factorize(frame.iloc[:, -1])[1]
             interventions = named_targets(labels, control, genes, interventions or {})
         return cls(
             frame,
             condition,
             interventions,
+            variables=None if variables is None else genes,
             covariates=adjusted,
             types=types,
             transform=transform,
@@ -246,26 +251,18 @@ class Study(Displayed):
         >>> int(study.statistics.counts.sum()), study.in_memory
         (7466, False)
         """
-        from causalbayes.study.partitions import open_partitions
+        from causalbayes.study.partitions import open_partitions, streamed_contents
 
         require_condition(condition, interventions)
-        parts, study = open_partitions(source), cls.__new__(cls)
+        parts = open_partitions(source)
         label = label_column(parts.columns, condition)
-        plan = make_plan(parts.columns, label, variables, covariates, types, transform, missing)
-        if transform == "normal_scores":
-            raise InputError(
-                'transform="normal_scores" needs all rows in memory. Use "log", or transform the '
-                "columns beforehand."
-            )
-        # A misspelt target is found before the pass, which may be long.
-        labelled_design(plan.variables, list(interventions or ()), interventions)
+        recipe = make_recipe(
+            parts.columns, label, variables, covariates, types, transform, missing, parts.index
+        )
         seed = int(np.random.default_rng(random_seed).integers(1 << 62))
-        digest, read = parts.reduce(plan, seed, executor, threads, progressbar)
-        labels, study.regressors, study.statistics, study._rows = finish(digest, plan)
-        study.design = labelled_design(plan.variables, labels, interventions)
-        study.covariates, study.transform, study.in_memory = plan.covariates, transform, False
-        study.dropped_rows = read - int(study.statistics.counts.sum())
-        return study
+        return cls(
+            streamed_contents(parts, recipe, interventions, seed, executor, threads, progressbar)
+        )
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -288,31 +285,45 @@ class Study(Displayed):
         return {name: declared for name, declared in self.design.interventions.items() if declared}
 
     @property
+    def columns(self) -> dict[str, Column]:
+        """Each variable's `type` and `levels`."""
+        return dict(self._contents.columns)
+
+    @property
     def levels(self) -> Mapping[str, tuple[str, ...]] | None:
         """The levels of each variable if they are categorical, otherwise None."""
-        return self._rows.levels
+        return {name: c.levels for name, c in self._contents.columns.items() if c.levels} or None
+
+    @property
+    def missing_cells(self) -> dict[str, int]:
+        """How many cells were missing or infinite in each variable, covariate and label column."""
+        return dict(self._contents.missing)
 
     @property
     def rows(self) -> Rows:
         """The checked observations."""
         if not self.in_memory:
-            raise UnavailableError(
-                "This needs the rows, and a study from Study.from_partitions holds only their "
-                "statistics. Use study.sample, or load fewer rows or columns into a Study."
+            raise _NotInMemoryError(
+                "This needs the rows, and a study that was read out of core holds only their "
+                "statistics.",
+                code="out_of_core",
+                remedy="Use study.sample, or load fewer rows or columns into a Study.",
             )
-        return self._rows
+        return self._contents.rows
 
     @property
     def sample(self) -> Study:
         """The study itself; or, if it is not in memory, one of random rows from each condition."""
-        return self if self.in_memory else self._with_rows(self._rows)
+        return self if self.in_memory else self._with(rows=self._contents.rows)
 
     @property
     def data(self) -> pd.DataFrame:
         """A copy of the variables as they are analysed, after any transform."""
         frame = pd.DataFrame(self.rows.values.copy(), self.rows.index, list(self.variables))
-        for name, levels in (self.levels or {}).items():
-            frame[name] = pd.Categorical.from_codes(frame[name].astype(int), levels)
+        for name, (kind, levels) in self.columns.items():
+            if levels:
+                codes = frame[name].astype(int)
+                frame[name] = pd.Categorical.from_codes(codes, levels, ordered=kind == "ordinal")
         return frame
 
     @property
@@ -323,18 +334,20 @@ class Study(Displayed):
     @property
     def counts(self) -> Ints:
         """The number of rows in each condition."""
-        return np.bincount(self._rows.codes) if self.in_memory else self.statistics.counts
+        return np.bincount(self.rows.codes) if self.in_memory else self.statistics.counts
 
     @property
     def fingerprint(self) -> Fingerprint:
         """A few numbers that tell whether another study holds the same rows."""
         if self.in_memory:
-            return Fingerprint.of_rows(self.rows, self.variables, self.conditions)
+            return Fingerprint.of_rows(self.rows, self.columns, self.conditions)
         return Fingerprint.of_statistics(self.statistics, self.variables, self.conditions)
 
     @cached_property
     def statistics(self) -> Statistics:
         """The count, mean and scatter of each condition."""
+        if self._contents.stream is not None:
+            return self._contents.stream.statistics
         standard, center, scale = self.rows.standardised
         return summarise(standard, self.rows.codes, center, scale)
 
@@ -343,6 +356,19 @@ class Study(Displayed):
         """The skewness and kurtosis of each variable's noise."""
         sample = self.sample
         return residual_shape(sample.rows, sample.statistics)
+
+    def blocks(self) -> Iterator[Rows]:
+        """Yield all rows in order, about two million cells at a time.
+
+        Each block has the arrays `values`, `covariates` and `codes` (positions in `conditions`).
+        A study that is not in memory reads its source again.
+        """
+        if self._contents.stream is not None:
+            yield from self._contents.stream.blocks()
+            return
+        size = block_rows(len(self.variables) + len(self.regressors))
+        for start in range(0, len(self.rows.codes), size):
+            yield self.rows.take(slice(start, start + size))
 
     def with_interventions(self, interventions: Mapping[Any, Description] | None) -> Study:
         """Describe the same rows and conditions in another way."""
@@ -359,18 +385,16 @@ class Study(Displayed):
             self.rows.codes[rows] if codes is None else codes, return_inverse=True
         )
         declared = list(self.design.interventions.items())
-        study = self._with_rows(self.rows.take(rows, codes))
-        study.design = replace(self.design, interventions=dict(declared[c] for c in present))
-        return study
+        design = replace(self.design, interventions=dict(declared[c] for c in present))
+        return self._with(rows=replace(self.rows.take(rows), codes=codes), design=design)
 
     def transformed(self, transform: Transform) -> Study:
         """Apply a transform to the variables as they now stand."""
         check_choice(transform, TRANSFORMS, "transform")
         self.require_measurements("A transform")
         values = apply_transform(self.rows.values, transform, self.variables, self.rows.index)
-        study = self._with_rows(replace(self.rows, values=values))
-        study.transform = transform or self.transform
-        return study
+        recipe = self._contents.recipe._replace(transform=transform or self.transform)
+        return self._with(rows=replace(self.rows, values=values), recipe=recipe)
 
     def require_measurements(self, purpose: str) -> None:
         """Refuse categorical variables, for an analysis that rests on a linear model."""
@@ -380,24 +404,10 @@ class Study(Displayed):
                 "categorical. Convert them to numbers if their levels lie on a scale."
             )
 
-    def _take_in(self, frame: pd.DataFrame, plan: Plan) -> Bools:
-        """Check the table and keep its rows; return which were kept."""
-        self._rows, self.regressors, kept = take_in(frame, plan)
-        self.covariates, self.transform, self.in_memory = plan.covariates, plan.transform, True
-        self.dropped_rows = len(frame) - len(self._rows.codes)
-        return kept
-
-    def _with_rows(self, rows: Rows) -> Study:
-        study = copy.copy(self)
-        for derived in ("statistics", "shape"):
-            vars(study).pop(derived, None)
-        study._rows, study.in_memory = rows, True
-        return study
-
-    def _relabel(self, codes: Ints) -> None:
-        rows = replace(self.rows, codes=codes.astype(np.int64))
-        vars(rows)["standardised"] = self.rows.standardised
-        self._rows = rows
+    def _with(self, **changes: Any) -> Study:
+        """Make a study in memory that differs in these contents."""
+        changes.setdefault("design", self.design)
+        return type(self)(replace(self._contents, stream=None, **changes))
 
     def _summary(self) -> Summary:
         counts = self.counts

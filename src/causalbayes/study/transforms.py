@@ -23,9 +23,10 @@ def apply_transform(
         if (values <= 0).any():
             row, column = np.argwhere(values <= 0)[0]
             raise DataError(
-                f'transform="log" needs positive values, but column {variables[column]!r} holds '
-                f"{values[row, column]:g} in row {index[row]}. Add a constant to the column, or "
-                'use transform="normal_scores".'
+                f"The logarithm needs positive values, but column {variables[column]!r} holds "
+                f"{values[row, column]:g} in row {index[row]}.",
+                code="not_positive",
+                remedy='Add a constant to the column, or use transform="normal_scores".',
             )
         return np.log(values)
     return values

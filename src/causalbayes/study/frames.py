@@ -1,0 +1,93 @@
+"""Arrays, and Arrow, pandas and polars tables, as one kind of frame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from causalbayes.common.arguments import default_names, listing, locate
+from causalbayes.errors import DataError
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Return a pandas table with distinct string column names."""
+    if isinstance(data, np.ndarray):
+        if data.ndim != 2:
+            raise DataError(
+                f"data has shape {data.shape}. Give a 2-D array, with a row for each "
+                "observation and a column for each variable."
+            )
+        data = pd.DataFrame(data, columns=default_names(data.shape[1]))
+    elif is_arrow(data):
+        table = pa.table(data)
+        data, index = arrow_frame(table), saved_index(table.schema)
+        data = data.set_index(index) if index else data
+    if not isinstance(data, pd.DataFrame):
+        kind = "a Dask collection" if hasattr(data, "to_delayed") else type(data).__name__
+        raise TypeError(
+            f"data must be a pandas, polars or Arrow table, or a 2-D NumPy array, not {kind}. For "
+            "files, AnnData and Dask, see read_table, Study.from_anndata and Study.from_partitions."
+        )
+    names = list(map(str, data.columns))
+    if len(set(names)) < len(names):
+        repeated = pd.Index(names)[pd.Index(names).duplicated()].unique()
+        raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop them.")
+    return data.set_axis(names, axis="columns")
+
+
+def is_arrow(data: object) -> bool:
+    """Whether this is a table of Arrow, polars or another library that exports to Arrow."""
+    exports = hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")
+    return exports and not isinstance(data, pd.DataFrame)
+
+
+def arrow_frame(table: pa.Table) -> pd.DataFrame:
+    """Convert an Arrow table. Whole numbers stay whole beside a gap, so label 1 is not "1.0"."""
+    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, use_threads=False)
+    for place, column in enumerate(table.columns):
+        if column.null_count and pa.types.is_integer(column.type):
+            frame.isetitem(place, frame.iloc[:, place].astype("Int64").array)
+    return frame
+
+
+def saved_index(schema: pa.Schema) -> list[str]:
+    """List the columns that were the index in pandas."""
+    saved = (schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in saved if name in schema.names]
+
+
+def with_labels(frame: pd.DataFrame, condition: Any) -> tuple[pd.DataFrame, str | None]:
+    """Return the table with the condition labels as one of its columns, and that column's name."""
+    is_name = isinstance(condition, tuple) and (  # Under several rows of names, a name is a tuple.
+        len(condition) != len(frame) or str(condition) in frame.columns
+    )
+    if is_name or not pd.api.types.is_list_like(condition):
+        return frame, label_column(list(frame.columns), condition)
+    shape = getattr(condition, "shape", (len(condition),))
+    if shape != (len(frame),):
+        raise DataError(
+            f"condition has shape {shape}, for {len(frame):,} rows. Give the name of one column, "
+            "or one label for each row."
+        )
+    labels = condition if isinstance(condition, pd.Series) else pd.Series(condition)
+    if labels is condition and not labels.index.equals(frame.index):
+        if not (labels.index.is_unique and frame.index.isin(labels.index).all()):
+            raise DataError(
+                "condition: its row labels are not those of the data. Give both the same index, "
+                "or pass condition.to_numpy() to match rows by position."
+            )
+        labels = labels.loc[frame.index]
+    label = "condition" if labels.name is None else str(labels.name)
+    while label in frame.columns and not frame[label].array.equals(labels.array):
+        label += "_"
+    frame = frame.copy(deep=False)
+    frame[label] = labels.array
+    return frame, label
+
+
+def label_column(available: list[str], condition: object) -> str | None:
+    """Return the name of the column that `condition` refers to."""
+    if condition is None:
+        return None
+    return available[locate(condition, available, "condition", "column")]

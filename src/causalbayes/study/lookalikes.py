@@ -1,0 +1,62 @@
+"""Numbers that pass for measurements, and are not."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from causalbayes.common.arguments import listing
+from causalbayes.common.arrays import Floats, Ints
+from causalbayes.errors import DataError
+
+# Sorted, a running number rises by 1 from row to row, except where rows were taken out. Fewer
+# steps, or a smaller share of them, can come about by chance among whole-number measurements.
+_FEWEST_STEPS, _SHARE_OF_ONES = 10, 0.75
+_FIRST_ROWS = 1000
+
+
+def refuse_covariance_matrix(frame: pd.DataFrame) -> None:
+    """Refuse a table whose numbers are square and symmetric, with a positive diagonal."""
+    if not 2 <= len(frame) <= frame.shape[1]:
+        return
+    numbers = frame.select_dtypes(["floating", "integer"])
+    labelled = list(map(str, frame.index)) == list(numbers.columns)
+    if numbers.shape[1] == len(frame) and (labelled or len(frame) > 2):
+        matrix = numbers.to_numpy(dtype=float, na_value=np.nan)
+        if np.allclose(matrix, matrix.T, atol=0) and (matrix.diagonal() > 0).all():
+            raise DataError(
+                "The table is square and symmetric: a correlation or covariance matrix. Give the "
+                "measurements that it was computed from, with one row for each observation."
+            )
+
+
+def refuse_running_numbers(variables: Mapping[str, Floats], codes: Ints) -> None:
+    """Refuse columns that count the rows, overall or within each condition (in `codes`).
+
+    Such a column differs between conditions, so every treatment would seem to change it.
+    """
+    overall = np.zeros_like(codes)
+    running = [
+        name
+        for name, values in variables.items()
+        if _counts_rows(values, overall) or _counts_rows(values, codes)
+    ]
+    if running and not 1 < len(running) == len(variables):  # In a table of ranks, all columns do.
+        raise DataError(
+            f"Column {listing(running)} is a running number: it counts the rows, so it would be "
+            "taken for a measurement.",
+            code="running_number",
+            remedy="Drop it; or, if it is a dose or a time, list it with the others in variables=.",
+        )
+
+
+def _counts_rows(values: Floats, groups: Ints) -> bool:
+    # The first rows rule out most measurements, by a fraction or a repeat, and spare the sorting.
+    first = np.flatnonzero(np.isfinite(values[:_FIRST_ROWS]))
+    if (values[first] % 1).any() or len(np.unique(values[first] + 1j * groups[first])) < len(first):
+        return False
+    order = np.lexsort((values, groups))
+    order = order[np.isfinite(values[order])]
+    steps = np.diff(values[order])[np.diff(groups[order]) == 0]
+    enough = len(steps) >= _FEWEST_STEPS
+    return bool(enough and steps.all() and (steps == 1).mean() >= _SHARE_OF_ONES)

@@ -1,0 +1,88 @@
+"""What each column of a table is for, and how its cells are to be treated."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from causalbayes.common.arguments import as_names, check_choice, check_type, locate
+from causalbayes.errors import DataError, InputError
+from causalbayes.study.columns import VARIABLE_TYPES, VariableType, refuse_wide
+from causalbayes.study.transforms import TRANSFORMS, Transform
+
+type Missing = Literal["error", "raise", "drop"]
+
+
+class Recipe(NamedTuple):
+    """A study's options, checked against the names of a table's columns.
+
+    Attributes
+    ----------
+    label
+        The column that holds the conditions.
+    types
+        The types that the user stated. The other columns' are read from their cells.
+    drop
+        Whether incomplete rows are left out, or else refused.
+    named
+        Whether the user named the variables, or else they are the columns that were left.
+    """
+
+    variables: tuple[str, ...]
+    covariates: tuple[str, ...]
+    label: str | None
+    types: dict[str, VariableType]
+    transform: Transform
+    drop: bool
+    named: bool
+
+    @property
+    def columns(self) -> list[str]:
+        """The variables, the covariates, and then the labels."""
+        return [*self.variables, *self.covariates, *([] if self.label is None else [self.label])]
+
+
+def make_recipe(
+    available: list[str],
+    label: str | None,
+    variables: Iterable[str] | None,
+    covariates: Iterable[str] | str | None,
+    types: Mapping[str, VariableType] | None,
+    transform: Transform,
+    missing: Missing,
+    index: Collection[str] = (),
+) -> Recipe:
+    """Check the options. Columns in `index` label the rows, and are used only when named."""
+    check_choice(transform, TRANSFORMS, "transform")
+    check_choice(missing, ("error", "raise", "drop"), "missing")
+    check_type(types := {} if types is None else types, Mapping, "types")
+    stated = {str(name): kind for name, kind in types.items()}
+    for name, kind in stated.items():
+        check_choice(kind, VARIABLE_TYPES, f"types[{name!r}]")
+    adjusted = as_names(() if covariates is None else covariates, "covariates")
+    if variables is None:
+        taken = {label, *adjusted, *index}
+        names = tuple(name for name in available if name not in taken)
+    else:
+        names = as_names(variables, "variables")
+    refuse_wide(len(names))
+    known = set(available)
+    for where, given in ("covariates", adjusted), ("variables", names), ("types", stated):
+        for name in given:
+            if name not in known:
+                locate(name, available, where, "column")
+    drop, named = missing == "drop", variables is not None
+    recipe = Recipe(names, adjusted, label, stated, transform, drop, named)
+    as_names(recipe.columns, "variables, covariates and condition")
+    if not names:
+        raise DataError("No column is left as a variable. Give a table with measurements.")
+    return recipe
+
+
+def require_condition(condition: object, interventions: object) -> None:
+    """Refuse interventions with no labels to attach them to."""
+    if condition is None and interventions:
+        raise InputError(
+            "Nothing says which treatment each row got.",
+            code="no_condition",
+            remedy="interventions needs condition=, the column of such labels. For a per-cell "
+            "mask, use Study.from_mask.",
+        )
