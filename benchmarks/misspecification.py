@@ -21,10 +21,14 @@ def measure(scenario, rows, transform=None):
         case = draw_case(scenario, rows, seed)
         study = case.study(transform=transform)
         post = cb.discover(study, threads=1)
-        truth = cb.Graph(study.variables, case.truth)
         perfect = study.with_interventions({c: cb.Perfect(t) for c, t in case.targets.items()})
         greedy = [cb.gies(perfect, lambda_value=penalty) for penalty in (1.0, 2.0)]
-        errors.append([cb.metrics.expected_shd(fit, truth) for fit in (post, *greedy)])
+        errors.append(
+            [
+                cb.metrics.expected_shd(fit, case.graph, count_hidden=False)
+                for fit in (post, *greedy)
+            ]
+        )
         fits.append((post.edge_probability.values, case.truth))
         if len(warned) < CHECKED:
             report = cb.check(post, study, random_seed=seed, threads=1, progressbar=False)

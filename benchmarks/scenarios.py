@@ -1,5 +1,6 @@
 """Simulations that each break one assumption of the default model."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,18 @@ SCENARIOS = (
     "wrong targets",
 )
 VARIABLES, TREATMENTS = 8, 6
+KINDS = (cb.Shift, cb.Soft, cb.Perfect)
+NOISE = {"heavy tails": "student", "skewed noise": "skewed"}
 
 
 class Case(NamedTuple):
     data: pd.DataFrame
     targets: dict
-    truth: np.ndarray
+    graph: cb.Graph
+
+    @property
+    def truth(self):
+        return self.graph.directed
 
     def study(self, **options):
         return cb.Study(self.data, "condition", self.targets, **options)
@@ -34,42 +41,48 @@ class Case(NamedTuple):
 def draw_case(scenario, rows, seed):
     """Six treatments on eight variables; each shifts, softens or sets its target, at random."""
     rng, size = np.random.default_rng(seed), VARIABLES
-    names = [f"x{node}" for node in range(size)]
-    truth = cb.datasets.random_dag(size, degree=2.5, random_seed=rng).matrix.copy()
-    weights = truth * rng.uniform(0.5, 1.5, truth.shape) * rng.choice([-1, 1], truth.shape)
+    dag = cb.datasets.random_dag(size, degree=2.5, random_seed=rng)
+    names, arrows = np.array(dag.variables), dag.directed.copy()
     if scenario == "feedback loop":
-        cause, effect = rng.permutation(np.argwhere(truth))[0]
-        total = np.linalg.inv(np.eye(size) - weights)[cause, effect]
-        truth[effect, cause], weights[effect, cause] = True, -0.5 * np.sign(total)
-    loadings = rng.permutation(np.arange(size) < 3) * (scenario == "hidden cause")
-    heavy = rng.random(size) < {"heavy tails": 1.0, "some heavy tails": 0.4}.get(scenario, 0.0)
+        cause, effect = rng.permutation(np.argwhere(arrows))[0]
+        arrows[effect, cause] = True
+    aims = rng.permutation(names)[:TREATMENTS]
+    treatments = {}
+    for number, aim in enumerate(aims, 1):
+        side = rng.random(size) < 0.3 * (scenario == "many side effects")
+        treatments[f"t{number}"] = [
+            KINDS[rng.integers(3)](name) for name in names[side | (names == aim)]
+        ]
+    simulate = partial(
+        cb.datasets.simulate,
+        cb.Graph.from_matrices(names, arrows),
+        hidden=[rng.permutation(names)[:3]] if scenario == "hidden cause" else [],
+        rows=rows,
+        interventions=treatments,
+        strength={name: rng.choice([-1, 1]) * rng.uniform(0.5, 2.5) for name in treatments},
+        random_seed=rng.integers(2**32),  # Both calls below must draw the same slopes.
+    )
+    sim = simulate(noise=NOISE.get(scenario, "normal"))
 
-    aims = rng.permutation(size)[:TREATMENTS]
-    blocks = []
-    for aim in [None, *aims]:
-        slopes, level, spread = weights.copy(), np.zeros(size), np.ones(size)
-        side = np.flatnonzero(rng.random(size) < 0.3 * (scenario == "many side effects"))
-        for node in [] if aim is None else {aim, *side}:
-            kept, spread[node] = [(1, 1), (0.5, 2), (0, 1)][rng.integers(3)]
-            slopes[:, node] *= kept
-            level[node] = rng.choice([-1, 1]) * rng.uniform(0.5, 2.5)
-        noise = np.where(
-            heavy, rng.standard_t(3, (rows, size)) / np.sqrt(3), rng.normal(size=(rows, size))
-        )
-        if scenario == "skewed noise":
-            noise = rng.exponential(size=(rows, size)) - 1
-        values = drive = level + spread * noise + rng.normal(size=(rows, 1)) * loadings
-        if scenario == "curved effects":
-            for _ in range(size):
-                values = drive + 2 * np.tanh(values / 1.5) @ slopes
-        else:
-            values = drive @ np.linalg.inv(np.eye(size) - slopes)
-        blocks.append(values)
-
-    data = pd.DataFrame(np.vstack(blocks), columns=names)
-    if scenario == "distorted readings":
-        data = np.exp(data / data.std() * rng.uniform(0.3, 1.0, size))
-    data["condition"] = np.repeat(np.arange(TREATMENTS + 1), rows)
-    if scenario == "wrong targets":
+    values, (slopes, drive) = sim.data[names].to_numpy(), equations(sim)
+    if scenario == "some heavy tails":
+        drive = np.where(rng.random(size) < 0.4, equations(simulate(noise="student"))[1], drive)
+        values = drive @ np.linalg.inv(np.eye(size) - slopes)
+    elif scenario == "curved effects":
+        values = drive
+        for _ in range(size):
+            values = drive + 2 * np.tanh(values / 1.5) @ slopes
+    elif scenario == "distorted readings":
+        values = np.exp(values / values.std(axis=0) * rng.uniform(0.3, 1.0, size))
+    elif scenario == "wrong targets":
         aims[:3] = np.roll(aims[:3], 1)
-    return Case(data, {k + 1: names[aim] for k, aim in enumerate(aims)}, truth)
+    data = pd.DataFrame(values.reshape(-1, size), columns=list(dag.variables))
+    data["condition"] = np.repeat(np.arange(TREATMENTS + 1), rows)
+    return Case(data, dict(enumerate(aims.tolist(), 1)), sim.graph)
+
+
+def equations(sim):
+    """Give each condition's slopes, and what its rows hold beyond their parents' effects."""
+    slopes = np.array([sim.weights_in(name) for name in sim.data["condition"].unique()])
+    values = sim.data.drop(columns="condition").to_numpy().reshape(len(slopes), -1, VARIABLES)
+    return slopes, values - values @ slopes

@@ -95,7 +95,7 @@ def test_rates_without_edges():
 
 @given(seeds, st.booleans())
 def test_areas_equal_their_definitions(seed, skeleton):
-    scores = np.random.default_rng(seed).integers(-3, 4, (7, 7))
+    scores = np.random.default_rng(seed).integers(0, 7, (7, 7))
     truth, cells, ranked = any_graph(seed, 7).matrix, ~np.eye(7, dtype=bool), scores
     if skeleton:
         truth, cells, ranked = truth | truth.T, np.triu(cells), np.maximum(scores, scores.T)

@@ -186,3 +186,12 @@ def test_a_table_says_what_it_cannot_do():
         cb.discover(table).treatments()
     with pytest.raises(KnowledgeError, match="No acyclic graph"):
         cb.discover(cb.ScoreTable({"a": {"b": 0.0}, "b": {"a": 0.0}}))
+
+
+def test_remarks_in_a_jkl_file(tmp_path):
+    path = tmp_path / "scores.jkl"
+    path.write_text(
+        "# top\n2\n  #made by a scorer\nc#1 1\n-1.0 0 # no parents\nb 1\n-2.0 1 c#1\n# end"
+    )
+    table = cb.ScoreTable.read_jkl(path)
+    assert (table["c#1"], table["b"]) == ({(): -1.0}, {("c#1",): -2.0})

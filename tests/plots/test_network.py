@@ -1,6 +1,8 @@
 import io
+import itertools
 import pickle
 import sys
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,7 +15,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch
 
 import causalbayes as cb
 from causalbayes.errors import InputError, TooLargeError
-from causalbayes.plots.arrows import trace
+from causalbayes.plots.arrows import Link, trace
 from causalbayes.plots.layout import lay_out
 
 CHAIN = cb.Graph.from_edges([("a", "b"), ("b", "c")])
@@ -84,7 +86,7 @@ def test_matrices_are_read_by_label():
 
 def test_certain_arrows_both_ways_are_a_cycle_in_probabilities_and_a_line_in_a_graph():
     both = matrix([[0, 1.0], [1.0, 0]], "ab")
-    assert set(arrows(cb.plots.graph(both))) == {"a -> b (edge)", "b -> a (edge)"}
+    assert set(arrows(cb.plots.graph(both))) == {"a -> b (loop)", "b -> a (loop)"}
     assert set(arrows(cb.plots.graph(both > 0))) == {"a - b (edge)"}
 
 
@@ -114,8 +116,9 @@ def test_boxes_are_apart_and_arrows_end_just_outside_their_own(names, layout, se
     placed = lay_out(names, weight, layout)
     gaps = np.abs(placed.centres[:, None] - placed.centres) - placed.halves[:, None] - placed.halves
     assert (gaps.max(axis=2) + 1e9 * np.eye(len(names)) > 0).all()
-    curves = trace(placed, dict.fromkeys(map(tuple, np.argwhere(weight).tolist()), "solid"))
-    for pair, curve in curves.items():
+    pairs = list(map(tuple, np.argwhere(weight).tolist()))
+    curves = trace(placed, [Link(pair, "edge", "solid", 1.0) for pair in pairs])
+    for pair, curve in zip(pairs, curves, strict=True):
         for node, tip in zip(pair, curve[[0, -1]], strict=True):
             outside = (np.abs(tip - placed.centres[node]) - placed.halves[node]).max()
             assert -1.1 < outside < 4  # A rounded corner lies inside its rectangle.
@@ -237,3 +240,32 @@ def test_bad_panels_are_refused():
         cb.plots.graphs(CHAIN)
     with pytest.raises(TypeError, match="must hold chains"):
         cb.plots.chains(CHAIN)
+
+
+@pytest.mark.parametrize("layout", ["circular", {name: (i, 0) for i, name in enumerate("abcde")}])
+def test_loops_and_hidden_causes(layout):
+    hidden = [("a", "b"), *itertools.combinations("bcde", 2)]
+    graph = cb.Graph.from_edges([("a", "b"), ("b", "a"), ("b", "c")], bidirected=hidden)
+    ax = cb.plots.graph(graph, layout=layout)
+    spokes = {f"? -> {name} (hidden)" for name in "bcde"}
+    marks = {"a -> b (loop)", "b -> a (loop)", "b -> c (edge)", "a <-> b (hidden)"}
+    assert set(arrows(ax)) == marks | spokes
+    assert legend_labels(ax.get_legend()) == ["feedback loop", "hidden common cause"]
+
+
+def test_loops_and_hidden_causes_against_a_reference():
+    arrow = cb.Graph.from_edges([("a", "b")])
+    loop = cb.Graph.from_edges([("a", "b"), ("b", "a")], bidirected=[("a", "b")])
+    missed = {"a -> b (right)", "b -> a (missed)", "a <-> b (hidden, missed)"}
+    assert set(arrows(cb.plots.graph(arrow, reference=loop))) == missed
+    extra = {"a -> b (right)", "b -> a (extra)", "a <-> b (hidden)"}
+    assert set(arrows(cb.plots.graph(loop, reference=arrow))) == extra
+
+
+def test_a_result_says_whether_opposite_arrows_coincide():
+    chance = cb.Graph.from_edges(undirected=[("a", "b")]).adjacency * 0.6
+    result = SimpleNamespace(edge_probability=chance, hidden_probability=chance / 10)
+    assert set(arrows(cb.plots.graph(result))) == {"a -> b (edge)", "b -> a (edge)"}
+    result.adjacency_probability = chance
+    assert set(arrows(cb.plots.graph(result))) == {"a -> b (loop)", "b -> a (loop)"}
+    assert "a <-> b (hidden)" in arrows(cb.plots.graph(result, threshold=0.05))

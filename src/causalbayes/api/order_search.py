@@ -94,9 +94,11 @@ def order_search(
     search.settle()
     best, names = search.optimum, source.variables
     dag = as_matrix(best.dag)
+    covariates = getattr(source, "covariates", ())
+    essential = essential_matrix(dag, _changed(bound, best), weights.constraints)
     return OrderSearchResult(
-        Graph(names, essential_matrix(dag, _changed(bound, best), weights.constraints)),
-        Graph(names, dag),
+        Graph(names, essential, covariates=covariates),
+        Graph(names, dag, covariates=covariates),
         tuple(names[node] for node in topological_order(dag)),
         float(np.logaddexp.reduce(search.log_weights())),
     )

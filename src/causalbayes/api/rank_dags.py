@@ -67,7 +67,7 @@ def rank_dags(
     classes = essential_matrix(dags[order], checked.design.targets(), weights.constraints)
     return pd.DataFrame(
         {
-            "graph": [Graph(names, dag) for dag in dags[order]],
+            "graph": [Graph(names, dag, covariates=checked.covariates) for dag in dags[order]],
             "class": pd.Series([graph.tobytes() for graph in classes]).factorize()[0],
             "log_score": log_scores[order],
             "probability": softmax(log_scores + log_priors)[order],

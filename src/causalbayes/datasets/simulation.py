@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from numbers import Integral
 from typing import Any, Literal
 
@@ -16,12 +17,14 @@ from causalbayes.common.arguments import (
     check_number,
     check_type,
     default_names,
+    listing,
+    locate,
 )
-from causalbayes.common.arrays import Floats, Seed, edge_array
+from causalbayes.common.arrays import Bools, Floats, Seed, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
-from causalbayes.graphs.edges import topological_order
+from causalbayes.graphs.edges import loop_groups, reachable, topological_order
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import (
@@ -39,6 +42,7 @@ from causalbayes.study.study import Study
 
 CONTROL = "control"
 
+_LARGEST_RADIUS = 0.8  # Of the slopes in a loop. At 1, a disturbance might never die out.
 _KINDS = {"perfect": Perfect, "shift": Shift, "soft": Soft}
 _SLOPE_AND_SPREAD: dict[type, tuple[float, float]] = {
     Perfect: (0, 1),
@@ -61,15 +65,35 @@ class Simulation(Displayed):
     data
         The variables and the column "condition". The untreated rows are labelled "control".
     graph, weights
-        The true DAG, and its slopes in the controls by (cause, effect).
+        The true graph, and its slopes in the controls by (cause, effect).
     interventions
         What each treatment did.
+    loadings
+        The slopes on the hidden causes in the controls, by (hidden, variable).
     """
 
     data: pd.DataFrame
     graph: Graph
     weights: xr.DataArray
     interventions: dict[str, tuple[Targeted, ...]]
+    loadings: xr.DataArray
+
+    @property
+    def total_effects(self) -> xr.DataArray:
+        """The mean change in each effect when a cause is set one unit higher, in the controls."""
+        names = self.graph.variables
+        response = np.linalg.inv(np.eye(len(names)) - self.weights.to_numpy())
+        # Setting the cause cuts the loops through it, whose gain stands on the diagonal.
+        effects = response / response.diagonal()[:, None]
+        has_path = reachable(self.graph.directed) | np.eye(len(names), dtype=bool)
+        return edge_array(np.where(has_path, effects, 0.0), names, "total_effect")
+
+    def weights_in(self, condition: str) -> xr.DataArray:
+        """Return the slopes under one condition, by (cause, effect)."""
+        locate(condition, [CONTROL, *self.interventions], "weights_in", "condition")
+        done = self.interventions.get(condition, ())
+        incoming, outgoing = _slope_factors(done, self.graph.variables)
+        return self.weights.copy(data=outgoing[:, None] * self.weights.to_numpy() * incoming)
 
     @property
     def targets(self) -> dict[str, list[str]]:
@@ -94,6 +118,8 @@ class Simulation(Displayed):
             f"Simulation of {counted(len(self.graph.variables), 'variable')} with "
             f"{counted(int(self.graph.matrix.sum()), 'edge')}"
         )
+        if count := self.loadings.sizes["hidden"]:
+            title += f" and {counted(count, 'hidden cause')}"
         table = self.data["condition"].value_counts(sort=False).rename("rows").reset_index()
         table["truth"] = [describe(self.interventions.get(name, ())) for name in table["condition"]]
         return Summary(title, table=table)
@@ -125,21 +151,28 @@ def simulate(
     graph: GraphLike | int | Iterable[str] = 10,
     *,
     degree: float = 2.0,
+    hidden: Iterable[Iterable[str]] = (),
     rows: int = 200,
     interventions: Mapping[str, Description] | int = 0,
     kind: Literal["perfect", "shift", "soft"] = "perfect",
     treated_rows: int | None = None,
-    strength: float = 2.0,
+    strength: float | Mapping[str, float] = 2.0,
     noise: Literal["normal", "student", "skewed"] = "normal",
     random_seed: Seed = None,
 ) -> Simulation:
     """Simulate a linear model with slopes of size 0.5 to 1.5, either sign, and unit noise.
 
+    With loops, each row is the equilibrium of the equations. The slopes within a loop are scaled
+    down where that is needed to keep it stable.
+
     Parameters
     ----------
     graph
-        The DAG or its edges; or the number or names of the variables, for a `random_dag` of this
-        `degree`.
+        A graph or its edges; or the number or names of the variables, for a `random_dag` of this
+        `degree`. Each bidirected edge gets a hidden cause of its own, unless `hidden` covers it.
+    hidden
+        For each hidden cause, the variables that it affects. It is standard normal, and its
+        slopes are drawn and treated like the others.
     rows, treated_rows
         The rows of the control, and of each treatment (by default as many).
     interventions
@@ -149,6 +182,8 @@ def simulate(
         `Activity` halves the slopes out of the target, or zeroes them if blocked.
     kind
         What a treatment does where `interventions` does not say.
+    strength
+        One number, or one for each treatment by name.
     noise
         "student" has three degrees of freedom, and "skewed" is exponential.
 
@@ -161,42 +196,104 @@ def simulate(
     """
     check_choice(kind, _KINDS, "kind")
     check_choice(noise, _NOISE, "noise")
-    check_number(strength, "strength")
     rows = check_count(rows, "rows", 0)
     treated_rows = check_count(rows if treated_rows is None else treated_rows, "treated_rows")
     rng = np.random.default_rng(random_seed)
-    dag = _dag(graph, degree, rng)
-    dag.require_dag("simulate")
-    check_count(len(dag.variables), "The number of variables")
-    names = as_names([*dag.variables, "condition"], "variables")[:-1]
-    shape = dag.matrix.shape
-    weights = np.where(dag.matrix, rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape), 0)
+    given = _graph(graph, degree, rng)
+    for first, second in given.undirected_edges[:1]:
+        raise InputError(
+            f"simulate needs arrows, but the edge {first!r} - {second!r} has no direction. Use "
+            "graph.consistent_dag(), or list both arrows in Graph.from_edges for a loop."
+        )
+    check_count(len(given.variables), "The number of variables")
+    names = as_names([*given.variables, "condition"], "variables")[:-1]
+    arrows, affected = given.directed, _hidden_effects(hidden, given)
+    weights, loops = _slopes(arrows, rng), loop_groups(arrows)
+    for block in (np.ix_(nodes, nodes) for nodes in loops):
+        # A treatment only shrinks slopes, so a bound on their sizes holds under every treatment.
+        radius = np.abs(np.linalg.eigvals(np.abs(weights[block]))).max()
+        weights[block] *= min(_LARGEST_RADIUS / radius, 1.0)
     treatments = _treatments(interventions, _KINDS[kind], names, rng)
+    strengths = _strengths(strength, list(treatments))
 
     counts = [rows] + [treated_rows] * len(treatments)
     check_count(sum(counts), "The number of rows")
     require_memory(32 * sum(counts) * len(names), f"Simulating {sum(counts):,} rows", "Use fewer.")
     values = np.asfortranarray(_NOISE[noise](rng, (sum(counts), len(names))))
-    incoming, outgoing = np.ones_like(values), np.ones_like(values)
-    for end, done in zip(np.cumsum(counts)[1:], treatments.values(), strict=True):
+    blocks = np.split(values, np.cumsum(counts)[:-1])
+    for treated, (name, done) in zip(blocks[1:], treatments.items(), strict=True):
         for item in done:
-            cells = slice(end - treated_rows, end), names.index(item.target)
-            if isinstance(item, Activity):
-                outgoing[cells] = 0.0 if item.blocked else 0.5
-            else:
-                incoming[cells], spread = _SLOPE_AND_SPREAD[type(item)]
-                values[cells] = spread * values[cells] + strength
-    for node in topological_order(dag.matrix):
-        parents = np.flatnonzero(dag.matrix[:, node])
-        signals = values[:, parents] * outgoing[:, parents]
-        values[:, node] += incoming[:, node] * (signals @ weights[parents, node])
+            if not isinstance(item, Activity):
+                column = treated[:, names.index(item.target)]
+                column[:] = _SLOPE_AND_SPREAD[type(item)][1] * column + strengths[name]
+    factors = np.array([_slope_factors(done, names) for done in [(), *treatments.values()]])
+    incoming, outgoing = np.repeat(factors, counts, axis=0).swapaxes(0, 1)
+    loadings = _slopes(affected, rng)
+    if len(loadings):
+        values += incoming * (rng.standard_normal((len(values), len(loadings))) @ loadings)
+    if loops:
+        for cells, (into, out_of) in zip(blocks, factors, strict=True):
+            slopes = out_of[:, None] * weights * into
+            cells[:] = np.linalg.solve(np.eye(len(names)) - slopes.T, cells.T).T
+    else:  # Substitution spares a large DAG one dense solve for each treatment.
+        for node in topological_order(arrows):
+            parents = np.flatnonzero(arrows[:, node])
+            signals = values[:, parents] * outgoing[:, parents]
+            values[:, node] += incoming[:, node] * (signals @ weights[parents, node])
 
     data = pd.DataFrame(values, columns=list(names))
     data["condition"] = np.repeat([CONTROL, *treatments], counts)
-    return Simulation(data, dag, edge_array(weights, names, "weight"), treatments)
+    shared = affected.T @ affected & ~np.eye(len(names), dtype=bool)
+    coords = {"hidden": np.arange(len(loadings)), "variable": list(names)}
+    return Simulation(
+        data,
+        Graph.from_matrices(names, arrows, bidirected=shared),
+        edge_array(weights, names, "weight"),
+        treatments,
+        xr.DataArray(loadings, coords, name="loading"),
+    )
 
 
-def _dag(graph: Any, degree: float, rng: np.random.Generator) -> Graph:
+def _slopes(marks: Bools, rng: np.random.Generator) -> Floats:
+    return np.where(marks, rng.uniform(0.5, 1.5, marks.shape) * rng.choice([-1, 1], marks.shape), 0)
+
+
+def _slope_factors(done: Iterable[Targeted], names: tuple[str, ...]) -> Floats:
+    """Return two rows: what a treatment multiplies the slopes into and out of each variable by."""
+    factors = np.ones((2, len(names)))
+    for item in done:
+        if isinstance(item, Activity):
+            factors[1, names.index(item.target)] = 0.0 if item.blocked else 0.5
+        else:
+            factors[0, names.index(item.target)] = _SLOPE_AND_SPREAD[type(item)][0]
+    return factors
+
+
+def _hidden_effects(hidden: Iterable[Iterable[str]], graph: Graph) -> Bools:
+    """Mark, by (hidden cause, variable), what each hidden cause affects."""
+    check_type(hidden, Iterable, "hidden")
+    groups = [as_names(group, "hidden") for group in hidden]
+    if any(len(group) < 2 for group in groups):
+        raise InputError(
+            "hidden: each hidden cause needs two variables or more. Write [['a', 'b', 'c']]."
+        )
+    covered = {frozenset(pair) for group in groups for pair in combinations(group, 2)}
+    groups += [pair for pair in graph.bidirected_edges if frozenset(pair) not in covered]
+    marks = np.zeros((len(groups), len(graph.variables)), dtype=bool)
+    for row, group in zip(marks, groups, strict=True):
+        row[[locate(name, graph.variables, "hidden") for name in group]] = True
+    return marks
+
+
+def _strengths(strength: float | Mapping[str, float], treatments: list[str]) -> dict[str, float]:
+    if not isinstance(strength, Mapping):
+        return dict.fromkeys(treatments, check_number(strength, "strength"))
+    if set(map(str, strength)) != set(treatments):
+        raise InputError(f"strength needs one number for each of {listing(treatments)}.")
+    return {str(name): check_number(value, "strength") for name, value in strength.items()}
+
+
+def _graph(graph: Any, degree: float, rng: np.random.Generator) -> Graph:
     given = list(graph) if isinstance(graph, Iterator) else graph
     if (
         isinstance(given, Graph | pd.DataFrame)

@@ -17,7 +17,7 @@ _END_COLUMNS = (("cause", "effect"), ("from", "to"), ("source", "target"))
 def as_edges(edges: Iterable[object], where: str, *, ordered: bool = True) -> tuple[Edge, ...]:
     """Read pairs of different names, listed or in a table; a set is a pair unless `ordered`."""
     pairs = []
-    for edge in _table_rows(edges, where) if isinstance(edges, pd.DataFrame) else edges:
+    for edge in table_edges(edges, where) if isinstance(edges, pd.DataFrame) else edges:
         ends = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str) else ()
         if isinstance(edge, Set):
             ends = () if ordered else tuple(sorted(ends, key=str))
@@ -34,7 +34,7 @@ def as_edges(edges: Iterable[object], where: str, *, ordered: bool = True) -> tu
     return tuple(pairs)
 
 
-def _table_rows(table: pd.DataFrame, where: str) -> np.ndarray:
+def table_edges(table: pd.DataFrame, where: str) -> np.ndarray:
     """Take the pairs from a table whose column names say which end is the cause.
 
     Any other column is refused, since it might say that some rows are no edges.

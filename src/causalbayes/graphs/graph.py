@@ -34,8 +34,14 @@ from causalbayes.graphs.equivalence import (
     fixed_directions,
 )
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
-from causalbayes.graphs.members import class_choices
-from causalbayes.graphs.tables import boolean_matrix, read_edge_table, read_matrix, target_matrix
+from causalbayes.graphs.members import factor_class
+from causalbayes.graphs.tables import (
+    boolean_matrix,
+    positional_names,
+    read_edge_table,
+    read_matrix,
+    target_matrix,
+)
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -67,6 +73,8 @@ class Graph(Displayed):
     ----------
     directed, undirected, bidirected
         Each kind of edge as a Boolean matrix. The last two are symmetric.
+    order_stated
+        False if the variables merely stand in the order in which the edges named them.
 
     Examples
     --------
@@ -81,6 +89,7 @@ class Graph(Displayed):
     undirected: Bools
     bidirected: Bools
     covariates: tuple[str, ...]
+    order_stated = True
 
     def __init__(
         self, variables: Iterable[str], matrix: Any, *, covariates: Iterable[str] = ()
@@ -139,11 +148,12 @@ class Graph(Displayed):
         """
         given = {"edges": edges, "undirected": undirected, "bidirected": bidirected}
         kinds = {kind: as_edges(given[kind], kind, ordered=kind == "edges") for kind in given}
+        stated = variables is not None
         if variables is None:
             variables = dict.fromkeys(name for kind in kinds.values() for e in kind for name in e)
         names = as_names(variables, "variables")
         arrows, lines, hidden = (edge_matrix(pairs, names, kind) for kind, pairs in kinds.items())
-        return cls.from_matrices(names, arrows, lines, hidden, covariates)
+        return cls.from_matrices(names, arrows, lines, hidden, covariates)._with_order(stated)
 
     @classmethod
     def from_networkx(cls, graph: nx.Graph) -> Graph:
@@ -151,12 +161,12 @@ class Graph(Displayed):
 
         Two opposite arcs are an undirected edge, unless they have the attribute ``directed=True``.
         """
-        return cls.from_edges(**read_networkx(graph))
+        return cls.from_edges(**read_networkx(graph))._with_order(False)
 
     @classmethod
     def from_dot(cls, text: str) -> Graph:
         """Read DOT text, such as that of `to_dot`. Needs the extra ``causalbayes[layout]``."""
-        return cls.from_edges(**read_dot(text))
+        return cls.from_edges(**read_dot(text))._with_order(False)
 
     @cached_property
     def matrix(self) -> Bools:
@@ -356,7 +366,7 @@ class Graph(Displayed):
                 "already. Leave targets out."
             )
         partial = self.matrix if self.undirected_edges else essential_matrix(dag, marks)
-        choices = class_choices(partial, dag, limit)
+        choices = factor_class(partial, dag, limit)
         if choices is None or choices.size > limit:
             raise TooLargeError(
                 f"The class holds more than {limit:,} DAGs. Raise limit=, or use consistent_dag() "
@@ -394,7 +404,8 @@ class Graph(Displayed):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, so that copies are read-only too.
-        return Graph.from_matrices, (self.variables, *self._matrices, self.covariates)
+        arguments = self.variables, *self._matrices, self.covariates
+        return Graph.from_matrices, arguments, {"order_stated": self.order_stated}
 
     def __hash__(self) -> int:
         return hash(self._key())
@@ -431,7 +442,12 @@ class Graph(Displayed):
             object.__setattr__(self, name, value)
 
     def _with_matrix(self, matrix: Bools) -> Graph:
-        return Graph(self.variables, matrix, covariates=self.covariates)
+        graph = Graph(self.variables, matrix, covariates=self.covariates)
+        return graph._with_order(self.order_stated)
+
+    def _with_order(self, stated: bool) -> Graph:
+        object.__setattr__(self, "order_stated", stated)
+        return self
 
     def _key(self) -> tuple[frozenset[Any], ...]:
         return frozenset(self.variables), *(frozenset(self._pairs(m)) for m in self._matrices)
@@ -441,9 +457,9 @@ class Graph(Displayed):
 
     def _member(self, marks: Bools) -> Bools:
         """Return one DAG of the class, unless the targets split that class."""
-        settled = self.undirected & fixed_directions(len(self.variables), marks)
-        if settled.any():
-            first, second = self._pairs(settled)[0]
+        told_apart = self.undirected & fixed_directions(len(self.variables), marks)
+        if told_apart.any():
+            first, second = self._pairs(told_apart)[0]
             raise InputError(
                 f"The targets tell the two directions of {first!r} - {second!r} apart, so this "
                 "graph spans several classes. Start from a DAG, or direct that edge."
@@ -485,12 +501,23 @@ def as_graph(graph: GraphLike, variables: Sequence[str] | None = None) -> Graph:
     return Graph.from_matrices(variables, arrows, lines, hidden, covariates)
 
 
+def row_names(graph: Graph) -> tuple[str, ...]:
+    """Name the rows of an unlabelled matrix that is compared with this graph, or refuse."""
+    return positional_names(graph.variables, stated=graph.order_stated)
+
+
+def is_unlabelled(graph: object) -> bool:
+    """Whether it is a matrix without labels."""
+    read = read_matrix(graph)
+    return read is not None and read[0] is None
+
+
 def _read(graph: Any, variables: Sequence[str] | None) -> Graph:
     if isinstance(graph, Graph):
         return graph
     if (read := read_matrix(graph)) is not None:
         names, matrix = read
-        return Graph(tuple(names or variables or default_names(len(matrix))), matrix)
+        return Graph(names or positional_names(variables or default_names(len(matrix))), matrix)
     if isinstance(graph, pd.DataFrame):
         return Graph.from_edges(**read_edge_table(graph))
     if hasattr(graph, "is_directed"):

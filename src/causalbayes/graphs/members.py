@@ -15,7 +15,7 @@ from causalbayes.common.arrays import Bools, Ints
 from causalbayes.graphs.equivalence import class_members, essential_given
 
 
-class Choices(NamedTuple):
+class FactoredClass(NamedTuple):
     """A class: the arrows that its DAGs share, and each group's nodes with its possible DAGs."""
 
     shared: Bools
@@ -42,7 +42,7 @@ class Choices(NamedTuple):
         return dag
 
 
-def class_choices(graph: Bools, member: Bools, limit: int) -> Choices | None:
+def factor_class(graph: Bools, member: Bools, limit: int) -> FactoredClass | None:
     """Split a partly directed graph, given one of its DAGs; None if a group has over `limit`."""
     from scipy.sparse.csgraph import connected_components
 
@@ -52,11 +52,12 @@ def class_choices(graph: Bools, member: Bools, limit: int) -> Choices | None:
     options = []
     for nodes in groups:
         square = np.ix_(nodes, nodes)
-        # In a wholly undirected group, a node and its parents are a clique that any order may head.
+        # A wholly undirected group is chordal, so a node and its parents are a clique, and each
+        # order of that clique starts another DAG. That can exceed the limit before any listing.
         clique = int(member[square].sum(axis=0).max()) + 1
         if math.factorial(clique) > limit and (closed[square] == closed[square].T).all():
             return None
         options.append(list(islice(class_members(closed[square]), limit + 1)))
         if len(options[-1]) > limit:
             return None
-    return Choices(closed & ~closed.T, groups, options)
+    return FactoredClass(closed & ~closed.T, groups, options)

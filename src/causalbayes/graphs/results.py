@@ -1,10 +1,12 @@
 """Any method's result, as a graph or as probabilities of edges."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from causalbayes.common.arrays import Floats, Seed
 from causalbayes.graphs.graph import Graph, GraphLike
 
 
@@ -17,11 +19,36 @@ class HasGraph(Protocol):
 
 
 class HasProbability(Protocol):
-    """A result that holds probabilities of edges."""
+    """A result that holds probabilities of arrows, and perhaps those of `pair_probability`."""
 
     @property
     def edge_probability(self) -> xr.DataArray:
         """By (cause, effect), and perhaps by chain."""
+
+
+@runtime_checkable
+class HasChains(Protocol):
+    """A result whose chains may disagree."""
+
+    def pooled(self) -> xr.DataArray:
+        """Return the probabilities over all chains, or refuse if their mean has no meaning."""
+
+
+@runtime_checkable
+class Posterior(HasProbability, Protocol):
+    """A distribution over graphs: what metrics and plots ask of a `GraphPosterior`."""
+
+    def edges(self, threshold: float) -> pd.DataFrame:
+        """Tabulate the arrows, with the columns cause, effect and identifiable."""
+
+    def summary_graph(self, threshold: float) -> Graph:
+        """Join the pairs that are adjacent with more than this probability."""
+
+    def best_dag(self) -> Graph:
+        """Return the DAG of greatest weight."""
+
+    def sample_graphs(self, draws: int, *, random_seed: Seed) -> xr.DataArray:
+        """Draw arrows by (draw, cause, effect)."""
 
 
 type GraphResult = GraphLike | HasGraph | HasProbability
@@ -29,9 +56,27 @@ type GraphResult = GraphLike | HasGraph | HasProbability
 
 def unwrap(result: Any) -> Any:
     """Return the probabilities or the graph that a result holds, and anything else as it is."""
-    if isinstance(result, xr.DataArray | pd.DataFrame):  # Their labels pass for attributes.
+    # A column or coordinate named "graph" would look like an attribute.
+    if isinstance(result, xr.DataArray | pd.DataFrame):
         return result
     if hasattr(result, "edge_probability"):
         return result.edge_probability
     held = getattr(result, "graph", None)
     return held if isinstance(held, Graph) else result
+
+
+def pair_probability(result: Any, arrows: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the probability that a pair has both arrows, lies on a loop, and has a hidden cause.
+
+    A result may state these through `adjacency_probability`, `loop_probability` and
+    `hidden_probability`. Otherwise the two arrows coincide only as far as their sum exceeds 1.
+    """
+    total = arrows + arrows.T
+
+    def stated(name: str, default: Floats) -> Floats:
+        if isinstance(result, xr.DataArray | pd.DataFrame) or not hasattr(result, name):
+            return default
+        return np.where(np.eye(len(arrows)), 0.0, getattr(result, name))
+
+    both = (total - stated("adjacency_probability", np.minimum(total, 1))).clip(0, 1)
+    return both, stated("loop_probability", both), stated("hidden_probability", np.zeros_like(both))

@@ -1,7 +1,8 @@
 """Reading edges and targets from arrays, data frames and mappings."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,15 @@ import xarray as xr
 from causalbayes.common.arguments import as_names, listing, locate
 from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
-from causalbayes.graphs.edges import as_edges
+from causalbayes.graphs.edges import table_edges
+
+
+@runtime_checkable
+class OnOneVariable(Protocol):
+    """An intervention. It is a target here only if it changes that variable's own equation."""
+
+    target: str
+    changes_own_equation: bool
 
 
 def read_matrix(table: object) -> tuple[tuple[str, ...] | None, np.ndarray] | None:
@@ -29,6 +38,29 @@ def read_matrix(table: object) -> tuple[tuple[str, ...] | None, np.ndarray] | No
         return None
     names = as_names(causes, "graph")
     return names, table.set_axis(effects, axis="columns")[causes].to_numpy()
+
+
+def positional_names(variables: Sequence[str], *, stated: bool = True) -> tuple[str, ...]:
+    """Lend these names to the rows of a matrix without labels, unless their order is in doubt.
+
+    It is in doubt if it is not the sorted order, and either nobody `stated` it or the names are
+    row numbers themselves.
+    """
+    names = tuple(variables)
+    numbers = set(map(str, range(len(names))))
+    is_numbered = {name.removeprefix("x") for name in names} == numbers
+    if (is_numbered or not stated) and list(names) != sorted(names, key=_natural_key):
+        raise InputError(
+            f"A matrix has no labels, and its rows may not be in the order {listing(names)}.",
+            code="unlabelled_matrix",
+            remedy="Label it, as in pd.DataFrame(matrix, names, names).",
+        )
+    return names
+
+
+def _natural_key(name: str) -> list[int | str]:
+    """Sort x2 before x10."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def boolean_matrix(table: object, variables: Sequence[str]) -> Bools:
@@ -66,7 +98,9 @@ def read_edge_table(table: pd.DataFrame) -> dict[str, Any]:
         "undirected": ~marks["directed"] & ~hidden,
         "bidirected": hidden,
     }
-    return {kind: as_edges(pairs.loc[chosen], "graph") for kind, chosen in rows.items()}
+    where = "graph is no matrix with the same labels on its rows and columns"
+    edges = table_edges(pairs, where)
+    return {kind: edges[chosen] for kind, chosen in rows.items()}
 
 
 def target_matrix(targets: object, variables: Sequence[str]) -> Bools:
@@ -85,8 +119,9 @@ def target_matrix(targets: object, variables: Sequence[str]) -> Bools:
     for row, entry in enumerate(sets):
         items = entry if isinstance(entry, Iterable) and not isinstance(entry, str) else [entry]
         for item in () if entry is None else items:
-            # Activity changes the equations of its target's children, so it names no target here.
-            name = item if hasattr(item, "blocked") else getattr(item, "target", item)
+            name: object = item
+            if isinstance(name, OnOneVariable) and name.changes_own_equation:
+                name = name.target
             marks[row, locate(name, variables, "targets")] = True
     return marks
 

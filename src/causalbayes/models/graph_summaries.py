@@ -94,6 +94,12 @@ class ChainGraphs(Cautioned, Displayed):
         """Why the chains may not be pooled; empty if they may."""
         return " ".join(str(found) for found in self.findings if found != _CYCLE)
 
+    def pooled(self) -> xr.DataArray:
+        """Average `edge_probability` over the chains, unless `caution` forbids it."""
+        if self.caution:
+            raise InputError(f"{self.caution} Score each of its graphs on its own.")
+        return self.edge_probability.mean("chain")
+
     @property
     def agree(self) -> bool:
         """Whether the chains describe one distribution."""

@@ -4,60 +4,78 @@ An arrow is one filled shape in data coordinates. It therefore scales with its d
 at its node's border, and is no darker where a translucent head meets the shaft.
 """
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.path import Path
 from scipy.optimize import isotonic_regression
 
 from causalbayes.common.arrays import Floats
-from causalbayes.plots.layout import Layout
+from causalbayes.plots.layout import Placement
 
-type Head = Literal["solid", "hollow", "none"]
+type Head = Literal["solid", "hollow", "none", "both"]
 
 ROUNDING = 7.0  # The radius of a node's corners.
 _CLEARANCE = 1.5  # Between an arrow and a node.
 _DASH, _PERIOD = 4.0, 7.0
 _SAMPLING = 0.5
-_SWERVE = 4.5
+_SWERVE, _LOOP_SWERVE = 4.5, 14.0  # How far opposite arrows part: as alternatives, and in a loop.
 _HEAD_ROOM, _TAIL_ROOM = 9.5, 4.5  # Along a node's border.
 _EASING = 70.0  # The length over which an end that was moved rejoins its route.
 
 
-def trace(layout: Layout, heads: dict[tuple[int, int], Head]) -> dict[tuple[int, int], Floats]:
-    """Run each (cause, effect) from border to border, with the ends at a node kept apart."""
-    curves = {}
-    for cause, effect in heads:
-        route = layout.route(cause, effect)
+class Link(NamedTuple):
+    """One stroke of a drawing. With the head "both" it is the arc of a hidden cause."""
+
+    ends: tuple[int, ...]
+    kind: str
+    head: Head
+    weight: float
+    looped: bool = False
+
+
+def trace(layout: Placement, links: Sequence[Link]) -> list[Floats]:
+    """Run each link from border to border, with the ends at a node kept apart."""
+    curves, arrows = [], {link.ends for link in links if link.head != "both"}
+    tips: dict[int, list[tuple[int, int, float]]] = {}  # By node: (link, its end, room needed).
+    for number, link in enumerate(links):
+        is_arc = link.head == "both"
+        route = layout.arcs[link.ends] if is_arc else layout.route(*link.ends)
         curve = _resampled(route, 0, _lengths(route)[-1], _SAMPLING)
-        if (effect, cause) in heads:  # Opposite arrows each keep to their left.
-            share = np.linspace(0, 1, len(curve))[:, None]
-            curve += _SWERVE * np.sin(np.pi * share) ** 0.4 * _left(curve)
-        curves[cause, effect] = _trimmed(curve, layout, (cause, effect))
-    for node in sorted({node for pair in heads for node in pair}):
-        ends = [(pair, -pair.index(node)) for pair in heads if node in pair]
-        room = [_HEAD_ROOM if end and heads[pair] != "none" else _TAIL_ROOM for pair, end in ends]
-        tips = np.array([curves[pair][end] for pair, end in ends]) - layout.centres[node]
-        moves = _fanned(tips, np.array(room), layout.halves[node]) - tips
-        for (pair, end), move in zip(ends, moves, strict=True):
-            lengths = _lengths(curves[pair])
+        if not is_arc and link.ends[::-1] in arrows:  # Opposite arrows each keep to their left.
+            bow = np.sin(np.pi * np.linspace(0, 1, len(curve)))[:, None]
+            curve += (_LOOP_SWERVE * bow if link.looped else _SWERVE * bow**0.4) * _left(curve)
+        curves.append(_trimmed(curve, layout, link.ends))
+        for node, end, has_head in zip(
+            link.ends, (0, -1), (is_arc, link.head != "none"), strict=True
+        ):
+            tips.setdefault(node, []).append((number, end, _HEAD_ROOM if has_head else _TAIL_ROOM))
+    for node, ends in sorted(tips.items()):
+        points = np.array([curves[number][end] for number, end, _ in ends]) - layout.centres[node]
+        moves = _fanned(points, np.array(ends)[:, 2], layout.halves[node]) - points
+        for (number, end, _), move in zip(ends, moves, strict=True):
+            lengths = _lengths(curves[number])
             away = np.abs(lengths - lengths[end]) / min(lengths[-1], _EASING)
-            curves[pair] += np.maximum(1 - away, 0)[:, None] ** 1.5 * move
-    return {pair: _trimmed(curve, layout, pair) for pair, curve in curves.items()}
+            curves[number] += np.maximum(1 - away, 0)[:, None] ** 1.5 * move
+    return [_trimmed(curve, layout, link.ends) for link, curve in zip(links, curves, strict=True)]
 
 
 def outline(curve: Floats, width: float, head: Head, *, dashed: bool = False) -> Path:
     """Return the shape of an arrow with a shaft of this width."""
     length = _lengths(curve)[-1]
-    head_length = 0.0 if head == "none" else min(6.5 + 1.5 * width, 0.6 * length)
-    neck = length - head_length
+    pointed = {"none": [], "both": [curve, curve[::-1]]}.get(head, [curve])
+    head_length = min(6.5 + 1.5 * width, 0.6 * length / len(pointed)) if pointed else 0.0
+    tail, neck = head_length if head == "both" else 0.0, length - head_length
     if dashed:
-        spans = [(start, min(start + _DASH, neck)) for start in np.arange(0, neck - 0.1, _PERIOD)]
+        spans = [
+            (start, min(start + _DASH, neck)) for start in np.arange(tail, neck - 0.1, _PERIOD)
+        ]
     else:
-        spans = [(0.0, neck + (0.3 if head_length else 0.0))]
+        spans = [(tail, neck + (0.3 if head_length else 0.0))]
     rings = [_band(_resampled(curve, start, end, 3.0), width) for start, end in spans]
-    if head_length:
-        base, tip = _resampled(curve, neck, length, head_length)[[0, -1]]
+    for course in pointed:
+        base, tip = _resampled(course, neck, length, head_length)[[0, -1]]
         wing = 0.42 * np.array([base[1] - tip[1], tip[0] - base[0]])
         triangle = np.array([base + wing, tip, base - wing])
         rings.append(triangle)
@@ -77,7 +95,8 @@ def _fanned(tips: Floats, room: Floats, half: Floats) -> Floats:
     border = _resampled(np.vstack([corners, corners[:1]]), 0, perimeter, _SAMPLING)[:-1]
     step = perimeter / len(border)
     at = step * np.linalg.norm(tips[:, None] - border, axis=2).argmin(axis=1)
-    # The border is cut open at its widest free stretch, which leaves a problem on a line.
+    # Cut the border open at its widest gap, so that the points lie on a line. The least moves
+    # that keep them apart are then an isotonic regression.
     order = np.argsort(at, kind="stable")
     order = np.roll(order, -1 - np.diff(at[order], append=at.min() + perimeter).argmax())
     line = at[order[0]] + (at[order] - at[order[0]]) % perimeter
@@ -87,7 +106,7 @@ def _fanned(tips: Floats, room: Floats, half: Floats) -> Floats:
     return np.asarray(border[np.rint(at / step).astype(int) % len(border)])
 
 
-def _trimmed(curve: Floats, layout: Layout, pair: tuple[int, int]) -> Floats:
+def _trimmed(curve: Floats, layout: Placement, pair: tuple[int, ...]) -> Floats:
     """Cut off what lies inside the boxes at the two ends."""
     clear = [_distance(curve - layout.centres[node], layout.halves[node]) for node in pair]
     first, last = np.flatnonzero(np.minimum(*clear) > _CLEARANCE)[[0, -1]]

@@ -7,14 +7,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.lines import Line2D
-from matplotlib.patches import FancyBboxPatch, PathPatch
+from matplotlib.patches import Circle, FancyBboxPatch, PathPatch
 from matplotlib.text import Text
 
-from causalbayes.common.arrays import Bools
+from causalbayes.graphs.graph import Graph
 from causalbayes.plots import style
-from causalbayes.plots.arrows import ROUNDING, Head, outline, trace
-from causalbayes.plots.edges import Edges
-from causalbayes.plots.layout import Layout
+from causalbayes.plots.arrows import ROUNDING, Head, Link, outline, trace
+from causalbayes.plots.layout import Placement
+from causalbayes.plots.sources import Edges, hidden_groups
 
 # Each kind of edge, with its colour and its entry in the legend.
 _KINDS = {
@@ -24,7 +24,12 @@ _KINDS = {
     "extra": (style.INK, "not in the reference"),
     "missed": (style.GREY, "missed"),
     "edge": (style.BLUE, None),
+    "loop": (style.VERMILION, "feedback loop"),
+    "hidden": (style.PURPLE, "hidden common cause"),
+    "hidden, missed": (style.GREY, "hidden cause, missed"),
 }
+_DASHED = ("missed", "hidden", "hidden, missed")
+_SIGNS = {"none": "-", "both": "<->"}
 _SAMPLE_WEIGHTS = (0.25, 0.5, 1.0)
 
 
@@ -39,21 +44,36 @@ class _Name(Text):
         super().draw(renderer)
 
 
-def draw(ax: Axes, layout: Layout, edges: Edges, shown: Bools, reference: Bools | None) -> set[str]:
-    """Draw the nodes, the edges that are `shown` and those missed; return the kinds drawn."""
-    arrows = _arrows(edges, shown, reference)
-    curves = trace(layout, {pair: head for pair, (_, head) in arrows.items()})
-    for (cause, effect), (kind, head) in arrows.items():
-        weight, curve = edges.weight[cause, effect], curves[cause, effect]
-        missed = kind == "missed"
-        link = "-" if head == "none" else "->"
+def hidden_causes(edges: Edges, reference: Graph | None) -> dict[tuple[int, ...], str]:
+    """Give the kind of each group of variables that gets a mark for a hidden cause."""
+    found = edges.hidden > 0
+    missed = [] if reference is None else hidden_groups(reference.bidirected & ~found)
+    return dict.fromkeys(missed, "hidden, missed") | dict.fromkeys(hidden_groups(found), "hidden")
+
+
+def draw(ax: Axes, layout: Placement, edges: Edges, reference: Graph | None) -> set[str]:
+    """Draw the nodes, the edges and those missed; return the kinds drawn."""
+    links = _arrows(edges, reference)
+    for group, kind in hidden_causes(edges, reference).items():
+        # A spoke is as strong as the best evidence that its variable belongs to the group.
+        weights = edges.hidden[np.ix_(group, group)].max(axis=1)
+        if (hub := layout.hubs.get(group)) is None:
+            links.append(Link(group, kind, "both", weights[0]))
+        else:
+            links += [Link((hub, n), kind, "solid", w) for n, w in zip(group, weights, strict=True)]
+            _hub(ax, layout, hub, _KINDS[kind][0])
+    names = dict(enumerate(edges.variables))
+    for link, curve in zip(links, trace(layout, links), strict=True):
+        missed, sign = link.kind.endswith("missed"), _SIGNS.get(link.head, "->")
+        width = 0.8 if missed else _width(link.weight) * (0.7 if link.kind == "hidden" else 1)
+        cause, effect = (names.get(node, "?") for node in link.ends)
         patch = PathPatch(
-            outline(curve, 0.8 if missed else _width(weight), head, dashed=missed),
-            facecolor=_KINDS[kind][0],
+            outline(curve, width, link.head, dashed=link.kind in _DASHED),
+            facecolor=_KINDS[link.kind][0],
             linewidth=0,
-            alpha=0.75 if missed else _opacity(weight),
-            zorder=1 if missed else 2 + weight,
-            label=f"{edges.variables[cause]} {link} {edges.variables[effect]} ({kind})",
+            alpha=0.75 if missed else _opacity(link.weight),
+            zorder=1 if link.kind in _DASHED else 2 + link.weight,
+            label=f"{cause} {sign} {effect} ({link.kind})",
             in_layout=False,
         )
         ax.add_artist(patch)  # add_patch would spend most of the time on limits, set below.
@@ -61,8 +81,8 @@ def draw(ax: Axes, layout: Layout, edges: Edges, shown: Bools, reference: Bools 
     (left, bottom), (right, top) = layout.bounds()
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
     ax.set_axis_off()
-    graded = {"graded"} if edges.graded(shown) else set()
-    return graded | {mark for marks in arrows.values() for mark in marks}
+    graded = {"graded"} if edges.graded else set()
+    return graded | {mark for link in links for mark in (link.kind, link.head)}
 
 
 def legend_entries(drawn: set[str]) -> style.Entries:
@@ -70,8 +90,10 @@ def legend_entries(drawn: set[str]) -> style.Entries:
     entries: dict[str, Artist] = {}
     for kind, (colour, label) in _KINDS.items():
         if label and kind in drawn:
-            line: dict[str, Any] = {"lw": 1, "ls": "--"} if kind == "missed" else {"lw": _width(1)}
-            entries[label] = Line2D([], [], color=colour, **line)
+            width = 1 if kind.endswith("missed") else _width(0.6 if kind == "hidden" else 1)
+            entries[label] = Line2D(
+                [], [], color=colour, lw=width, ls="--" if kind in _DASHED else "-"
+            )
     neutral = style.BLUE if "edge" in drawn else "#666666"
     if "hollow" in drawn:
         entries["direction not identifiable"] = Line2D(
@@ -84,35 +106,50 @@ def legend_entries(drawn: set[str]) -> style.Entries:
     return list(entries.items())
 
 
-def _arrows(
-    edges: Edges, shown: Bools, reference: Bools | None
-) -> dict[tuple[int, int], tuple[str, Head]]:
+def _arrows(edges: Edges, reference: Graph | None) -> list[Link]:
     """Give each edge its kind and head. An undirected edge appears once."""
-    arrows: dict[tuple[int, int], tuple[str, Head]] = {}
+    shown, looped, links = edges.weight > 0, edges.looped, []
     if reference is not None:
-        lines = reference & reference.T
-        for cause, effect in np.argwhere(reference & ~shown & ~shown.T & ~np.tril(lines)).tolist():
-            arrows[cause, effect] = "missed", "none" if lines[cause, effect] else "solid"
-    for cause, effect in np.argwhere(shown & ~np.tril(edges.undirected)).tolist():
-        head: Head = "hollow" if edges.unidentified[cause, effect] else "solid"
-        if edges.undirected[cause, effect]:
+        two_cycles = reference.directed & reference.directed.T
+        looped = looped | two_cycles
+        # The opposite arrow stands in for a missed one, unless the reference has both.
+        covered = shown | shown.T & ~two_cycles
+        missed = reference.matrix & ~covered & ~np.tril(reference.undirected)
+        for ends in map(tuple, np.argwhere(missed).tolist()):
+            head: Head = "none" if reference.undirected[ends] else "solid"
+            links.append(Link(ends, "missed", head, 0.0, looped[ends]))
+    for ends in map(tuple, np.argwhere(shown & ~np.tril(edges.undirected)).tolist()):
+        head = "hollow" if edges.unidentified[ends] else "solid"
+        if edges.undirected[ends]:
             head = "none"
-        if reference is None:
-            kind = "edge"
-        elif not (reference[cause, effect] or reference[effect, cause]):
-            kind = "extra"
-        elif head == "none" and reference[cause, effect] != reference[effect, cause]:
-            kind = "undirected"
-        else:
-            kind = "right" if reference[cause, effect] else "reversed"
-        arrows[cause, effect] = kind, head
-    return arrows
+        kind = "loop" if looped[ends] else "edge"
+        if reference is not None:
+            kind = _verdict(edges, reference, ends)
+        links.append(Link(ends, kind, head, edges.weight[ends], looped[ends]))
+    return links
 
 
-def _nodes(ax: Axes, layout: Layout) -> None:
-    for label, centre, half, anchor in zip(
-        layout.labels, layout.centres, layout.halves, layout.anchors(), strict=True
-    ):
+def _verdict(edges: Edges, reference: Graph, ends: tuple[int, ...]) -> str:
+    forward, backward = reference.matrix[ends], reference.matrix.T[ends]
+    if not (forward or backward):
+        return "extra"
+    if edges.undirected[ends] and not reference.undirected[ends]:
+        return "undirected"
+    if forward:
+        return "right"
+    # In a loop of two, this arrow adds to the true one and does not replace it.
+    return "extra" if edges.looped[ends] and edges.weight.T[ends] > 0.5 else "reversed"
+
+
+def _hub(ax: Axes, layout: Placement, node: int, colour: str) -> None:
+    (x, y), radius = layout.centres[node], layout.halves[node, 0]
+    ax.add_artist(Circle((x, y), radius, fc=style.PALE, ec=colour, zorder=4, in_layout=False))
+    ax.add_artist(_Name(x, y, "?", ha="center", va="center_baseline", zorder=5, in_layout=False))
+
+
+def _nodes(ax: Axes, layout: Placement) -> None:
+    for node, (label, anchor) in enumerate(zip(layout.labels, layout.anchors(), strict=True)):
+        centre, half = layout.centres[node], layout.halves[node]
         box = FancyBboxPatch(
             tuple(centre - half),
             2 * half[0],

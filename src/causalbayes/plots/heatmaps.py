@@ -1,21 +1,21 @@
 """Matrices of probabilities: of edges, and of what each treatment did."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch, Rectangle
 
-from causalbayes.common.arguments import check_type
 from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import GraphLike
 from causalbayes.graphs.results import GraphResult
 from causalbayes.plots import style
-from causalbayes.plots.edges import choose, read_edges, read_reference
-from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.plots.sources import choose, read_edges, read_reference
+from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted
 
 _MOST_LINES = 300  # Rows or columns.
@@ -24,6 +24,22 @@ _WIDE_CELL, _CELL, _SMALL_CELL = 0.42, 0.28, 0.17  # Inches.
 _LEAST_WRITTEN = 0.05
 _OUTLINE: dict[str, Any] = {"fill": False, "edgecolor": style.ORANGE, "linewidth": 1.6}
 _STATES = ["no_effect", "shift", "soft", "perfect"]
+
+
+@runtime_checkable
+class Treated(Protocol):
+    """A fit that says what its treatments did, as a `GraphPosterior` does."""
+
+    @property
+    def design(self) -> Design:
+        """The variables, the conditions and their declared targets."""
+
+    @property
+    def mechanism_change(self) -> xr.DataArray:
+        """The probability of a changed equation, by (condition, variable)."""
+
+    def treatments(self) -> pd.DataFrame:
+        """Tabulate what each treatment did to each of its targets."""
 
 
 def edge_matrix(
@@ -58,12 +74,12 @@ def edge_matrix(
     np.fill_diagonal(weight, np.nan)
     names = pd.Index(edges.variables)
     table = pd.DataFrame(weight, names.rename("cause"), names.rename("effect"))
-    marks = None if reference is None else read_reference(reference, read.variables, list(names))
+    marks = None if reference is None else read_reference(reference, [read], list(names)).matrix
     return _heat_map(ax, table, "probability", marks, "in the reference", title)
 
 
 def mechanism_change(
-    post: GraphPosterior,
+    post: Treated,
     *,
     conditions: Iterable[str] | None = None,
     variables: Iterable[str] | None = None,
@@ -88,7 +104,7 @@ def mechanism_change(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['drug']
     """
-    rows, columns = _treated(post, conditions), list(choose(variables, post.variables))
+    rows, columns = _treated(post, conditions), list(choose(variables, post.design.variables))
     table = post.mechanism_change.to_pandas()
     aimed = pd.DataFrame(post.design.targets(Targeted), table.index, table.columns)
     marks = aimed.loc[rows, columns].to_numpy()
@@ -97,7 +113,7 @@ def mechanism_change(
 
 
 def treatments(
-    post: GraphPosterior,
+    post: Treated,
     *,
     conditions: Iterable[str] | None = None,
     title: str | None = None,
@@ -127,8 +143,9 @@ def treatments(
     return _heat_map(ax, table, "probability", None, "", title, cell_width=0.72)
 
 
-def _treated(post: GraphPosterior, conditions: Iterable[str] | None) -> list[str]:
-    check_type(post, GraphPosterior, "post")
+def _treated(post: Treated, conditions: Iterable[str] | None) -> list[str]:
+    if not isinstance(post, Treated):
+        raise TypeError(f"post must be a GraphPosterior, not {type(post).__name__}.")
     treated = [name for name, declared in post.design.interventions.items() if declared]
     if not treated:
         raise InputError(

@@ -1,10 +1,11 @@
 """Where nodes stand and edges run. All lengths are in points, at the nominal font size."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from causalbayes.common.arguments import check_choice, listing
 from causalbayes.common.arrays import Bools, Floats
@@ -20,11 +21,16 @@ _LINE_LENGTH, _SPOKE_LENGTH = 16, 30  # Characters of a name in a box, and outsi
 _SMALLEST_RADIUS, _LARGEST_RADIUS = 42.0, 220.0  # Of a circle of boxes.
 _DOT, _DOT_SPACING, _LABEL_OFFSET = 7.0, 30.0, 12.0
 _BENDS = (0.0, 0.12, -0.12, 0.24, -0.24, 0.4, -0.4, 0.6, -0.6)
+_ARC_BENDS = (0.4, -0.4, 0.55, -0.55, 0.25, -0.25, 0.75, -0.75, 1.0, -1.0)
+_HUB, _HUB_ROOM = 7.0, 30.0  # A hidden cause's radius, and the space that it seeks around it.
+# `_ARC_BENDS` suit arcs of this length. Shorter ones bend more, to clear their pair's arrows.
+_ARC_LENGTH = 150.0
+_LEFT = np.array([[0, -1], [1, 0]])  # A quarter turn.
 _STEPS = np.linspace(0, 1, 48)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Placement:
     """The nodes of a drawing, and a route from centre to centre for each joined pair.
 
     Attributes
@@ -33,13 +39,19 @@ class Layout:
         The centre of each node, and half its width and height.
     ring
         Whether the nodes are dots on a circle about the origin, with their names outside.
+    arcs
+        For each pair with a hidden cause, a route that bows away from that of their arrows.
+    hubs
+        For each larger group with a hidden cause, its node. These come after the labelled ones.
     """
 
     labels: tuple[str, ...]
     centres: Floats
     halves: Floats
     ring: bool = False
-    routes: dict[tuple[int, int], Floats] = field(default_factory=dict)
+    routes: dict[tuple[int, ...], Floats] = field(default_factory=dict)
+    arcs: dict[tuple[int, ...], Floats] = field(default_factory=dict)
+    hubs: dict[tuple[int, ...], int] = field(default_factory=dict)
 
     def route(self, cause: int, effect: int) -> Floats:
         """Return the points from one node to another."""
@@ -49,25 +61,67 @@ class Layout:
 
     def anchors(self) -> Floats:
         """Return where each name is written."""
-        return self.centres + _LABEL_OFFSET * _unit(self.centres) if self.ring else self.centres
+        centres = self.centres[: len(self.labels)]
+        return centres + _LABEL_OFFSET * _unit(centres) if self.ring else centres
 
     def bounds(self) -> Floats:
         """Return the lower left and upper right corners of all that is drawn."""
-        points = [self.centres - self.halves, self.centres + self.halves, *self.routes.values()]
+        points = [self.centres - self.halves, self.centres + self.halves]
+        points += [*self.routes.values(), *self.arcs.values()]
         if self.ring:
             sizes = np.array([text_size(label) for label in self.labels])
-            tips = self.anchors() + sizes[:, :1] * _unit(self.centres)
+            tips = self.anchors() + sizes[:, :1] * _unit(self.anchors())
             points += [tips - sizes[:, 1:] / 2, tips + sizes[:, 1:] / 2]
         stacked = np.concatenate(points)
         return np.array([stacked.min(axis=0) - _MARGIN, stacked.max(axis=0) + _MARGIN])
 
-    def spread(self, factor: float) -> "Layout":
+    def spread(self, factor: float) -> "Placement":
         """Move the nodes apart, and keep their size."""
         routes = {pair: factor * route for pair, route in self.routes.items()}
-        return Layout(self.labels, factor * self.centres, self.halves, self.ring, routes)
+        arcs = {pair: factor * arc for pair, arc in self.arcs.items()}
+        return replace(self, centres=factor * self.centres, routes=routes, arcs=arcs)
+
+    def with_hidden(self, groups: Iterable[tuple[int, ...]]) -> "Placement":
+        """Make room for hidden causes: an arc for each pair, and a node for each larger group."""
+        layout, pairs = self, []
+        for group in dict.fromkeys(groups):
+            if len(group) == 2:
+                pairs.append(group)
+            else:
+                layout = layout._with_hub(group)
+        arcs: dict[tuple[int, ...], Floats] = {}
+        for pair in pairs:
+            # Outside a circle of boxes there is room; outside a ring of dots stand the names.
+            start, end = layout.centres[list(pair)]
+            outwards = np.dot(_LEFT @ (end - start), start + end - 2 * layout.centres.mean(axis=0))
+            side = -1 if (outwards < 0) != layout.ring else 1
+            size = np.sqrt(_ARC_LENGTH / np.hypot(*(end - start)))
+            bends = side * size * np.array(_ARC_BENDS)
+            arcs[pair] = _clearest_arc(layout.centres, layout.halves, pair, bends)
+        return replace(layout, arcs=arcs)
+
+    def _with_hub(self, group: tuple[int, ...]) -> "Placement":
+        """Add a node near the middle of the group, clear of the other nodes and of the arrows."""
+        low, high = self.bounds() + np.array([[-1], [1]]) * (_HUB_ROOM + _HUB)
+        spots = np.linspace(low, high, 41).T
+        spots = np.stack(np.meshgrid(*spots), axis=-1).reshape(-1, 2)
+        gaps = np.maximum(np.abs(spots[:, None] - self.centres) - self.halves, 0)
+        crowding = np.maximum(_HUB + _HUB_ROOM - np.linalg.norm(gaps, axis=2).min(axis=1), 0)
+        if self.routes:
+            to_arrows = KDTree(np.concatenate(list(self.routes.values()))).query(spots)[0]
+            crowding += np.maximum(2 * _HUB - to_arrows, 0)
+        away = np.linalg.norm(spots - self.centres[list(group)].mean(axis=0), axis=1)
+        hub = len(self.centres)
+        centres = np.vstack([self.centres, spots[np.argmin(away + 6 * crowding)]])
+        halves = np.vstack([self.halves, [_HUB, _HUB]])
+        spokes: dict[tuple[int, ...], Floats] = {
+            (hub, n): _clearest_arc(centres, halves, (hub, n), _BENDS) for n in group
+        }
+        routes, hubs = self.routes | spokes, self.hubs | {group: hub}
+        return replace(self, centres=centres, halves=halves, routes=routes, hubs=hubs)
 
 
-def lay_out(names: Sequence[str], weight: Floats, layout: LayoutChoice) -> Layout:
+def lay_out(names: Sequence[str], weight: Floats, layout: LayoutChoice) -> Placement:
     """Place the nodes, and route an edge between each pair that has weight either way."""
     labels = tuple(wrapped(name, _LINE_LENGTH) for name in names)
     halves = np.array([text_size(label) for label in labels]) / 2 + _PADDING
@@ -112,40 +166,44 @@ def _separated(points: Floats, halves: Floats) -> Floats:
     return np.asarray(points * (touching + _GAP / np.hypot(*offset.T)).max(initial=0))
 
 
-def _boxes(labels: tuple[str, ...], centres: Floats, halves: Floats, joined: Bools) -> Layout:
+def _boxes(labels: tuple[str, ...], centres: Floats, halves: Floats, joined: Bools) -> Placement:
     """Join the boxes by straight lines, or by the slightest arc that passes no other box."""
-    routes = {}
-    for first, second in np.argwhere(joined).tolist():
-        others = np.delete(np.arange(len(centres)), [first, second])
-        start, end = centres[first], centres[second]
-        fewest = np.inf
-        for bend in _BENDS:
-            control = (start + end) / 2 + bend * np.array([[0, -1], [1, 0]]) @ (end - start)
-            arc = _bezier(start, control, end)
-            near = np.abs(arc[:, None] - centres[others]) < halves[others] + 8
-            hidden = int(near.all(axis=2).sum())
-            if hidden < fewest:
-                routes[first, second], fewest = arc, hidden
-            if not hidden:
-                break
-    return Layout(labels, centres, halves, routes=routes)
+    pairs = map(tuple, np.argwhere(joined).tolist())
+    routes = {pair: _clearest_arc(centres, halves, pair, _BENDS) for pair in pairs}
+    return Placement(labels, centres, halves, routes=routes)
 
 
-def _ring(names: Sequence[str], circle: Floats, joined: Bools) -> Layout:
+def _clearest_arc(
+    centres: Floats, halves: Floats, pair: tuple[int, ...], bends: Iterable[float]
+) -> Floats:
+    """Join two nodes with the first bend that passes no other box, or else the least covered."""
+    others = np.delete(np.arange(len(centres)), pair)
+    (start, end), tried = centres[list(pair)], []
+    for bend in bends:
+        arc = _bezier(start, (start + end) / 2 + bend * _LEFT @ (end - start), end)
+        covered = (np.abs(arc[:, None] - centres[others]) < halves[others] + 8).all(axis=2).sum()
+        if not covered:
+            return arc
+        tried.append((covered, arc))
+    return min(tried, key=lambda attempt: attempt[0])[1]
+
+
+def _ring(names: Sequence[str], circle: Floats, joined: Bools) -> Placement:
     """Put dots on a circle. Chords dip inwards, so that those between neighbours show."""
     labels = tuple(wrapped(name, _SPOKE_LENGTH) for name in names)
     spacing = max(_DOT_SPACING, *(text_size(label)[1] for label in labels))
     radius = max(len(names) * spacing / (2 * np.pi), 130.0)
-    centres, routes = radius * circle, {}
+    centres = radius * circle
+    routes: dict[tuple[int, ...], Floats] = {}
     for first, second in np.argwhere(joined).tolist():
         start, end = centres[first], centres[second]
         middle = (start + end) / 2
         dip = min(40 + 0.15 * np.hypot(*(end - start)), 0.5 * np.hypot(*middle))
         routes[first, second] = _bezier(start, middle - dip * _unit(middle), end)
-    return Layout(labels, centres, np.full((len(names), 2), _DOT), ring=True, routes=routes)
+    return Placement(labels, centres, np.full((len(names), 2), _DOT), ring=True, routes=routes)
 
 
-def _layered(labels: tuple[str, ...], halves: Floats, weight: Floats) -> Layout:
+def _layered(labels: tuple[str, ...], halves: Floats, weight: Floats) -> Placement:
     """Let Graphviz put causes above their effects, and route the edges between the boxes."""
     try:
         import pygraphviz
@@ -161,15 +219,15 @@ def _layered(labels: tuple[str, ...], halves: Floats, weight: Floats) -> Layout:
     likelier = (weight > weight.T) | np.triu((weight == weight.T) & (weight > 0))
     pairs = np.argwhere(likelier).tolist()
     dot.add_edges_from(pairs, dir="none")
-    dot.graph_attr.update(pack=14, packmode="node")  # Or separate components form one long row.
+    dot.graph_attr.update(pack=14, packmode="node")  # Keeps unconnected parts out of one long row.
     dot.layout("dot")
     centres = np.concatenate([_points(node.attr["pos"]) for node in dot.nodes()])
-    routes = {}
+    routes: dict[tuple[int, ...], Floats] = {}
     for cause, effect in pairs:
         knots = _points(dot.get_edge(cause, effect).attr["pos"])
         pieces = [_bezier(*knots[knot : knot + 4]) for knot in range(0, len(knots) - 1, 3)]
         routes[cause, effect] = np.concatenate([centres[[cause]], *pieces, centres[[effect]]])
-    return Layout(labels, centres, halves, routes=routes)
+    return Placement(labels, centres, halves, routes=routes)
 
 
 def _points(position: str) -> Floats:

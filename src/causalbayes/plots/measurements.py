@@ -11,7 +11,7 @@ from matplotlib.patheffects import withStroke
 from causalbayes.common.arguments import locate
 from causalbayes.common.arrays import Floats
 from causalbayes.plots import style
-from causalbayes.plots.edges import choose
+from causalbayes.plots.sources import choose
 from causalbayes.study.study import Study, Table, as_study
 
 _COLOURS = (style.ORANGE, style.BLUE, style.GREEN, style.PURPLE, style.SKY, style.VERMILION)

@@ -8,20 +8,19 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from causalbayes.common.arguments import check_number
-from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
-from causalbayes.graphs.graph import GraphLike
+from causalbayes.graphs.graph import Graph, GraphLike
 from causalbayes.graphs.results import GraphResult, HasProbability
 from causalbayes.plots import style
-from causalbayes.plots.drawing import draw, legend_entries
-from causalbayes.plots.edges import (
+from causalbayes.plots.drawing import draw, hidden_causes, legend_entries
+from causalbayes.plots.layout import LayoutChoice, Placement, lay_out
+from causalbayes.plots.sources import (
     Edges,
     by_chain,
     choose,
     read_edges,
     read_reference,
 )
-from causalbayes.plots.layout import Layout, LayoutChoice, lay_out
 
 _MOST_NODES, _MOST_EDGES = 300, 3000
 _TITLE, _LEGEND = 0.3, 0.65  # Heights in inches.
@@ -42,7 +41,8 @@ def graph(
     """Draw a graph, with arrows as wide and as dark as they are probable.
 
     An edge of a `Graph` that has no direction is a line. An arrow of a posterior has a hollow
-    head if the design cannot identify its direction.
+    head if the design cannot identify its direction. The arrows of a feedback loop are vermilion. A
+    hidden cause is a dashed arc with two heads, or a node "?" if it has many effects.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ def graph(
         "circular"; "layered", with causes above effects, which needs the `layout` extra; or the
         (x, y) of each variable, in any units.
     threshold
-        Arrows less probable than this are left out.
+        Arrows and hidden causes less probable than this are left out.
     variables
         The variables to show, in their order round the circle. The default is all.
     ax
@@ -166,9 +166,9 @@ def chains(
 class _Scene:
     """Panels on the same variables, with the edges that each shows."""
 
-    panels: list[tuple[Edges, Bools]]
-    reference: Bools | None
-    layout: Layout
+    panels: list[Edges]
+    reference: Graph | None
+    layout: Placement
 
     @property
     def size(self) -> tuple[float, float]:
@@ -177,8 +177,9 @@ class _Scene:
 
     @property
     def needs_legend(self) -> bool:
-        graded = any(edges.graded(shown) for edges, shown in self.panels)
-        return graded or self.reference is not None
+        return self.reference is not None or any(
+            edges.graded or edges.looped.any() or edges.hidden.any() for edges in self.panels
+        )
 
     def draw(self, axes: list[Axes], titles: list[str | None], legend: bool) -> None:
         # In roomy axes the nodes move apart, since the names would otherwise grow huge.
@@ -186,8 +187,8 @@ class _Scene:
         room[1] -= _LEGEND * (legend and self.needs_legend and len(axes) == 1)
         layout = self.layout.spread(max((room / self.size).min(), 1.0))
         drawn: set[str] = set()
-        for ax, title, (edges, shown) in zip(axes, titles, self.panels, strict=True):
-            drawn |= draw(ax, layout, edges, shown, self.reference)
+        for ax, title, edges in zip(axes, titles, self.panels, strict=True):
+            drawn |= draw(ax, layout, edges, self.reference)
             style.heading(ax, title)
         if legend and (entries := legend_entries(drawn)):
             style.legend_below(axes, entries)
@@ -204,15 +205,15 @@ def _compose(
     known = tuple(dict.fromkeys(name for edges in panels for name in edges.variables))
     names = choose(variables, known)
     style.require_legible(len(names), _MOST_NODES, "nodes", "Choose some with variables=.")
-    panels = [edges.on(names) for edges in panels]
-    shown = [(edges.weight >= threshold) & (edges.weight > 0) for edges in panels]
-    most = max(int(matrix.sum()) for matrix in shown)
+    truth = None if reference is None else read_reference(reference, panels, names)
+    panels = [edges.on(names).at_least(threshold) for edges in panels]
+    groups = [group for edges in panels for group in hidden_causes(edges, truth)]
+    most = max(int(np.count_nonzero(edges.weight)) for edges in panels) + len(set(groups))
     style.require_legible(most, _MOST_EDGES, "arrows", "Raise threshold=, or choose variables=.")
-    weight = np.mean([edges.weight * on for edges, on in zip(panels, shown, strict=True)], axis=0)
-    truth = None if reference is None else read_reference(reference, known, names)
+    weight = np.mean([edges.weight for edges in panels], axis=0)
     # The reference decides which end of an edge is higher, so reversed arrows point upwards.
-    placed = lay_out(names, weight if truth is None else weight + 2.0 * truth, layout)
-    return _Scene(list(zip(panels, shown, strict=True)), truth, placed)
+    placed = lay_out(names, weight if truth is None else weight + 2.0 * truth.matrix, layout)
+    return _Scene(panels, truth, placed.with_hidden(groups))
 
 
 def _titled(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import ClassVar
 
 from causalbayes.common.arguments import as_names, locate
 
@@ -12,6 +13,7 @@ class Targeted:
     """An intervention on one named variable."""
 
     target: str
+    changes_own_equation: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.target, str | Integral):
@@ -52,6 +54,7 @@ class Activity(Targeted):
     """
 
     blocked: bool = field(default=False, kw_only=True)
+    changes_own_equation: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)

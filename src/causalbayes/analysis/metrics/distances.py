@@ -11,7 +11,7 @@ from causalbayes.common.arguments import check_choice, check_count
 from causalbayes.common.arrays import Bools, Seed
 from causalbayes.errors import InputError, TooLargeError
 from causalbayes.graphs.graph import Graph, GraphLike
-from causalbayes.graphs.members import class_choices
+from causalbayes.graphs.members import factor_class
 
 _MOST_CHOICES = 10_000
 
@@ -47,10 +47,12 @@ def aid(
     pair = pair_up(estimate, reference)
     guesses: Iterable[Bools]
     if pair.posterior is not None:
-        guesses = chain.from_iterable(pair.draws(draws, random_seed))
+        guesses = chain.from_iterable(pair.dags(draws, random_seed, "aid"))
     else:
-        guesses = [_checked(pair.graph(threshold), "estimate")]
-    return _mean_mistakes(f"{adjustment}_aid", guesses, _checked(pair.reference, "reference"))
+        guesses = [_essential_or_dag(pair.graph(threshold), "estimate")]
+    return _mean_mistakes(
+        f"{adjustment}_aid", guesses, _essential_or_dag(pair.reference, "reference")
+    )
 
 
 def sid(
@@ -76,10 +78,11 @@ def sid(
     pair = pair_up(estimate, reference)
     pair.reference.require_dag("The reference for sid")
     if pair.posterior is not None:
-        drawn = chain.from_iterable(pair.draws(draws, random_seed))
+        drawn = chain.from_iterable(pair.dags(draws, random_seed, "sid"))
         return _mean_mistakes("sid", drawn, pair.reference.matrix)
     graph = pair.graph(threshold)
-    choices = class_choices(graph.matrix, graph.consistent_dag().matrix, _MOST_CHOICES)
+    graph.require_dag_class("The estimate for sid")
+    choices = factor_class(graph.matrix, graph.consistent_dag().matrix, _MOST_CHOICES)
     if choices is None:
         raise TooLargeError(
             "sid averages over the estimate's class, but one group of its undirected edges can be "
@@ -91,11 +94,12 @@ def sid(
     return _mean_mistakes("sid", dags, pair.reference.matrix)
 
 
-def _checked(graph: Graph, role: str) -> Bools:
+def _essential_or_dag(graph: Graph, role: str) -> Bools:
     """Refuse a graph on which gadjid would answer wrongly and without complaint."""
+    graph.require_dag_class(f"The {role} for aid")
     graph.consistent_dag()
-    arrows = graph.matrix & ~graph.matrix.T
-    for first, second in np.argwhere(graph.matrix & graph.matrix.T):
+    arrows = graph.directed
+    for first, second in np.argwhere(graph.undirected):
         if (arrows[:, first] != arrows[:, second]).any():
             raise InputError(
                 f"aid needs a DAG or an essential graph, but in the {role} the ends of "

@@ -1,9 +1,11 @@
 """The .jkl format for local scores.
 
 The first line holds the number of variables. Each variable then has a line "name sets", followed by
-one line "score size parent parent ..." for each of its parent sets.
+one line "score size parent parent ..." for each of its parent sets. A "#" that stands first
+on a line, or after a space, starts a remark.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from causalbayes.common.files import FilePath, check_suffix, replacing
 from causalbayes.errors import FileFormatError, InputError
 
 type Entry = tuple[list[str], float]
+
+_REMARK = re.compile(r"(?:^|\s)#.*")
 
 
 def read(path: FilePath) -> dict[str, list[Entry]]:
@@ -33,8 +37,10 @@ def read(path: FilePath) -> dict[str, list[Entry]]:
 
 def write(path: FilePath, scores: Mapping[str, Mapping[tuple[str, ...], float]]) -> None:
     """Write each variable's scores by parent set."""
-    if unfit := [name for name in scores if name.split() != [name]]:
-        raise InputError(f"A .jkl name cannot be empty or hold spaces: rename {listing(unfit)}.")
+    if unfit := [name for name in scores if name.split() != [name] or name.startswith("#")]:
+        raise InputError(
+            f"A .jkl name cannot be empty, start with # or hold spaces: rename {listing(unfit)}."
+        )
     check_suffix(path, (".jkl", ".txt"))
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         print(len(scores), file=file)
@@ -45,12 +51,13 @@ def write(path: FilePath, scores: Mapping[str, Mapping[tuple[str, ...], float]])
 
 
 class _Lines:
-    """The lines of a file that are not blank, with errors that say where reading stopped."""
+    """The lines of a file less blanks and remarks, with errors that say where reading stopped."""
 
     def __init__(self, path: FilePath, text: str) -> None:
         self._path, self._place, self._wanted = path, "is empty", ""
+        lines = (_REMARK.sub("", line) if "#" in line else line for line in text.splitlines())
         self._lines: Iterator[tuple[int, str]] = (
-            (number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip()
+            (number, line) for number, line in enumerate(lines, 1) if line.strip()
         )
 
     def take(self, wanted: str, fields: int | None = None) -> list[str]:

@@ -28,7 +28,7 @@ def compare(
 ) -> pd.DataFrame:
     """Score several methods against one reference, with a row for each.
 
-    A measure that does not apply is NaN: those that need an acyclic graph when one has a cycle,
+    A measure that does not apply is NaN: those that need a DAG, given a loop or a hidden cause;
     and all but `auroc` and `aupr` for scores that are not probabilities.
 
     Parameters
@@ -83,19 +83,23 @@ def compare_edges(
     check_type(estimates, Mapping, "estimates")
     check_count(len(estimates), "The number of estimates")
     check_number(threshold, "threshold", 0, 1, closed=True)
-    chances = {}
+    pairs = {}
     for name, estimate in estimates.items():
         with _naming(name):
-            pair = pair_up(estimate, () if reference is None else reference)
-            chances[name] = pd.DataFrame(pair.probability, *[list(pair.reference.variables)] * 2)
-    names = list(dict.fromkeys(name for chance in chances.values() for name in chance))
-    stack = np.array([c.reindex(names, columns=names, fill_value=0.0) for c in chances.values()])
-    truth = as_graph(pair.reference, names).matrix
-    lean = np.where(truth != truth.T, truth, stack.sum(axis=0).round(9))
-    leads = (lean > lean.T) | np.triu(lean == lean.T)
-    cells = np.nonzero(leads & (stack + stack.transpose(0, 2, 1) > threshold).any(axis=0))
+            pairs[name] = pair = pair_up(estimate, () if reference is None else reference)
+            pair.require_probability()
+    names = pd.Index(dict.fromkeys(v for p in pairs.values() for v in p.reference.variables))
+    stack, adjacency = np.zeros((2, len(pairs), len(names), len(names)))
+    for method, pair in enumerate(pairs.values()):
+        nodes = names.get_indexer(pair.reference.variables)
+        stack[method, nodes[:, None], nodes] = pair.probability
+        adjacency[method, nodes[:, None], nodes] = pair.adjacency
+    truth = as_graph(pair.reference, list(names)).matrix
+    support = np.where(truth != truth.T, truth, stack.sum(axis=0).round(9))
+    is_forward = (support > support.T) | np.triu(support == support.T)
+    cells = np.nonzero(is_forward & (adjacency > threshold).any(axis=0))
     columns = {} if reference is None else {("in_reference", ""): truth[cells]}
-    for name, chance in zip(chances, stack, strict=True):
+    for name, chance in zip(pairs, stack, strict=True):
         columns |= {(name, "forward"): chance[cells], (name, "reverse"): chance.T[cells]}
     labels = [f"{names[cause]} -> {names[effect]}" for cause, effect in zip(*cells, strict=True)]
     table = pd.DataFrame(columns, pd.Index(labels, name="edge"))
@@ -118,7 +122,7 @@ def _row(
     distances: bool,
 ) -> dict[str, float]:
     pair = pair_up(estimate, reference)
-    both = pair.values if pair.posterior is None else pair.posterior, pair.reference
+    both = pair, pair.reference
     ranking = {"auroc": auroc(*both), "aupr": aupr(*both)}
     if not pair.is_probability:
         return ranking

@@ -1,0 +1,182 @@
+"""The edges of any result, in the one form that the figures draw."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from causalbayes.common.arguments import as_names, default_names, locate
+from causalbayes.common.arrays import Bools, Floats
+from causalbayes.errors import InputError
+from causalbayes.graphs.edges import loop_groups
+from causalbayes.graphs.graph import Graph, GraphLike, as_graph, is_unlabelled
+from causalbayes.graphs.results import (
+    GraphResult,
+    HasProbability,
+    Posterior,
+    pair_probability,
+    unwrap,
+)
+from causalbayes.graphs.tables import positional_names, read_matrix
+
+_ROUNDING = 1e-6
+_CERTAIN = 0.99
+_SMALLEST_HUB = 4  # From this many variables on, one node is clearer than an arc for each pair.
+_MOST_CLIQUES = 200  # The search for the largest clique stops here, as it could take very long.
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Matrices by (cause, effect).
+
+    Attributes
+    ----------
+    weight
+        The probability of each arrow. Both entries of an undirected edge are 1.
+    undirected
+        The edges of a `Graph` that have no direction.
+    unidentified
+        The arrows of a posterior whose direction the design cannot settle.
+    looped
+        The pairs that probably lie on one loop.
+    hidden
+        The probability that a pair shares a hidden cause.
+    order_stated
+        Whether a reference without labels may take the order of the variables.
+    """
+
+    variables: tuple[str, ...]
+    weight: Floats
+    undirected: Bools
+    unidentified: Bools
+    looped: Bools
+    hidden: Floats
+    order_stated: bool = True
+
+    @property
+    def graded(self) -> bool:
+        """Whether any edge is visibly less than certain."""
+        weights = np.array([self.weight, self.hidden])
+        return bool(((weights > 0) & (weights < _CERTAIN)).any())
+
+    def on(self, variables: Sequence[str]) -> "Edges":
+        """Lay the edges out on other variables; those that are new get none."""
+        # A new variable gets the index -1, which is the row and column of zeros added below.
+        source = pd.Index(self.variables).get_indexer(variables)
+        cells = np.ix_(source, source)
+        matrices = self.weight, self.undirected, self.unidentified, self.looped, self.hidden
+        moved: list[Any] = [np.pad(matrix, (0, 1))[cells] for matrix in matrices]
+        return Edges(tuple(variables), *moved)
+
+    def at_least(self, threshold: float) -> "Edges":
+        """Drop the edges that are less probable."""
+        weight, hidden = (np.where(m >= threshold, m, 0.0) for m in (self.weight, self.hidden))
+        return replace(self, weight=weight, hidden=hidden)
+
+
+def hidden_groups(shared: Bools) -> list[tuple[int, ...]]:
+    """Cover the pairs that share hidden causes: by large cliques first, and then one by one."""
+    groups, left = [], shared.copy()
+    while left.any():
+        import networkx as nx
+
+        clique = max(islice(nx.find_cliques(nx.from_numpy_array(left)), _MOST_CLIQUES), key=len)
+        if len(clique) < _SMALLEST_HUB:
+            break
+        groups.append(tuple(sorted(clique)))
+        left[np.ix_(clique, clique)] = False
+    return groups + list(map(tuple, np.argwhere(np.triu(left)).tolist()))
+
+
+def read_edges(source: GraphResult) -> Edges:
+    """Read a posterior, a graph, a result that holds either, or a matrix of probabilities."""
+    held = unwrap(source)
+    if isinstance(held, xr.DataArray) and held.ndim > 2:
+        raise InputError(
+            f"There is one graph to draw, but the matrix has the dimensions {held.dims}. Select "
+            "one, or use plots.graphs or plots.chains for panels."
+        )
+    names, values = read_matrix(held) or (None, np.zeros(0))
+    if values.dtype.kind == "f" and values.ndim == 2 and len(values) == len(values.T):
+        return _from_probabilities(source, names or default_names(len(values)), values)
+    graph = as_graph(held)
+    return Edges(
+        graph.variables,
+        graph.matrix.astype(float),
+        graph.undirected,
+        np.zeros_like(graph.matrix),
+        _on_one_loop(graph.directed),
+        graph.bidirected.astype(float),
+        graph.order_stated,
+    )
+
+
+def by_chain(fit: xr.DataTree | HasProbability) -> xr.DataArray:
+    """Return the probability of each edge in each chain."""
+    if isinstance(fit, xr.DataTree):
+        if "posterior" in fit.children and "edge" in fit["posterior"]:
+            return fit["posterior"].to_dataset()["edge"].mean("draw")
+        from causalbayes.models import edge_probability  # It loads PyMC.
+
+        return edge_probability(fit, by_chain=True)
+    if "chain" not in getattr(getattr(fit, "edge_probability", None), "dims", ()):
+        raise TypeError(
+            f"fit must hold chains, and a {type(fit).__name__} does not. Give the result of "
+            "models.fit, or post.to_datatree() for a posterior."
+        )
+    return fit.edge_probability
+
+
+def read_reference(reference: GraphLike, panels: Sequence[Edges], shown: Sequence[str]) -> Graph:
+    """Lay a reference out on the variables shown.
+
+    A `Graph` may hold more variables than the result, as when only some were fitted. Among bare
+    pairs of names an unknown one is likelier a slip, so it is an error.
+    """
+    known = tuple(dict.fromkeys(name for edges in panels for name in edges.variables))
+    if is_unlabelled(reference):
+        stated = all(edges.order_stated and edges.variables == known for edges in panels)
+        known = positional_names(known, stated=stated)
+    if not (isinstance(reference, Graph) and set(known) <= set(reference.variables)):
+        reference = as_graph(reference, known)
+    return reference.subgraph(shown)
+
+
+def choose(
+    chosen: Iterable[str] | None, known: Sequence[str], kind: str = "variable"
+) -> tuple[str, ...]:
+    """Check a selection of names; None selects all."""
+    names = tuple(known) if chosen is None else as_names(chosen, f"{kind}s")
+    for name in () if chosen is None else names:
+        locate(name, known, f"{kind}s", kind)
+    if not names:
+        raise InputError(f"There is nothing to draw. Give at least one {kind}.")
+    return names
+
+
+def _from_probabilities(source: GraphResult, variables: tuple[str, ...], values: Floats) -> Edges:
+    weight = values.astype(float)
+    np.fill_diagonal(weight, 0)
+    for cause, effect in np.argwhere(~(np.abs(weight - 0.5) <= 0.5 + _ROUNDING))[:1]:
+        raise InputError(
+            f"{variables[cause]!r} -> {variables[effect]!r} has the value "
+            f"{weight[cause, effect]:g}. Give probabilities, from 0 to 1, and not weights."
+        )
+    weight = weight.clip(0, 1)
+    _, loop, hidden = pair_probability(source, weight)
+    undirected, unidentified = np.zeros((2, *weight.shape), dtype=bool)
+    if isinstance(source, Posterior):
+        table, names = source.edges(0.01).query("not identifiable"), pd.Index(variables)
+        unidentified[names.get_indexer(table["cause"]), names.get_indexer(table["effect"])] = True
+    return Edges(variables, weight, undirected, unidentified | unidentified.T, loop > 0.5, hidden)
+
+
+def _on_one_loop(arrows: Bools) -> Bools:
+    marks = np.zeros_like(arrows)
+    for nodes in loop_groups(arrows):
+        marks[np.ix_(nodes, nodes)] = True
+    return marks
