@@ -31,6 +31,14 @@ def test_a_pipe_gets_the_bytes_and_stays_a_pipe(tmp_path):
 
 
 @posix
+def test_a_pipe_that_nobody_reads_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="Start a reader"), replacing(tmp_path / "pipe") as scratch:
+        scratch.write_text("table")
+
+
+@posix
 def test_standard_output_keeps_the_log_that_it_appends_to(tmp_path):
     script = """
 from causalbayes.common.files import replacing

@@ -1,9 +1,11 @@
 """Writing a file so that its name tells its format, and a failure leaves the earlier one whole."""
 
+import errno
 import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +27,7 @@ _FORMATS = (
     ".yml", ".dot", ".gv", ".gml", ".graphml", ".jkl", ".h5ad", ".zarr", ".feather", ".arrow",
     ".npy", ".npz", ".pkl", ".pickle", ".rds", ".rdata", ".mat", ".tar", ".tgz", ".py", ".ipynb",
 )  # fmt: skip
+_PIPE_SECONDS = 30
 _STREAMS = {"/dev/stdout": "/dev/fd/1", "/dev/stderr": "/dev/fd/2"}
 
 
@@ -59,7 +62,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
         yield scratch
         with scratch.open("r+b") as written:
             if stream is not None:
-                with open(stream, "wb", closefd=stream is given) as sink:
+                with os.fdopen(_connect(stream), "wb") as sink:
                     shutil.copyfileobj(written, sink)
                 return
             os.fsync(written.fileno())  # A network disk may report only now that it is full.
@@ -74,3 +77,21 @@ def _stream(path: Path) -> Path | int | None:
     if descriptor := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name):
         return int(descriptor[1])  # Opening it anew would empty a log that the shell appends to.
     return path if path.exists() and not path.is_file() else None
+
+
+def _connect(stream: Path | int) -> int:
+    """Open a stream. A named pipe that nobody reads is an error, not a wait without end."""
+    if isinstance(stream, int):
+        return os.dup(stream)
+    for _ in range(10 * _PIPE_SECONDS):
+        try:
+            descriptor = os.open(stream, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0))
+        except OSError as error:
+            if error.errno != errno.ENXIO or not stream.is_fifo():
+                raise
+            time.sleep(0.1)
+        else:
+            if os.name == "posix":
+                os.set_blocking(descriptor, True)
+            return descriptor
+    raise TimeoutError(f"Nothing has read the pipe {stream} for {_PIPE_SECONDS} s. Start a reader.")
