@@ -98,7 +98,9 @@ def from_csv(table, path, options):
     """A text file holds no types, so levels that look like numbers have to be stated."""
     table.to_csv(path := path.with_suffix(".csv"), index=False)
     stated = [n for n in ["x", "y", "z", "batch"] if table[n].dtype in ("category", "str")]
-    return cb.Study(cb.read_table(path), **options, types=dict.fromkeys(stated, "nominal"))
+    read = cb.read_table(path)
+    read["drug"] = read["drug"].convert_dtypes()  # As in pandas, 1 beside a gap is read as 1.0.
+    return cb.Study(read, **options, types=dict.fromkeys(stated, "nominal"))
 
 
 def from_read_table(write, table, path, options):

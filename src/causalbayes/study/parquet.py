@@ -31,6 +31,8 @@ class ParquetPart(NamedTuple):
     ----------
     labels
         The columns that the file does not hold, but its folders' names do, as in batch=3.
+    categorical
+        The columns that were categories in pandas, and whether each was ordered.
     sizes
         The number of rows in each row group.
     """
@@ -38,6 +40,7 @@ class ParquetPart(NamedTuple):
     path: Path
     schema: pa.Schema
     labels: dict[str, pa.Scalar]
+    categorical: dict[str, bool]
     sizes: list[int]
 
     @property
@@ -60,11 +63,7 @@ class ParquetPart(NamedTuple):
 
     def to_frame(self, table: pa.Table) -> pd.DataFrame:
         """Convert rows that were read, and restore the categories, which Parquet may not keep."""
-        ordered = dict.fromkeys(self.labels, False) | {
-            note["field_name"]: note["metadata"]["ordered"]
-            for note in (self.schema.pandas_metadata or {}).get("columns", ())
-            if note["pandas_type"] == "categorical"
-        }
+        ordered = dict.fromkeys(self.labels, False) | self.categorical
         frame = arrow_frame(table)
         for name in ordered.keys() & frame.columns:
             frame[name] = pd.Categorical(frame[name], ordered=ordered[name])
@@ -120,12 +119,16 @@ def open_parquet(path: Path) -> list[ParquetPart]:
         try:
             metadata = pq.read_metadata(file)
             schema = metadata.schema.to_arrow_schema()
-            index_columns(schema)  # Pandas' notes may be what is damaged.
+            categorical = {
+                note["field_name"]: note["metadata"]["ordered"]
+                for note in (schema.pandas_metadata or {}).get("columns", ())
+                if note["pandas_type"] == "categorical"
+            }
         except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
             raise OSError(f"{file.name}: {error}") from error
         own = {name: cells[number] for name, cells in labels.items() if name not in schema.names}
         sizes = [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
-        parts.append(ParquetPart(file, schema, own, sizes))
+        parts.append(ParquetPart(file, schema, own, categorical, sizes))
     return parts
 
 
