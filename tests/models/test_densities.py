@@ -39,7 +39,12 @@ BUILDERS = {
 CASES = [(kind, "labelled", {}) for kind in BUILDERS] + [
     (kind, design, options)
     for kind in ("dag", "ordered", "notears")
-    for design, options in [("labelled", {"intercepts": "shared"}), ("masked", {}), ("tiny", {})]
+    for design, options in [
+        ("labelled", {"intercepts": "shared"}),
+        ("labelled", {"intercepts": "per_condition"}),
+        ("masked", {}),
+        ("tiny", {}),
+    ]
 ]
 
 

@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import stats
 
 import causalbayes as cb
-from causalbayes.errors import InputError, ModelWarning, UnavailableError
+from causalbayes.errors import InputError, UnavailableError
 from causalbayes.models import compiled, pointwise
 from causalbayes.models.blueprint import blueprint_of
 
@@ -47,7 +47,7 @@ def fitted(plain, chain):
     return fit(cb.models.dag(plain[0], chain))
 
 
-@pytest.mark.parametrize("intercepts", ["per_condition", "shared"])
+@pytest.mark.parametrize("intercepts", ["auto", "shared"])
 @pytest.mark.parametrize("kind", ["dag", "ordered", "notears"])
 def test_known_weights_are_recovered_under_every_kind(every_kind, chain, kind, intercepts):
     study, order = every_kind.study(declared=True), chain.topological_order()
@@ -160,9 +160,50 @@ def test_a_shift_orients_a_pair_only_with_shared_intercepts():
 
 def test_a_bare_target_that_did_nothing_orients_nothing(plain):
     study = cb.Study(plain[0], ["control", "drug"] * 150, {"drug": "b"})
-    with pytest.warns(ModelWarning, match="'drug' did.*as under Soft") as caught:
-        assert cb.models.compare_pair(study, "a", "b", random_seed=1).preferred is None
-    assert caught[0].filename == __file__
+    assert cb.models.compare_pair(study, "a", "b", draws=300, random_seed=1).preferred is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("kind", ["dag", "ordered"])
+def test_a_dose_panel_gives_the_slopes_that_discover_gives(chain, kind, seed):
+    # The readings are noisy, so the slopes within conditions are about half of the true ones.
+    rng, doses = np.random.default_rng(seed), [-0.1, -0.5, -1.5, -2.0]
+    shifts = {"control": np.zeros(3)}
+    shifts |= {f"{v} {dose}": dose * np.eye(3)[j] for j, v in enumerate("abc") for dose in doses}
+    labels = np.repeat(list(shifts), 4)
+    inputs = np.array([shifts[label] for label in labels]) + rng.normal(0, 0.15, (len(labels), 3))
+    values = inputs @ np.linalg.inv(np.eye(3) - 0.9 * np.eye(3, k=1))
+    data = pd.DataFrame(values + rng.normal(0, 0.15, values.shape), columns=list("abc"))
+    study = cb.Study(data, labels, {label: label[0] for label in list(shifts)[1:]})
+    model = getattr(cb.models, kind)(study, chain if kind == "dag" else list("abc"))
+    slope = float(mean(fit(model), "W").loc["a", "b"])
+    post = cb.discover(study, knowledge=cb.Knowledge(required=chain.directed_edges))
+    assert slope == pytest.approx(0.9, abs=0.17)
+    effect = cb.causal_effect(post, "a", "b", random_seed=1)
+    assert slope == pytest.approx(float(effect.mean()), abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_data_decide_what_a_bare_target_means(chain, seed):
+    truth = {"set": cb.Perfect("b"), "shift": cb.Shift("b"), "soft": cb.Soft("b")}
+    data = cb.datasets.simulate(chain, rows=400, interventions=truth, random_seed=seed).data
+    data["condition"] = data["condition"].astype(str)
+    data.loc[data.index[data["condition"] == "control"][::2], "condition"] = "idle"
+    bare, declared = (
+        blueprint_of(cb.models.dag(cb.Study(data, "condition", kinds), chain, intercepts=how))
+        for kinds, how in [(dict.fromkeys([*truth, "idle"], "b"), "auto"), (truth, "shared")]
+    )
+    assert bare.coords["term"] == declared.coords["term"]
+    for name in ("intercept_of", "noise_of"):
+        np.testing.assert_array_equal(bare.arrays[name], declared.arrays[name])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_batch_effects_do_not_pose_as_a_cause(seed):
+    rng, batch = np.random.default_rng(seed), np.repeat(np.arange(8), 40)
+    values = rng.normal(size=(320, 2)) + rng.normal(size=(8, 1))[batch]
+    study = cb.Study(pd.DataFrame(values, columns=["a", "b"]), batch.astype(str))
+    assert_covers(fit(cb.models.pair(study, "a", "b")), "term_slope", 0)
 
 
 def test_student_noise_finds_the_tails_and_predicts_better(chain):

@@ -18,10 +18,10 @@ from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.models import ops, parts
 from causalbayes.models.blueprint import Blueprint, build
-from causalbayes.models.equations import Intercepts, read_states
 from causalbayes.models.fixed_order import precedence
 from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
+from causalbayes.models.states import Intercepts, read_states
 from causalbayes.models.system import Arrays, System, make_system, whole_study
 from causalbayes.study.study import Study, Table
 
@@ -36,7 +36,7 @@ def notears(
     start: GraphLike | Iterable[str] | None = None,
     knowledge: Knowledge | None = None,
     expected_parents: float = 2.0,
-    intercepts: Intercepts = "per_condition",
+    intercepts: Intercepts = "auto",
 ) -> pm.Model:
     """Build a horseshoe on every edge, with the acyclicity penalty of Zheng et al. (2018).
 
@@ -76,7 +76,7 @@ def notears(
     penalty = check_number(penalty, "penalty", 0, closed=True)
     constraints = resolve_knowledge(knowledge, study.variables)
     p = len(study.variables)
-    states = read_states(study.design, range(p), intercepts)
+    states = read_states(study, range(p), constraints.permitted, intercepts)
     system = make_system(study, range(p), constraints.permitted, states, one_unit=not standardize)
     if shared_sigma:  # The usual equations share; one that a treatment replaced keeps its own.
         system = replace(system, noise_of=np.maximum(system.noise_of - p + 1, 0))
@@ -88,7 +88,9 @@ def notears(
     values = {} if start is None else _start_values(system, arrays, _start_edges(start, study))
     coords = system.coords() | {"shrunk_term": shrunk}
     # The pairs whose direction the fit can tell: by the design, the knowledge or a shared sigma.
-    settled = fixed_directions(p, np.vstack(states), constraints) | shared_sigma
+    # Intercepts that were chosen from the data, without knowing the graph, tell nothing.
+    told = states._replace(moved=states.moved & (intercepts == "shared"))
+    settled = fixed_directions(p, np.vstack(told), constraints) | shared_sigma
 
     def with_penalty_as_data(data: Data) -> None:
         _define({**data, "penalty": pm.Data("penalty", penalty)})

@@ -16,11 +16,11 @@ from causalbayes.common.arrays import Seed
 from causalbayes.common.display import Displayed, Summary
 from causalbayes.common.findings import Cautioned, Finding
 from causalbayes.errors import InputError
-from causalbayes.models.equations import Intercepts
 from causalbayes.models.fitting import fit
 from causalbayes.models.generative import Noise, pair
 from causalbayes.models.groups import group
 from causalbayes.models.pointwise import pareto_findings, quiet_loo
+from causalbayes.models.states import Intercepts
 from causalbayes.study.study import Study, Table, as_study
 
 # The standard error of a smaller difference in elpd is not to be trusted.
@@ -118,7 +118,7 @@ def compare_pair(
     *,
     conditions: Iterable[str] | str | None = None,
     noise: Noise = "normal",
-    intercepts: Intercepts = "per_condition",
+    intercepts: Intercepts = "auto",
     random_seed: Seed = None,
     **options: Any,
 ) -> Comparison:

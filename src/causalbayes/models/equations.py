@@ -2,41 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arguments import check_choice, listing
 from causalbayes.common.arrays import Bools, Ints
-from causalbayes.common.findings import Finding, warn
+from causalbayes.models.states import MechanismStates
 from causalbayes.study.design import Design
-from causalbayes.study.interventions import Activity, Aimed, Perfect, Shift, Soft, Unknown
-
-type Intercepts = Literal["per_condition", "shared"]
 
 # An equation belongs to one condition, or to all untouched ones, or to all masked values.
 _SHARED, _SET = -1, -2
-
-
-class MechanismStates(NamedTuple):
-    """What the design does to the modelled variables, each by (condition, variable).
-
-    Attributes
-    ----------
-    perfect, soft
-        The variable has an equation of its own, without parents or with them.
-    moved
-        It has an intercept of its own.
-    altered, blocked
-        Its children have equations of their own, or no slope on it.
-    """
-
-    perfect: Bools
-    soft: Bools
-    moved: Bools
-    altered: Bools
-    blocked: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,42 +44,6 @@ class EquationLayout:
     def edge_terms(self) -> Ints:
         """The terms whose cause is a variable."""
         return np.flatnonzero(self.cause < self.equation_of.shape[1])
-
-
-def read_states(
-    design: Design, nodes: Sequence[int], intercepts: Intercepts, *, open_as_soft: bool = True
-) -> MechanismStates:
-    """Read the declared kinds. A bare target or `Unknown()` counts as `Soft`, with a warning."""
-    check_choice(intercepts, ("per_condition", "shared"), "intercepts")
-    unknown = [Unknown() in declared for declared in design.interventions.values()]
-    asserted = design.targets((Perfect, Shift, Soft))
-    undecided = design.targets(Aimed) | np.array(unknown)[:, None] & ~asserted
-    undecided = undecided[:, nodes] & open_as_soft
-    if undecided.any():
-        names = listing(np.array(design.conditions)[undecided.any(axis=1)].tolist())
-        text = (
-            f"The study does not say what {names} did, so each possible target gets its own "
-            "intercept, slopes and noise there, as under Soft; what it does to its children is "
-            "taken to be unchanged."
-        )
-        remedy = "Declare Perfect, Shift, Soft or Activity to say otherwise, or to silence this."
-        warn([Finding("undeclared_kind", text, remedy)])
-    blocked = np.array(
-        [
-            [Activity(design.variables[node], blocked=True) in declared for node in nodes]
-            for declared in design.interventions.values()
-        ]
-    )
-    # A treatment aimed at a variable outside the model may still move those inside it.
-    outside = np.delete(design.targets(), nodes, axis=1).any(axis=1)
-    everywhere = intercepts == "per_condition" and not design.masked
-    return MechanismStates(
-        perfect=design.targets(Perfect)[:, nodes],
-        soft=design.targets(Soft)[:, nodes] | undecided,
-        moved=design.targets(Shift)[:, nodes] | outside[:, None] | everywhere,
-        altered=design.targets(Activity)[:, nodes] & ~blocked,
-        blocked=blocked,
-    )
 
 
 def lay_out(

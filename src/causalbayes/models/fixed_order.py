@@ -11,8 +11,8 @@ from causalbayes.errors import InputError, KnowledgeError
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.models import parts
 from causalbayes.models.blueprint import Blueprint, build
-from causalbayes.models.equations import Intercepts, read_states
 from causalbayes.models.parts import Data
+from causalbayes.models.states import Intercepts, read_states
 from causalbayes.models.system import make_system, whole_study
 from causalbayes.study.study import Study, Table
 
@@ -23,7 +23,7 @@ def ordered(
     *,
     knowledge: Knowledge | None = None,
     expected_parents: float = 2.0,
-    intercepts: Intercepts = "per_condition",
+    intercepts: Intercepts = "auto",
 ) -> pm.Model:
     """Build regularised-horseshoe regressions of each variable on all that come before it.
 
@@ -40,7 +40,7 @@ def ordered(
     expected_parents
         A guess at the mean number of parents, which centres the prior of the global scale.
     intercepts
-        "shared" asserts that conditions differ only where an intervention is declared.
+        As for `dag`.
 
     Examples
     --------
@@ -57,9 +57,9 @@ def ordered(
             f"{study.variables[cause]!r} -> {study.variables[effect]!r} is required, but the order "
             "puts the effect first. Change the order, or drop the requirement."
         )
-    nodes = range(len(study.variables))
-    states = read_states(study.design, nodes, intercepts)
-    system = make_system(study, nodes, forward & constraints.permitted, states)
+    nodes, parents = range(len(study.variables)), forward & constraints.permitted
+    states = read_states(study, nodes, parents, intercepts)
+    system = make_system(study, nodes, parents, states)
     arrays = parts.sparse_arrays(system, constraints, expected_parents)
     arrays |= system.arrays() | parts.collapsed_arrays(system)
     shrunk = [system.equations.term_labels[term] for term in arrays["shrunk"]]

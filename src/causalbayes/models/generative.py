@@ -16,11 +16,11 @@ from causalbayes.graphs.edges import topological_order
 from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.models import parts
 from causalbayes.models.blueprint import Blueprint, build, double_precision
-from causalbayes.models.equations import Intercepts, read_states
 from causalbayes.models.names import node_names
 from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
 from causalbayes.models.shifts import require_contrast, shifted_levels, with_shifts
+from causalbayes.models.states import Intercepts, read_states
 from causalbayes.models.system import System, make_system, whole_study
 from causalbayes.study.study import Study, Table, as_study
 
@@ -36,7 +36,7 @@ def dag(
     graph: GraphLike,
     *,
     noise: Noise = "normal",
-    intercepts: Intercepts = "per_condition",
+    intercepts: Intercepts = "auto",
     shifts: bool = False,
 ) -> pm.Model:
     """Build the generative model of a DAG, on which `pm.do` and posterior prediction work.
@@ -51,7 +51,9 @@ def dag(
     noise
         "student" learns each variable's degrees of freedom, "tail_df", and resists outliers.
     intercepts
-        "shared" asserts that conditions differ only where an intervention is declared.
+        "auto" gives a condition an intercept of its own where the data call for one.
+        "per_condition" always does, and so learns slopes only from within conditions. "shared"
+        asserts that conditions differ only where an intervention is declared.
     shifts
         True gives every variable its own noise in every condition, and in every treated one a
         horseshoe-shrunk "condition_shift" from the controls' equation. These then show what each
@@ -77,7 +79,7 @@ def pair(
     *,
     conditions: Iterable[str] | str | None = None,
     noise: Noise = "normal",
-    intercepts: Intercepts = "per_condition",
+    intercepts: Intercepts = "auto",
 ) -> pm.Model:
     """Build the generative model cause -> effect of two variables. It is `dag` on those two.
 
@@ -87,7 +89,7 @@ def pair(
         The conditions whose rows to use; by default all. A treatment aimed at a third variable
         gets its own intercepts, and shares the slope and the noise.
     noise, intercepts
-        As for `dag`. A `Shift` tells the two directions apart only if intercepts are "shared".
+        As for `dag`. Under "per_condition", a `Shift` says nothing about direction.
 
     Examples
     --------
@@ -180,10 +182,9 @@ def _generative(
 ) -> pm.Model:
     check_choice(noise, ("normal", "student"), "noise")
     check_type(shifts, bool, "shifts")
-    states = read_states(study.design, nodes, intercepts, open_as_soft=not shifts)
+    states = read_states(study, nodes, parents, intercepts, shifts)
     if shifts:
         require_contrast(study, intercepts)
-        states = states._replace(moved=np.ones_like(states.moved))
     system = make_system(study, nodes, parents, states)
     if shifts:
         system, arrays, coords = with_shifts(system)

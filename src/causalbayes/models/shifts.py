@@ -12,10 +12,10 @@ import xarray as xr
 from causalbayes.common.arguments import check_number, listing
 from causalbayes.errors import InputError
 from causalbayes.models import parts
-from causalbayes.models.equations import Intercepts
 from causalbayes.models.groups import group
 from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
+from causalbayes.models.states import Intercepts
 from causalbayes.models.system import Arrays, System
 from causalbayes.study.study import Study
 

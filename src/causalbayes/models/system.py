@@ -12,7 +12,8 @@ import numpy as np
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import TooLargeError
-from causalbayes.models.equations import EquationLayout, MechanismStates, lay_out
+from causalbayes.models.equations import EquationLayout, lay_out
+from causalbayes.models.states import MechanismStates
 from causalbayes.study.statistics import Statistics, condition_rows, summarise
 from causalbayes.study.study import Study, Table, as_study
 
