@@ -268,6 +268,6 @@ def test_a_mask_gives_the_targets_that_its_rows_mark():
     assert cb.metrics.shd(guess, truth, targets=mask.assign(a=[True, False, False])) == 1
     with pytest.raises(InputError, match="only True and False"):
         cb.metrics.shd(guess, truth, targets=mask * 2)
-    for unlabelled in (mask.to_numpy(), cb.Study(np.eye(3))):
+    for unlabelled in (mask.to_numpy(), cb.datasets.simulate(3, random_seed=1).study()):
         with pytest.raises(TypeError, match="mask as a DataFrame"):
             cb.metrics.shd(guess, truth, targets=unlabelled)

@@ -25,6 +25,17 @@ def any_graph(seed, lines=0.0):
     return cb.Graph.from_matrices([*"abcd"], arrows, lines & ~arrows & ~arrows.T, hidden)
 
 
+class Stack:
+    def __init__(self, arrows):
+        self.arrows = arrows
+
+    def __getitem__(self, draws):
+        return Stack(self.arrows[draws])
+
+    def matrices(self):
+        return self.arrows
+
+
 class Mixture:
     """Equally likely graphs, known to the metrics only through the protocol of a posterior."""
 
@@ -35,8 +46,12 @@ class Mixture:
         self.adjacency_probability = np.mean([g.directed | g.directed.T for g in graphs], axis=0)
         self.hidden_probability = np.mean([graph.bidirected for graph in graphs], axis=0)
 
-    def sample_graphs(self, draws, *, random_seed):
-        return self.arrows[np.arange(draws) % len(self.graphs)]
+    @property
+    def fit(self):
+        return self
+
+    def draw_for_user(self, draws, random_seed):
+        return Stack(self.arrows.to_numpy()[np.arange(draws) % len(self.graphs)])
 
     def summary_graph(self, threshold=0.5):
         return self.graphs[0]

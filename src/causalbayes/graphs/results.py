@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from causalbayes.common.arrays import Floats, Seed
+from causalbayes.graphs.draws import GraphDraws
 from causalbayes.graphs.graph import Graph, GraphLike
 
 
@@ -34,6 +35,13 @@ class HasChains(Protocol):
         """Return the probabilities over all chains, or refuse if their mean has no meaning."""
 
 
+class Drawable(Protocol):
+    """A source of graphs in compact form, which can be expanded a few at a time."""
+
+    def draw_for_user(self, draws: int, random_seed: Seed) -> GraphDraws:
+        """Draw this many graphs, or refuse if they would not fit in memory."""
+
+
 @runtime_checkable
 class Posterior(HasProbability, Protocol):
     """A distribution over graphs: what metrics and plots ask of a `GraphPosterior`."""
@@ -47,8 +55,9 @@ class Posterior(HasProbability, Protocol):
     def best_dag(self) -> Graph:
         """Return the DAG of greatest weight."""
 
-    def sample_graphs(self, draws: int, *, random_seed: Seed) -> xr.DataArray:
-        """Draw arrows by (draw, cause, effect)."""
+    @property
+    def fit(self) -> Drawable:
+        """The source of its draws."""
 
 
 type GraphResult = GraphLike | HasGraph | HasProbability

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from causalbayes.common.arguments import check_count, check_number, default_names, listing
+from causalbayes.common.arguments import check_number, default_names, listing
 from causalbayes.common.arrays import Bools, Floats, Seed
 from causalbayes.errors import InputError
 from causalbayes.graphs.edges import find_cycle
@@ -18,7 +18,7 @@ from causalbayes.graphs.tables import read_matrix
 type Estimate = GraphResult | Pairing
 
 _ROUNDING = 1e-9
-_STACK_CELLS = 1 << 25
+_STACK_CELLS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +113,10 @@ class Pairing:
         )
         if max(self.loop.max(), self.hidden.max()) > 0.5:
             raise refusal
-        count, rng = check_count(count, "draws"), np.random.default_rng(random_seed)
+        graphs = self.posterior.fit.draw_for_user(count, random_seed)
         step, kept = max(_STACK_CELLS // self.values.size, 1), 0
-        for done in range(0, count, step):
-            stack = self.posterior.sample_graphs(min(step, count - done), random_seed=rng).values
+        for start in range(0, count, step):
+            stack = graphs[start : start + step].matrices()
             if self.loop.max() > _ROUNDING:
                 stack = stack[[not find_cycle(arrows) for arrows in stack]]
             kept += len(stack)
