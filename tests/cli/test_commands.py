@@ -6,6 +6,7 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import anndata
+import h5py
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -115,6 +116,42 @@ def test_columns_covariates_and_transform(run):
         assert_edges(run(f"discover more.csv {choice} {options}"), study)
 
 
+def test_an_h5ad_file_with_factors_or_only_layers(run, capsys):
+    data = DATA.assign(batch=np.arange(len(DATA)) % 3).rename(index=str)
+    values, notes = data[list(MEASURED)], data[["condition", "batch"]]
+    anndata.AnnData(values, notes).write_h5ad("a.h5ad")
+    data.to_parquet("a.parquet")
+    layered = anndata.AnnData(obs=notes, var=values.T[[]], layers={"log": values.to_numpy()})
+    layered.write_h5ad("layers.h5ad")
+    study = cb.Study(data.astype({"batch": "category"}), "condition", covariates="batch")
+    for source in "a.h5ad", "layers.h5ad --layer log", "a.parquet --out-of-core":
+        assert_edges(run(f"discover {source} --factors batch --json"), study)
+
+    levels = (values > 0).astype(int)
+    anndata.AnnData(levels, notes).write_h5ad("levels.h5ad")
+    study = cb.Study(levels.astype("category"), notes.condition)
+    assert_edges(run("discover levels.h5ad --categorical --json"), study)
+
+    with h5py.File("other.h5ad", "w") as file:
+        file["matrix"] = [1]
+    for name, message in ("layers", "with --layer"), ("other", "no AnnData"):
+        assert main(["discover", f"{name}.h5ad"]) == 1
+        assert message in capsys.readouterr().err
+
+
+def test_findings_get_the_remedies_of_the_command_line(run):
+    np.exp(2 * MEASURED).to_csv("skewed.csv", index=False)
+    printed = [
+        run("discover skewed.csv -o fit.nc"),
+        run("effect fit.nc raf erk"),
+        run("check fit.nc skewed.csv --checks residuals"),
+        *run("discover skewed.csv --json")["cautions"],
+    ]
+    assert all("--transform log" in text and "transform=" not in text for text in printed)
+    assert 'transform="log"' in cb.load("fit.nc").cautions[0]
+    assert "Raise --max-sweeps" in run("discover skewed.csv --max-sweeps 20")
+
+
 def test_knowledge(run):
     Path("tiers.csv").write_text("variable,tier,no_edges_within\nerk,10,0\nraf,2,1\nMEK,2,1\n")
     Path("known.csv").write_text("cause,effect,status\nraf,erk,0.9\nmek,erk,Required\n")
@@ -179,6 +216,8 @@ def test_names_stay_plain_text(run):
         ("discover cells.csv", 1, "Name it as --condition if"),
         ("discover gap.csv", 1, "in row 4. 1 of 3 rows are incomplete"),
         ("discover gap.csv", 1, "--missing drop"),
+        ("discover matrix.csv", 1, "correlation"),
+        ("discover counted.csv --exclude condition", 1, "Leave it out with --exclude"),
         ("discover cells.csv --condition drugs", 1, "Did you mean 'drug'"),
         ("discover cells.csv --target u0126=mek", 1, "Targets need --condition"),
         ("discover cells.csv --condition drug --target mek", 1, "CONDITION=TARGET"),
@@ -203,6 +242,8 @@ def test_names_stay_plain_text(run):
     ],
 )
 def test_bad_input_gets_one_line(capsys, command, status, message):
+    MEASURED.corr().to_csv("matrix.csv")
+    DATA.assign(number=range(len(DATA))).to_csv("counted.csv", index=False)
     Path("gap.csv").write_text("a,b\n1,2\n2,5\n3,\n")
     Path("kinds.csv").write_text("condition,target,kind\nu0126,,perfect\n")
     Path("beliefs.csv").write_text("cause,effect,status\nraf,mek,0.9\nraf,mek,0.1\n")
@@ -248,7 +289,7 @@ def test_a_newer_fit_asks_for_an_upgrade(monkeypatch, capsys):
     assert "Upgrade causalbayes" in capsys.readouterr().err
 
 
-def test_labels_that_look_like_arguments_are_not_reworded(run, capsys):
+def test_labels_that_look_like_arguments_stay_as_they_are(run, capsys):
     DATA.replace({"control": "layer=1", "u0126": "top layer=2"}).to_csv("odd.csv")
     assert "--layer" not in run("discover odd.csv")
     assert main(["discover", "odd.csv", "--target", "absent=mek"]) == 1

@@ -101,6 +101,7 @@ def test_a_long_file_reads_as_a_short_one(read, monkeypatch, top, flaw):
     text = top + joined(HEADER, *LINES, *[flaw] * bool(flaw), *LINES[:9])
     expected = read(text, row_numbers=True)
     monkeypatch.setattr("causalbayes.study.reading.clean._START", 1000)
+    monkeypatch.setattr("causalbayes.study.reading.clean._FEWEST_ROWS", 5)
     assert_frame_equal(read(text, row_numbers=True), expected, check_exact=True)
 
 

@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 1 for input that cannot be used, and 2 for bad usage."""
     given = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: complain("Warning", str(message))
+        warnings.showwarning = lambda message, *_: complain("Warning", message)
         for shown_as_caution in ModelWarning, ConvergenceWarning:
             warnings.simplefilter("ignore", shown_as_caution)
         try:
@@ -45,5 +45,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
             complain("Error", f"{error.format_message()} See --help.")
             return 2
         except (InputError, UnavailableError, OSError) as error:
-            complain("Error", str(error))
+            complain("Error", error)
             return 1

@@ -1,5 +1,6 @@
 """The commands that analyse a user's files. Each loads the library only when it runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,7 +20,9 @@ from causalbayes.cli.options import (
     Threshold,
     running,
 )
-from causalbayes.cli.terminal import reworded, say, say_json
+from causalbayes.cli.remedies import advised
+from causalbayes.cli.terminal import say, say_json
+from causalbayes.errors import InputError
 
 
 def discover(
@@ -37,6 +40,7 @@ def discover(
     method: Annotated[
         Literal["auto", "exact", "mcmc"], running("Sum over all graphs, or sample them.")
     ] = "auto",
+    max_sweeps: Annotated[int | None, running("Sample, for at most so many sweeps.")] = None,
     threads: Threads = None,
     random_seed: RandomSeed = 0,
 ) -> None:
@@ -48,6 +52,8 @@ def discover(
     from causalbayes.cli.outputs import write_graph, writing
     from causalbayes.cli.studies import load_study
 
+    if method == "exact" and max_sweeps is not None:
+        raise InputError("--max-sweeps is for the sampler. Leave it out, or --method exact.")
     inputs = [*files, data.targets, data.mask, *(known.knowledge or ())]
     wanted = {"edges": outputs.edges, "figure": outputs.figure, "dot": outputs.dot}
     with writing(inputs, output=output, **wanted) as write:
@@ -57,25 +63,25 @@ def discover(
             knowledge=load_knowledge(known, study.variables),
             prior=prior,
             max_parents=max_parents,
-            method=method,
+            method=method if max_sweeps is None else cb.MCMC(max_sweeps=max_sweeps),
             random_seed=random_seed,
             threads=threads,
         )
         write("output", post.save)
         edges = post.edges(threshold)
         write_graph(write, post, edges, post.to_dot(threshold))
-    treatments = post.treatments()
+    post, treatments = replace(post, findings=advised(post.findings)), post.treatments()
     if outputs.as_json:
         say_json(
             {
                 "variables": study.variables,
                 "controls": study.controls,
-                "rows": int(study.statistics.counts.sum()),
+                "rows": int(study.counts.sum()),
                 "dropped_rows": study.dropped_rows,
                 "method": post.method,
                 "edges": edges,
                 "treatments": treatments,
-                "cautions": list(map(reworded, post.cautions)),
+                "cautions": post.cautions,
             }
         )
     else:
@@ -139,7 +145,7 @@ def effect(
         sample = cb.causal_effect(post, *pair, kind=kind, draws=draws, random_seed=random_seed)
         table = cb.summarize(sample, interval=interval)
         write("effects", lambda path: write_table(table, path))
-    scale, cautions = sample.attrs["scale"], list(map(reworded, post.cautions))
+    scale, cautions = sample.attrs["scale"], list(map(str, advised(post.findings)))
     if as_json:
         about = {"kind": kind, "scale": scale, "interval": interval}
         say_json(about | {"effects": table, "cautions": cautions})
@@ -174,7 +180,10 @@ def check(
     chosen = None if checks is None else ",".join(checks).split(",")
     study = load_study(files, data, post)
     report = cb.check(post, study, checks=chosen, random_seed=random_seed, threads=threads)
+    report = replace(
+        report, findings=advised(report.findings), fit_findings=advised(report.fit_findings)
+    )
     if as_json:
-        say_json({"passed": report.passed, "findings": report.to_frame().map(reworded)})
+        say_json({"passed": report.passed, "findings": report.to_frame()})
     else:
-        say(reworded(str(report)))
+        say(report)

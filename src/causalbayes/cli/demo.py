@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import causalbayes as cb
+from causalbayes.cli.remedies import advised
 from causalbayes.cli.terminal import say
 
 _REFERENCE = "sachs_reconstructed17"
@@ -45,7 +46,7 @@ def demo(
         "The likely edges\n" + edges.round(3).to_string(index=False),
         "What each reagent did to its target\n"
         + post.treatments().drop(columns="declared").round(2).to_string(index=False),
-        *(f"Caution: {caution}" for caution in post.cautions),
+        *(f"Caution: {caution}" for caution in advised(post.findings)),
         f"Against {_REFERENCE!r}, the authors' own graph of 17 arrows, the expected counts are\n"
         f"{counts['right']:.1f} right, {counts['reversed']:.1f} reversed, {counts['extra']:.1f} "
         f"extra and {counts['missing']:.1f} missing. The expected structural Hamming distance is "

@@ -4,12 +4,13 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import h5py
 import pandas as pd
 
 import causalbayes as cb
 from causalbayes.cli.options import DataOptions
 from causalbayes.common.arguments import locate
-from causalbayes.errors import FileWarning, InputError
+from causalbayes.errors import FileFormatError, FileWarning, InputError
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.anndata_input import named_targets
 from causalbayes.study.interventions import Description
@@ -41,18 +42,19 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
     else:
         chosen = list(fit.variables)
     variables = [name for name in chosen if name not in left_out]
+    if not (isinstance(source, pd.DataFrame) or data.out_of_core or data.columns):
+        genes = set(source.var_names)
+        variables = [name for name in variables if name in genes]
+    categorical = data.categorical or (fit is not None and isinstance(fit.score, cb.BDeu))
     named = bool(data.columns) or fit is not None  # Only then may a variable count the rows.
     options: dict[str, Any] = {
         "variables": variables if named or data.exclude else None,
+        "types": dict.fromkeys([*factors, *(variables if categorical else ())], "nominal"),
         "covariates": adjusted,
         "transform": data.transform or (fit and fit.transform),
         "missing": data.missing,
     }
-    categorical = data.categorical or (fit is not None and isinstance(fit.score, cb.BDeu))
-    coded = [*factors, *(variables if categorical else ())]
-
     if isinstance(source, pd.DataFrame):
-        source = source.astype({name: "category" for name in coded if name in known})
         if data.mask is not None:
             return cb.Study.from_mask(source, _read_mask(data.mask, source, label), **options)
         used = source.columns.intersection([*variables, *adjusted, label], sort=False)
@@ -60,13 +62,11 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
         study = cb.Study(source[used], label, **options)
         if study.levels is None and fit is None:
             _suggest_categorical(source[variables])
-    elif coded or data.mask:
-        raise InputError("--categorical, --factors and --mask need a table that is in memory.")
+    elif data.mask:
+        raise InputError("--mask needs a table that is in memory.")
     elif data.out_of_core:
         study = cb.Study.from_partitions(source, label, **options)
     else:
-        genes = set(source.var_names)
-        options["variables"] = [name for name in variables if data.columns or name in genes]
         study = cb.Study.from_anndata(source, label, layer=data.layer, **options)
     if described := _interventions(study, data) or (fit and _declared(fit)):
         return study.with_interventions(described)
@@ -123,7 +123,12 @@ def _read_screen(path: Path) -> Any:
     except ImportError:
         raise InputError("Reading .h5ad files needs anndata: pip install anndata.") from None
     with naming(path):
-        return anndata.read_h5ad(path, backed="r")
+        with h5py.File(path) as file:
+            if not {"obs", "var"} <= set(file):
+                raise FileFormatError("it is HDF5, but holds no AnnData object. Export it again.")
+            has_matrix = "X" in file
+        # Only X stays on disk, and AnnData cannot leave there one that is absent.
+        return anndata.read_h5ad(path, backed="r" if has_matrix else None)
 
 
 def _condition_column(

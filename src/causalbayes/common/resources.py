@@ -63,7 +63,7 @@ def run_tasks[T, R](
                 future.cancel()
 
 
-def require_memory(size: float, job: str, remedy: str) -> None:
+def require_memory(size: float, job: str, remedy: str, code: str = "") -> None:
     """Refuse a job that needs more bytes than are free, before any is allocated."""
     if size < _SMALL_BYTES:
         return
@@ -75,8 +75,9 @@ def require_memory(size: float, job: str, remedy: str) -> None:
             free = min(free, cap - process.memory_info().vms)
     if size > free:
         raise TooLargeError(
-            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. "
-            f"{remedy}"
+            f"{job} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free.",
+            code=code,
+            remedy=remedy,
         )
 
 

@@ -145,7 +145,8 @@ def structure_prior(
         if needed.max() > max_parents:
             count = counted(int(needed.max()), "required parent")
             raise KnowledgeError(
-                f"{variables[int(needed.argmax())]!r} has {count}, but "
-                f"max_parents={max_parents}. Raise the cap, or require fewer edges."
+                f"{variables[int(needed.argmax())]!r} has {count}, but the cap is {max_parents}.",
+                code="cap_too_low",
+                remedy="Raise max_parents, or require fewer edges.",
             )
     return StructurePrior(weights, *constraints[:3], count_orders=prior == "order")

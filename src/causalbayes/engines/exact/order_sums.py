@@ -89,8 +89,9 @@ class Table:
         if empty or sums.exponent[whole] < FLOOR // 2:
             raise TooLargeError(
                 f"Every DAG scores over {-FLOOR // 2 * LOG_TWO:.0e} nats below the variables' best "
-                "parent sets, which is past the exact engine's range. "
-                'Use method="mcmc", or fewer rows.'
+                "parent sets, which is past the exact engine's range.",
+                code="past_exact_range",
+                remedy='Use method="mcmc", or fewer rows.',
             )
         return sums
 

@@ -121,10 +121,14 @@ def require_feasible(
     if variables > MAX_VARIABLES:
         raise TooLargeError(
             f"The exact engine takes at most {MAX_VARIABLES} variables, and there are "
-            f"{variables:,}. {_SMALLER}"
+            f"{variables:,}.",
+            code="too_large_for_exact",
+            remedy=_SMALLER,
         )
     needed = required_bytes(variables, families, count_orders=count_orders, threads=threads)
-    require_memory(needed, f"The exact posterior over {variables} variables", _SMALLER)
+    require_memory(
+        needed, f"The exact posterior over {variables} variables", _SMALLER, "too_large_for_exact"
+    )
 
 
 def is_feasible(

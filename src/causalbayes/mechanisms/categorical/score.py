@@ -73,7 +73,9 @@ class BDeu(Score):
         if measured := [name for name in study.covariates if name in study.regressors]:
             raise DataError(
                 f"The covariate {listing(measured)} holds numbers, and categorical variables can "
-                'be adjusted for categories only. Convert it with astype("category") or pd.qcut.'
+                "be adjusted for categories only.",
+                code="numeric_covariate",
+                remedy='Convert it with astype("category") or pd.qcut.',
             )
         rows = study.rows
         strata = _number_rows(rows.covariates) if study.covariates else np.zeros_like(rows.codes)

@@ -11,13 +11,15 @@ from causalbayes.study.reading.layout import find_table
 from causalbayes.study.reading.numbers import plain_numbers, recurs, shown_marks
 
 _START = 1 << 18  # Bytes.
+_FEWEST_ROWS = 100
 _LEADING_ZERO = re.compile(rb"0(?<![\w.]0)[0-9xX]")
 _LABELS = pa.dictionary(pa.int32(), pa.string())
 
 
 def read_clean(content: bytes, separator: str, header_row: int | None) -> pd.DataFrame | None:
     """Return what `find_table` would, with plain numbers converted; or None if in any doubt."""
-    if len(content) < 2 * _START:
+    # The start must hold enough rows to show what each column is.
+    if len(content) < 2 * _START or content.count(b"\n", 0, _START) < _FEWEST_ROWS:
         return None
     try:
         cells = text_cells(first_lines(content, _START), separator)

@@ -1,0 +1,72 @@
+"""What to do about each fault, where the library's own remedy speaks of Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # It loads pandas, which would slow --help.
+    from causalbayes.common.findings import Finding
+
+_BAG = "on resampled rows; the Python package calls this bagging."
+
+REMEDIES = {
+    # Files
+    "several_sheets": "Choose one with --sheet, or repeat it if each holds a condition.",
+    "not_text": "Save it as CSV in UTF-8, or pass --encoding.",
+    "unclear_columns": "If the file is right, pass --header-row or --separator.",
+    "unclear_decimal": "Pass --decimal '.' or --decimal ','.",
+    "labels_merged": "Pass --match-case to keep them apart.",
+    "no_edge_status": "Add a column status.",
+    # Studies
+    "no_layer": "Name the layer that holds the values with --layer.",
+    "repeated_genes": "Give them distinct names, or choose others with --columns.",
+    "no_named_target": "Give each label's target with --target, or add the genes to --columns.",
+    "too_wide": "Choose some with --columns, or transpose the table if its rows are variables.",
+    "stray_text": "Mend such cells, or empty them and pass --missing drop.",
+    "missing_cell": "Mend those cells, or pass --missing drop to leave such rows out.",
+    "blank_label": "If their condition is not known, pass --missing drop to leave them out.",
+    "changing_type": "Give it one type, or pass it as --factors.",
+    "mixed_types": "Name it as --condition if it labels the treatments, adjust for it with "
+    "--covariates, or leave it out with --exclude.",
+    "running_number": "Leave it out with --exclude; or, if it is a dose or a time, list it with "
+    "the others in --columns.",
+    "not_positive": "Add a constant to the column, or pass --transform normal_scores.",
+    "out_of_core": "Leave out --out-of-core, on fewer rows or columns if need be.",
+    # Fits
+    "numeric_covariate": "If its numbers code levels, pass it as --factors; if not, group them.",
+    "cap_too_low": "Raise --max-parents, or require fewer edges.",
+    "past_exact_range": "Pass --method mcmc, or use fewer rows.",
+    "too_large_for_exact": "Pass --method mcmc, or use fewer variables.",
+    "not_linear": "It applies to fits of numbers only.",
+    "other_study": "Give the files that discover was given, and the same options.",
+    "variable_order": "Leave out --columns.",
+    "unconverged_budget": "Raise --max-sweeps.",
+    "unconverged_refits": "Fit again with a larger --max-sweeps.",
+    # Findings
+    "wrong_mask": "Use --condition and --target instead of --mask, so that the data decide.",
+    "unlike_controls": "If one is a treatment, give it a --target, which may be unknown.",
+    "binding_cap": "Raise --max-parents, or leave it out.",
+    "tied_ranks": "Compare with a fit with no --transform, or with --transform log.",
+    "noise": f"No transform helps. Keep the arrows that survive fits {_BAG}",
+    "noise_log": "Pass --transform log, which brings the noise closer to Gaussian.",
+    "noise_normal_scores": "Pass --transform normal_scores, which brings the noise closer to "
+    "Gaussian.",
+    "not_replicated": f"The probabilities are too sure. Report their means over fits {_BAG}",
+    "not_predicted": "Do not rely on predictions of new treatments. Look for hidden common causes, "
+    "side effects (also_changed, in what discover prints) and batch effects.",
+    "idle_target": "Check the labels and the reagent; such a treatment cannot orient its target's "
+    "edges. If it blocks what the target does and not its level, give it the kind activity.",
+}
+
+
+def worded(message: Exception | str) -> str:
+    """Write an error or a warning with the command line's remedy."""
+    remedy = REMEDIES.get(getattr(message, "code", ""))
+    return f"{vars(message)['text']} {remedy}" if remedy else str(message)
+
+
+def advised(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Give findings the command line's remedies."""
+    return tuple(replace(f, advice=REMEDIES.get(f.code, f.advice)) for f in findings)
