@@ -149,7 +149,7 @@ def test_findings_get_the_remedies_of_the_command_line(run):
     ]
     assert all("--transform log" in text and "transform=" not in text for text in printed)
     assert 'transform="log"' in cb.load("fit.nc").cautions[0]
-    assert "Raise --max-sweeps" in run("discover skewed.csv --max-sweeps 20")
+    assert "Raise --max-sweeps" in run("discover skewed.csv --max-sweeps 32")
 
 
 def test_knowledge(run):

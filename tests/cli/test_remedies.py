@@ -6,6 +6,7 @@ from pathlib import Path
 
 import causalbayes as cb
 from causalbayes.cli.remedies import REMEDIES
+from causalbayes.common.findings import UNCONVERGED
 
 PYTHON = re.compile(r"\w=|\w\(|\b(cb|pd|adata|study|posterior|Study|causalbayes)\.\w")
 CALLS = [
@@ -16,7 +17,7 @@ CALLS = [
     if isinstance(node, ast.Call)
 ]
 # No command can lead to these.
-PYTHON_ONLY = set()
+PYTHON_ONLY = {"needs_dag", "no_condition", "unlabelled_matrix", "unordered_levels"}
 
 
 def words(node):
@@ -38,9 +39,7 @@ def coded():
 
 
 def test_each_entry_has_a_code_in_the_library():
-    # A code that is put together is known by its fixed part.
-    codes = [code.replace(".+_.+", "unconverged_(budget|interrupted)") for code, *_ in coded()]
-    codes = [code.replace(".+_refits", "unconverged_refits") for code in codes]
+    codes = [re.sub(r"^\.\+", UNCONVERGED, code) for code, *_ in coded()]
     assert [name for name in REMEDIES if not any(re.fullmatch(c, name) for c in codes)] == []
 
 
@@ -50,4 +49,4 @@ def test_no_coded_message_speaks_python_to_the_command_line():
         for code, fault, remedy in coded()
         if code not in PYTHON_ONLY and ".+" not in code
     ]
-    assert [pair for pair in [*shown, *REMEDIES.items()] if PYTHON.search(pair[1])] == []
+    assert not [code for code, text in [*shown, *REMEDIES.items()] if PYTHON.search(text)]

@@ -198,7 +198,6 @@ def test_observations_are_not_taken_for_summaries(read, seed):
         assert len(read(table.to_csv(index=False))) == len(table)
 
 
-@pytest.mark.filterwarnings("ignore::causalbayes.errors.FileWarning")
 def test_a_correlation_matrix_keeps_its_row_labels(read, tmp_path):
     matrix = SAMPLE.corr(numeric_only=True)
     matrix.to_parquet(tmp_path / "matrix.parquet")

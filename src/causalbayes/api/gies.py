@@ -55,9 +55,7 @@ class GIESResult(Displayed):
             f"GIES on {counted(len(graph.variables), 'variable')}: {len(graph.directed_edges)} "
             f"directed and {len(graph.undirected_edges)} undirected edges"
         )
-        lines = [
-            f"BIC {self.score:,.2f} (lower is better), with lambda_value={self.lambda_value:g}"
-        ]
+        lines = [f"BIC {self.score:,.2f} (lower is better), with lambda = {self.lambda_value:g}"]
         if self.assumed_perfect:
             lines.append(f"Read as perfect interventions: {listing(self.assumed_perfect)}")
         return Summary(title, lines, table=self.edges())

@@ -36,11 +36,13 @@ def discover(
         Literal["sparse", "fair", "uniform", "order"],
         running("The prior over graphs: sparse, fair, uniform or order.", metavar="PRIOR"),
     ] = "sparse",
-    max_parents: Annotated[int | None, running("A cap on each variable's parents.")] = None,
+    max_parents: Annotated[int | None, running("A cap on each variable's parents.", min=0)] = None,
     method: Annotated[
         Literal["auto", "exact", "mcmc"], running("Sum over all graphs, or sample them.")
     ] = "auto",
-    max_sweeps: Annotated[int | None, running("Sample, for at most so many sweeps.")] = None,
+    max_sweeps: Annotated[
+        int | None, running("Sample, for at most so many sweeps.", min=32)
+    ] = None,
     threads: Threads = None,
     random_seed: RandomSeed = 0,
 ) -> None:

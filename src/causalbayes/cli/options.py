@@ -12,8 +12,8 @@ import typer
 SWITCH = " "  # In place of a value's name, which help would give as <bool>.
 
 
-def _option(panel: str, text: str, *flags: str, metavar: str | None = None) -> Any:
-    return typer.Option(*flags, help=text, metavar=metavar, rich_help_panel=panel)
+def _option(panel: str, text: str, *flags: str, **settings: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel=panel, **settings)
 
 
 _study = functools.partial(_option, "The study")

@@ -33,6 +33,9 @@ REMEDIES = {
     "running_number": "Leave it out with --exclude; or, if it is a dose or a time, list it with "
     "the others in --columns.",
     "not_positive": "Add a constant to the column, or pass --transform normal_scores.",
+    "too_many_genes": "Choose fewer with --columns.",
+    "too_many_rows": "Write them to Parquet, and pass --out-of-core.",
+    "too_many_regressors": "Merge levels, or stream the rows from Parquet with --out-of-core.",
     "out_of_core": "Leave out --out-of-core, on fewer rows or columns if need be.",
     # Fits
     "numeric_covariate": "If its numbers code levels, pass it as --factors; if not, group them.",

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import h5py
+import h5py  # type: ignore[import-untyped]
 import pandas as pd
 
 import causalbayes as cb

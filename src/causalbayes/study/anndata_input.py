@@ -32,8 +32,9 @@ def screen_frame(
     places = known.get_indexer_for(genes)
     if repeated := set(genes).intersection(known[known.duplicated()]):
         raise DataError(
-            f"More than one gene is named {listing(sorted(repeated))}. Call "
-            "adata.var_names_make_unique()."
+            f"More than one gene is named {listing(sorted(repeated))}.",
+            code="repeated_genes",
+            remedy="Call adata.var_names_make_unique().",
         )
     named = list(map(str, adata.obs.columns))
     notes = adata.obs[
@@ -47,6 +48,7 @@ def screen_frame(
         4 * 8 * len(notes) * len(genes),
         f"Analysing {len(genes):,} genes in {len(notes):,} cells",
         "Choose fewer with variables=.",
+        code="too_many_genes",
     )
     if layer is None and adata.isbacked and adata.is_view:
         values = _read_view(adata, places)
@@ -60,7 +62,9 @@ def _read_genes(matrix: Any, places: Ints) -> Floats:
     """Read some columns of a matrix of any kind, without ever holding the others."""
     if matrix is None:
         raise DataError(
-            "adata.X is empty.", code="no_layer", remedy="Name the layer of the values with layer=."
+            "The matrix X is empty.",
+            code="no_layer",
+            remedy="Name the layer of the values with layer=.",
         )
     columns, order = np.unique(places, return_inverse=True)  # On disk they must be increasing.
     if hasattr(matrix, "map_blocks"):  # Dask

@@ -184,7 +184,7 @@ def _check_conditions(count: int) -> None:
     if count > _MOST_CONDITIONS:
         raise TooLargeError(
             f"The table has more than {_MOST_CONDITIONS:,} conditions, the limit out of core. "
-            "Check that condition= names the treatments, or merge some."
+            "Check that their column names the treatments, or merge some."
         )
 
 

@@ -57,6 +57,7 @@ def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
             2 * 8 * len(frame) * len(names),
             f"Holding {len(frame):,} rows of {len(names):,} columns",
             "Write them to Parquet, and use Study.from_partitions.",
+            code="too_many_rows",
         )
 
     columns, cells = {}, {}
@@ -187,6 +188,7 @@ def _expand(
         3 * 8 * rows * len(regressors),
         f"Adjusting {rows:,} rows for {len(regressors):,} covariates and levels",
         "Merge levels, or stream the rows with Study.from_partitions.",
+        code="too_many_regressors",
     )
     blocks = [np.empty((0, rows))]
     for name in names:

@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from causalbayes.common.arguments import listing, locate
 from causalbayes.errors import FileFormatError
+from causalbayes.study.columns import refuse_wide
 from causalbayes.study.reading.numbers import unambiguous
 
 _SAMPLE = 4000  # The bytes that show the separator,
@@ -62,7 +63,7 @@ def first_lines(content: bytes, size: int) -> bytes:
     return content[: content.find(b"\n", size) + 1 or None]
 
 
-def text_cells(content: bytes, separator: str) -> Cells:
+def text_cells(content: bytes, separator: str, *, any_width: bool = True) -> Cells:
     """Let Arrow read the rows of the usual width, and put the few others in their places."""
     others: dict[int, str] = {}
 
@@ -78,6 +79,8 @@ def text_cells(content: bytes, separator: str) -> Cells:
 
     first = split(first_lines(content, _START).decode().splitlines()[:1000])
     width = statistics.mode([*filter(None, map(len, first)), 1])
+    if not any_width:
+        refuse_wide(width, "columns")
     grid = parse(content or b"\n", separator, [pa.large_string()] * width, on_odd_row=set_aside)
     grid.index = pd.RangeIndex(1, len(grid) + len(others) + 1).difference(list(others))
     lengths = pd.Series(width, grid.index)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from causalbayes.common.arrays import Ints
 from causalbayes.errors import FileFormatError
@@ -57,31 +58,35 @@ def read_numbers(
 
     A column's decimal mark is the one that its cells show, or else the one that the file shows.
     """
-    settled = dict(text.select_dtypes("number").items())
-    varied = [name for name in text if text[name].dtype == "str" and not recurs(text[name])]
-    plain = {name: found for name in varied if (found := plain_numbers(text[name])) is not None}
-    coded = {name: _distinct(text[name]) for name in text if name not in plain | settled}
+    spelled = {name: _whole(cells) for name, cells in text.items()}
+    frame = {name: cells for name, cells in spelled.items() if cells.dtype.kind in "if"}
+    varied = [name for name, cells in spelled.items() if cells.dtype == "str" and not recurs(cells)]
+    plain = {name: found for name in varied if (found := plain_numbers(spelled[name])) is not None}
+    coded = {n: _distinct(spelled[n]) for n in text if n not in plain and n not in frame}
     commas = separator == ";" or any("," in shown_marks(cells) for cells, _ in coded.values())
     if decimal == "," or (decimal is None and commas):  # Then 1.234 may be a whole number.
-        coded |= {name: _distinct(text[name]) for name in plain}
-        plain = {}
-    plain |= settled
+        coded |= {name: _distinct(spelled[name]) for name in plain}
+    else:
+        frame |= plain
     shown = {name: shown_marks(cells) for name, (cells, _) in coded.items()}
     in_file: set[Decimal] = {mark for marks in shown.values() for mark in marks}
-    in_file.update("." for numbers in plain.values() if numbers.dtype == float)
-    spelled = dict(text.items())
+    in_file.update("." for numbers in frame.values() if numbers.dtype == float)
     for name, (cells, codes) in coded.items():
-        if not cells.str.isdigit().all() or plain_numbers(cells) is None:
-            cells = _respell(
-                cells, decimal or _choose_mark(name, cells, shown[name], in_file, commas)
-            )
-        values = plain_numbers(cells) if cells.notna().any() else None
-        plain[name] = pd.Series(
-            (cells if values is None else values).array.take(codes), text.index, copy=False
-        )
+        cells = _respell(cells, decimal or _choose_mark(name, cells, shown[name], in_file, commas))
+        numbers = plain_numbers(cells) if cells.notna().any() else None
+        values = cells if numbers is None else numbers
+        frame[name] = pd.Series(values.array.take(codes), text.index, copy=False)
         spelled[name] = pd.Series(pd.Categorical(cells).take(codes), text.index, copy=False)
-    frame = pd.DataFrame({name: plain[name] for name in text}, copy=False)
-    return frame, pd.DataFrame(spelled, copy=False)
+    return pd.DataFrame({n: frame[n] for n in text}, copy=False), pd.DataFrame(spelled, copy=False)
+
+
+def _whole(cells: pd.Series) -> pd.Series:
+    """Convert a column of counts, whose spelling cannot matter."""
+    if cells.dtype == "str" and cells.iloc[0].isdigit():
+        counts = pc.match_substring_regex(text := pa.array(cells), "^(0|[1-9][0-9]{0,17})$")
+        if pc.all(counts).as_py():
+            return pd.Series(text.cast(pa.int64()).to_numpy(), cells.index)
+    return cells
 
 
 def _respell(cells: pd.Series, mark: Decimal) -> pd.Series:

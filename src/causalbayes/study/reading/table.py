@@ -90,7 +90,12 @@ def read_table(
     frames, spellings = {}, {}
     for label, path, chosen in list_parts(source, sheet):
         with naming(path, chosen):
-            if suffix(path) in PARQUET or path.is_dir():
+            if suffix(path) in WORKBOOKS:
+                text = find_table(sheet_cells(path, chosen), header_row)
+                frame, spelled, labels = _convert(text, wanted, condition, decimal, None)
+            elif chosen is not None:
+                raise FileFormatError("it is not a workbook, and has no sheets. Name none.")
+            elif suffix(path) in PARQUET or path.is_dir():
                 frame = read_parquet(path).rename(columns=lambda name: tidy(str(name)))
                 # Parquet comes without unnamed row labels; those of a symmetric table are plain.
                 square = len(frame) == frame.shape[1] == frame.select_dtypes(float).shape[1]
@@ -98,9 +103,11 @@ def read_table(
                 frame.index = pd.RangeIndex(1, len(frame) + 1)
                 frame = spelled = _select(frame, wanted, condition)
             else:
-                text, mark = _find(path, chosen, separator, encoding, header_row, decimal)
-                labels = pd.Index([tidy(str(cell)) for cell in text.iloc[: text.shape[1], 0]])
-                frame, spelled = _convert(text, wanted, condition, decimal, mark)
+                content, mark = read_text(path, separator, encoding)
+                text = None if decimal == "," else read_clean(content, mark, header_row)
+                if text is None:
+                    text = find_table(text_cells(content, mark, any_width=bool(wanted)), header_row)
+                frame, spelled, labels = _convert(text, wanted, condition, decimal, mark)
         frames[label], spellings[label] = frame, spelled[frame.columns]
     if len(frames) > 1 or isinstance(source, Mapping):
         frame = _stacked(frames, condition, row_numbers, relabel=isinstance(source, Mapping))
@@ -112,10 +119,8 @@ def read_table(
                 frame[name] = keep_apart(column, spelled[name].set_axis(frame.index))
         elif getattr(column.dtype, "categories", column).dtype == "str":
             frame[name] = unify_labels(column, match_case=match_case)
-    if labels is not None and len(labels) == len(frame) > 1:
-        numeric = frame.select_dtypes("number").columns
-        if set(labels) >= set(numeric) and len(numeric) > 1:  # A matrix, such as correlations.
-            return frame.set_axis(labels)
+    if labels is not None:
+        return frame.set_axis(labels)
     return frame if row_numbers else frame.reset_index(drop=True)
 
 
@@ -136,35 +141,19 @@ def read_words(path: Path, known: Mapping[str, str]) -> pd.DataFrame:
         return _select(table, None, "").astype("str").fillna("").map(tidy)
 
 
-def _find(
-    path: Path,
-    sheet: str | None,
-    separator: str | None,
-    encoding: str | None,
-    header_row: int | None,
-    decimal: Decimal | None,
-) -> tuple[pd.DataFrame, str | None]:
-    """Return the table in a worksheet or a text file, and its separator."""
-    if suffix(path) in WORKBOOKS:
-        return find_table(sheet_cells(path, sheet), header_row), None
-    if sheet is not None:
-        raise FileFormatError("it is not a workbook, and has no sheets. Name none.")
-    content, separator = read_text(path, separator, encoding)
-    table = None if decimal == "," else read_clean(content, separator, header_row)
-    if table is None:
-        table = find_table(text_cells(content, separator), header_row)
-    return table, separator
-
-
 def _convert(
     text: pd.DataFrame,
     wanted: tuple[str, ...] | None,
     condition: str,
     decimal: Decimal | None,
     separator: str | None,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the chosen columns with their numbers converted, and as they were spelled."""
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str] | None]:
+    """Return the chosen columns converted, and as they were spelled; and a matrix's row labels."""
     given = list(text.columns)
+    first = [tidy(str(cell)) for cell in text.iloc[: len(given), 0]]
+    labels = first if sorted(first) == sorted(given[1:]) else None
+    if labels and _UNNAMED.fullmatch(given[0]):
+        text, given = text.iloc[:, 1:], given[1:]
     text.columns = [name or f"column {place + 1}" for place, name in enumerate(given)]
     frame, spelled = read_numbers(_select(text, wanted, condition), decimal, separator)
     for name in given[:-1] if wanted is None else ():
@@ -176,7 +165,7 @@ def _convert(
     grouping = [column for _, column in worded.items() if recurs(column)][:3]
     grouping += [frame[condition]] if condition in frame and condition not in worded else []
     refuse_summary_rows(frame.select_dtypes("number"), grouping)
-    return frame, spelled
+    return frame, spelled, labels
 
 
 def _select(frame: pd.DataFrame, wanted: tuple[str, ...] | None, condition: str) -> pd.DataFrame:
