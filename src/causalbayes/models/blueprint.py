@@ -5,9 +5,9 @@ That compiled form is private, and stands in only for a model that is still exac
 it was built. Anything that a user has extended or changed is compiled from the model itself.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -52,18 +52,14 @@ class _AsBuilt:
     structure: Sequence[object]
 
 
-def double_precision[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Override PyTensor's `floatX` during a call, since the kernels take only float64."""
-
-    @wraps(function)
-    def wrapped(*arguments: P.args, **options: P.kwargs) -> R:
-        with pytensor.config.change_flags(floatX="float64"):
-            return function(*arguments, **options)
-
-    return wrapped
+@contextmanager
+def double_precision() -> Iterator[None]:
+    """Override PyTensor's `floatX`, since the kernels take only float64."""
+    with pytensor.config.change_flags(floatX="float64"):
+        yield
 
 
-@double_precision
+@double_precision()
 def build(system: System, blueprint: Blueprint, define: Definition | None = None) -> pm.Model:
     """Make the user's model. `define` may give another form of it, with the same posterior."""
     with pm.Model(coords=blueprint.coords, model=None) as model:

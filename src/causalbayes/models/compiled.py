@@ -28,17 +28,13 @@ from causalbayes.common.arrays import Floats, Ints
 from causalbayes.models.blueprint import Blueprint, Definition, plain
 from causalbayes.models.ops import Tensor
 
+type _Field = tuple[str, str, int]  # An array's name, dtype and number of axes.
+
 _POSITION = "position"
 _JITTER_OF_A_START = 0.03  # Small, so that chains stay in the mode that the user's start picks.
 _VECTOR = types.CPointer(types.float64)
 # What nutpie expects a log density to return: a positive code marks a divergence.
 _FINE, _FAILED, _NOT_FINITE = 0, 1, 3
-
-
-class _Field(NamedTuple):
-    name: str
-    dtype: str
-    ndim: int
 
 
 class _Parameter(NamedTuple):
@@ -62,7 +58,7 @@ class CompiledPosterior:
 
     def __init__(self, blueprint: Blueprint) -> None:
         self._arrays = {name: plain(array) for name, array in sorted(blueprint.arrays.items())}
-        fields = tuple(_Field(name, a.dtype.name, a.ndim) for name, a in self._arrays.items())
+        fields = tuple((name, a.dtype.name, a.ndim) for name, a in self._arrays.items())
         self._program = _compile(blueprint.define, fields, tuple(blueprint.coords))
         self._jitter = _JITTER_OF_A_START if blueprint.start else 1.0
         self._starts = []

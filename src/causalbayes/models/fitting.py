@@ -10,7 +10,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
-from pytensor.compile import SharedVariable
+from pymc.backends.arviz import find_constants, find_observations
 
 from causalbayes.common.arguments import check_count, check_number, check_type
 from causalbayes.common.arrays import Seed
@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.1
 _ACCEPT_IF_CHANGED = 0.9
 
 
-@double_precision
+@double_precision()
 def fit(
     model: pm.Model,
     *,
@@ -111,25 +111,16 @@ def _sample(
         .assign_attrs(raw.attrs, sampling_time=time.monotonic() - started)
         .assign_attrs(tuning_steps=settings["tune"], inference_library="nutpie")
     )
-    idata["constant_data"] = _labelled(model, {var.name: var for var in model.data_vars})
-    if observed := {var.name: model.rvs_to_values[var] for var in model.observed_RVs}:
-        idata["observed_data"] = _labelled(model, observed)
+    idata["constant_data"] = _dataset(model, find_constants(model))
+    if observed := find_observations(model):
+        idata["observed_data"] = _dataset(model, observed)
     return ready_for_arviz(idata)
-
-
-def _labelled(model: pm.Model, data: Mapping[str, Any]) -> xr.Dataset:
-    """Copy a model's constants or `pm.Data` into a group of its fit."""
-    arrays = {
-        name: var.get_value() if isinstance(var, SharedVariable) else var.data.copy()
-        for name, var in data.items()
-    }
-    return _dataset(model, arrays)
 
 
 def _dataset(model: pm.Model, arrays: Mapping[str, Any], *leading: str) -> xr.Dataset:
     dims = {name: model.named_vars_to_dims.get(name, ()) for name in arrays}
     return xr.Dataset(
-        {name: ((*leading, *dims[name]), array) for name, array in arrays.items()},
+        {name: ((*leading, *dims[name]), np.array(array)) for name, array in arrays.items()},
         {dim: list(model.coords[dim]) for dim in sorted(set().union(*dims.values()))},
     )
 

@@ -113,7 +113,7 @@ def pair(
     return _generative(study, nodes, np.eye(2, k=1, dtype=bool), noise, intercepts, False)
 
 
-@double_precision
+@double_precision()
 def do(model: pm.Model, values: Mapping[str, Any]) -> pm.Model:
     """Set variables of a `dag` or `pair` model from outside, and return the new model.
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
-from scipy.special import gammaln
+from scipy import stats
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.display import counted
@@ -176,6 +176,7 @@ def _densities(idata: xr.DataTree, effects: Sequence[int]) -> Iterator[tuple[Int
     )
     values = np.column_stack([values, np.ones(len(values))])
     _, p, draws = sigmas.shape
+    peak = stats.norm.logpdf(0) if tails is None else stats.t.logpdf(0, tails)
     for c, members in enumerate(condition_rows(record["obs_condition"].to_numpy())):
         active = record["term_active"].to_numpy()[c].astype(bool)
         # Each variable's standardised residual is a product of some columns with these weights.
@@ -184,7 +185,7 @@ def _densities(idata: xr.DataTree, effects: Sequence[int]) -> Iterator[tuple[Int
             own = np.flatnonzero(active & (effect == j))
             weights = np.vstack([np.ones(draws), -slopes[own], -intercepts[c, j]]) / sigmas[c, j]
             equations[j] = [j, *cause[own], -1], weights
-        base = (_normaliser(tails) - np.log(sigmas[c]))[list(effects)].sum(axis=0)
+        base = (peak - np.log(sigmas[c]))[list(effects)].sum(axis=0)
         if "has_jacobian" in record:
             edges, system = active & (cause < p), np.tile(np.eye(p), (draws, 1, 1))
             system[:, cause[edges], effect[edges]] -= slopes[edges].T
@@ -198,12 +199,6 @@ def _densities(idata: xr.DataTree, effects: Sequence[int]) -> Iterator[tuple[Int
                     squares if tails is None else (tails[j] + 1) * np.log1p(squares / tails[j])
                 )
             yield chunk, base - misfit / 2
-
-
-def _normaliser(tails: Floats | None) -> Floats | float:
-    if tails is None:
-        return -math.log(2 * math.pi) / 2
-    return np.asarray(gammaln((tails + 1) / 2) - gammaln(tails / 2) - np.log(math.pi * tails) / 2)
 
 
 def _stacked(variable: xr.DataArray) -> Floats:
