@@ -138,7 +138,7 @@ def _read_screen(path, access):
     lazy = access == "read_lazy"
     adata = anndata.experimental.read_lazy(path) if lazy else anndata.read_h5ad(path, backed="r")
     if access == "backed, half the cells":
-        adata = adata[::2]
+        adata = adata[: adata.n_obs // 2]
     return timed(lambda: from_anndata(adata, "condition", variables=["0", "4001", "9002"])).seconds
 
 

@@ -12,7 +12,7 @@ from causalbayes.errors import DataError
 # Sorted, a running number rises by 1 from row to row, except where rows were taken out. Fewer
 # steps, or a smaller share of them, can come about by chance among whole-number measurements.
 _FEWEST_STEPS, _SHARE_OF_ONES = 10, 0.75
-_FIRST_ROWS = 1000
+_FIRST_ROWS = 200
 
 
 def refuse_covariance_matrix(frame: pd.DataFrame) -> None:
@@ -23,7 +23,7 @@ def refuse_covariance_matrix(frame: pd.DataFrame) -> None:
     labelled = list(map(str, frame.index)) == list(numbers.columns)
     if numbers.shape[1] == len(frame) and (labelled or len(frame) > 2):
         matrix = numbers.to_numpy(dtype=float, na_value=np.nan)
-        if np.allclose(matrix, matrix.T, atol=0) and (matrix.diagonal() > 0).all():
+        if (matrix.diagonal() > 0).all() and np.allclose(matrix, matrix.T, atol=0):
             raise DataError(
                 "The table is square and symmetric: a correlation or covariance matrix. Give the "
                 "measurements that it was computed from, with one row for each observation."
