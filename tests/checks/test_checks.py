@@ -279,7 +279,7 @@ def test_a_streamed_study_gets_the_checks_that_need_no_rows(tmp_path):
     post = cb.discover(study)
     report = cb.check(post, study)
     assert [one.check for one in report if one.status != "skipped"] == ["targets", "residuals"]
-    assert "study.sample" in report["halves"].finding
+    assert "study.sample" in report["halves"].advice
     with pytest.raises(UnavailableError, match="sample"):
         cb.bag(post, study)
 

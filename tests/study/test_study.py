@@ -363,7 +363,9 @@ def test_blank_labels_are_not_called_controls(labelled):
 
 def test_lists_as_labels_are_to_be_joined(data):
     lists = [["raf"], []] * 30
-    for arguments in (data.assign(aims=lists), "aims"), (data, lists):
+    in_polars = pl.from_pandas(data).with_columns(aims=pl.Series(lists))
+    assert cb.Study(in_polars, variables=["mek"]).variables == ("mek",)
+    for arguments in (data.assign(aims=lists), "aims"), (data, lists), (in_polars, "aims"):
         with pytest.raises(DataError, match="Join each row's entries"):
             cb.Study(*arguments)
 

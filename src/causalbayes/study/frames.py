@@ -44,7 +44,12 @@ def is_arrow(data: object) -> bool:
 
 def arrow_frame(table: pa.Table) -> pd.DataFrame:
     """Convert an Arrow table. Whole numbers stay whole beside a gap, so label 1 is not "1.0"."""
-    frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, use_threads=False)
+    frame: pd.DataFrame = table.to_pandas(
+        ignore_metadata=True,
+        use_threads=False,
+        # Arrow cannot convert every column of lists, and a study may not even use it.
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_nested(kind) else None,
+    )
     for place, column in enumerate(table.columns):
         if column.null_count and pa.types.is_integer(column.type):
             frame.isetitem(place, frame.iloc[:, place].astype("Int64").array)

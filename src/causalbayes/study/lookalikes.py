@@ -46,7 +46,7 @@ def refuse_running_numbers(variables: Mapping[str, Floats], codes: Ints) -> None
             f"Column {listing(running)} is a running number: it counts the rows, so it would be "
             "taken for a measurement.",
             code="running_number",
-            remedy="Drop it; or, if it is a dose or a time, list it with the others in variables=.",
+            remedy="List it with the others in variables= if it is a dose or a time, or drop it.",
         )
 
 
