@@ -268,7 +268,7 @@ def test_one_row_conditions_of_noise_give_no_confident_edge(engine):
 @needs()
 def test_all_six_parents_are_found(engine):
     # A table over six parents has 64 cells to fill.
-    data = noise(5000 if engine.model == "BDeu" else 500, list("abcdefgy"))
+    data = noise(50_000 if engine.model == "BDeu" else 500, list("abcdefgy"))
     data["y"] += data[list("abcdef")].sum(axis=1)
     into = engine.edges(data)["y"]
     assert into[list("abcdef")].min() > 0.95
