@@ -177,6 +177,13 @@ def test_summary_rows_are_known_by_their_values(read, form, columns):
         read(text, columns=columns)
 
 
+def test_a_match_that_may_be_chance_is_read_with_a_warning(read):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(10, 2, (30, 2)), columns=["a", "b"])
+    table = summarised(rows.assign(condition="control"), "mean").round(1)
+    with pytest.warns(FileWarning, match="Row 32 may be a summary"):
+        assert len(read(table.to_csv(index=False))) == 31
+
+
 def test_a_condition_may_be_named_like_a_summary(read):
     table = SAMPLE.assign(condition=[*SAMPLE.condition[:-2], "sd", "Total"])
     assert_frame_equal(read(table.to_csv(index=False)), table)
@@ -192,6 +199,8 @@ def test_observations_are_not_taken_for_summaries(read, seed):
         (3 + shared + 0.3 * rng.normal(size=shape)).round(),
         rng.poisson(300, shape) * (shared > 0.5),
         (shared + 0.1 * rng.normal(size=shape)).round(1),
+        (shared + 0.01 * rng.normal(size=shape)).round(2),
+        np.where(rng.random(shape) < 0.2, np.nan, rng.normal(size=shape).round(2)),
     ):
         labels = np.sort(rng.choice(list("abcde"), shape[0]))
         table = pd.DataFrame(values).add_prefix("x").assign(condition=labels)

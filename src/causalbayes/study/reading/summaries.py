@@ -5,15 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.arrays import Floats, Ints
 from causalbayes.errors import FileFormatError
+from causalbayes.study.reading.labels import warn
 
 _STACKED = 6  # Summaries come in stacks, such as N, min, max and mean, of up to this many rows.
 _GROUPS = 20  # Of each kind; one summary is enough to find.
 _SORTED = 20_000  # A median of more rows would slow reading.
+_WEIGHED = 30  # Columns that count as evidence.
+_COARSE = 0.1  # A cell that matches by chance more often than this is no evidence.
 _NAMES = ("means", "sums", "standard deviations", "medians")
-# How unlikely a match must be for an observation, and for a row with a blank or a label of its own.
-_CHANCE, _CHANCE_APART = 1e-6, 1e-2
+# How unlikely a match must be for any row, and for one whose label no other row has.
+_CHANCE, _CHANCE_ALONE = 1e-7, 1e-3
 
 
 def refuse_summary_rows(numbers: pd.DataFrame, labels: list[pd.Series]) -> None:
@@ -21,26 +24,29 @@ def refuse_summary_rows(numbers: pd.DataFrame, labels: list[pd.Series]) -> None:
 
     `labels` are the columns that may group the rows.
     """
-    if numbers.empty:
+    if numbers.shape[1] < 2:
         return
     columns, count = [column.to_numpy() for _, column in numbers.items()], len(numbers)
     groups = [_groups(column) for column in labels]
     alone = {rows[0] for kind in groups for rows in kind if len(rows) == 1}
     gaps = np.flatnonzero(np.diff(numbers.index) > 1) + 1  # Where blank rows were.
-    groups.append(np.split(np.arange(count), gaps)[:_GROUPS] if len(gaps) else [])
+    groups.append(np.split(np.arange(count), gaps) if len(gaps) else [])
     blocks = [np.arange(count), *(rows for kind in groups for rows in kind[:_GROUPS])]
+    doubts = []
     for rows, suspects in _parts(blocks, count):
-        matches, chance = _matches(columns, rows, suspects)
-        for statistic, place in np.argwhere(matches):
+        for statistic, place in _matches(columns, rows, suspects):
             row = suspects[place]
-            apart = row in alone or numbers.iloc[row].isna().any()
-            if chance[statistic, place] < (_CHANCE_APART if apart else _CHANCE):
-                first, last = numbers.index[rows[[0, -1]]]
+            chance = _chance(numbers.iloc[:, :_WEIGHED], rows, row, statistic)
+            first, last, number = numbers.index[[rows[0], rows[-1], row]]
+            held = f"it holds the {_NAMES[statistic]} of {len(rows):,} rows from {first} to {last}"
+            if chance < (_CHANCE_ALONE if row in alone else _CHANCE):
                 raise FileFormatError(
-                    f"row {numbers.index[row]} is a summary, not an observation: it holds the "
-                    f"{_NAMES[statistic]} of {len(rows):,} rows from {first} to {last}. Delete "
-                    "every such row."
+                    f"row {number} is a summary, not an observation: {held}. Delete every such row."
                 )
+            if row in alone and chance < 1:
+                doubts.append(f"Row {number} may be a summary, as {held}. If so, delete it.")
+    if doubts:
+        warn(doubts[0])
 
 
 def _groups(labels: pd.Series) -> list[Ints]:
@@ -62,29 +68,44 @@ def _parts(blocks: list[Ints], count: int) -> Iterator[tuple[Ints, Ints]]:
                     yield rows, near
 
 
+def _margins(cells: Floats, rows: int) -> Floats:
+    """Allow a unit in the last digit, by (statistic, cell); a sum gathers its rows' rounding."""
+    digits = [len(np.format_float_positional(cell).partition(".")[2]) for cell in cells]
+    unit = np.maximum(10.0 ** -np.array(digits), 1e-9 * abs(cells))
+    return np.outer([1, rows**0.5, 1, 1], unit)
+
+
 @np.errstate(all="ignore")
-def _matches(columns: list[Floats], rows: Ints, suspects: Ints) -> tuple[Bools, Floats]:
-    """Return whether all cells match, and the chance of that, by (statistic, suspect)."""
+def _matches(columns: list[Floats], rows: Ints, suspects: Ints) -> Ints:
+    """List the pairs (statistic, suspect) that agree in all columns, two of them fine."""
     matches = np.ones((len(_NAMES), len(suspects)), bool)
-    chance = np.ones(matches.shape)
+    fine = np.zeros(matches.shape, int)
     for column in columns:
         values, cells = column[rows].astype(float, copy=False), column[suspects].astype(float)
         values = values[np.isfinite(values)]
-        if len(values) < 3 or not (spread := values.std(ddof=1)):
-            continue
-        median = np.median(values) if len(values) <= _SORTED else np.nan
-        statistics = np.array([[values.mean()], [values.sum()], [spread], [median]])
-        # One unit in the last digit shown; a sum gathers the rounding of all its rows.
-        digits = [len(np.format_float_positional(cell).partition(".")[2]) for cell in cells]
-        unit = np.maximum(10.0 ** -np.array(digits), 1e-9 * abs(cells))
-        margin = unit * np.array([[1], [len(values) ** 0.5], [1], [1]])
-        matches &= (abs(cells - statistics) <= margin) | np.isnan(cells)
+        if len(values) >= 3 and (spread := values.std(ddof=1)):
+            median = np.median(values) if len(values) <= _SORTED else np.nan
+            statistics = np.array([[values.mean()], [values.sum()], [spread], [median]])
+            margins = _margins(cells, len(values))
+            matches &= (abs(cells - statistics) <= margins) | np.isnan(cells)
+            fine += margins < _COARSE * np.maximum(spread, abs(cells - values.mean()))
         if not matches.any():
             break
-        # An observation falls that near as often as the others do, or as their spread suggests.
-        for at in map(tuple, np.argwhere(matches & ~np.isnan(cells))):
-            distance = abs(values - cells[at[1]])
-            density = margin[at] / max(spread, distance.min())
-            share = max((distance <= margin[at]).mean() - 1 / len(values), density)
-            chance[at] *= share if share < 0.1 else 1  # Coarse values match too easily to count.
-    return matches, chance
+    return np.argwhere(matches & (fine > 1))
+
+
+@np.errstate(all="ignore")
+def _chance(numbers: pd.DataFrame, rows: Ints, row: int, statistic: int) -> float:
+    """Estimate how often an observation would fall as near a statistic as this row does."""
+    block, cells = numbers.iloc[rows[:_SORTED]], numbers.iloc[row].to_numpy(float)
+    margin, spread = _margins(cells, len(rows))[statistic], block.std().to_numpy()
+    distance = (block - cells).abs()
+    # Correlated columns match together, so only the spread that the earlier ones leave counts.
+    ranks = numbers.iloc[:_SORTED].rank(pct=True).fillna(0.5).to_numpy()
+    ranks = (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) * len(ranks) ** 0.5 + 1e-12)
+    left = abs(np.linalg.qr(np.pad(ranks, [(0, _WEIGHED), (0, 0)]), mode="r").diagonal())
+    gap = distance.min().to_numpy()
+    density = margin / np.where(gap > 3 * spread, gap, spread * left)
+    share = np.maximum(density, ((distance <= margin).sum() - 1) / distance.count())
+    telling = share[(share < _COARSE) & (spread > 0) & (block.count() >= 3)]
+    return float(telling.prod()) if len(telling) > 1 else 1.0
