@@ -88,7 +88,8 @@ def _matches(columns: list[Floats], rows: Ints, suspects: Ints) -> Ints:
             statistics = np.array([[values.mean()], [values.sum()], [spread], [median]])
             margins = _margins(cells, len(values))
             matches &= (abs(cells - statistics) <= margins) | np.isnan(cells)
-            fine += margins < _COARSE * np.maximum(spread, abs(cells - values.mean()))
+            tied = (values[:100, None] == cells).sum(axis=0) > 1 + _COARSE * len(values[:100])
+            fine += ~tied & (margins < _COARSE * np.maximum(spread, abs(cells - values.mean())))
         if not matches.any():
             break
     return np.argwhere(matches & (fine > 1))
