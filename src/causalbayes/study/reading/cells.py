@@ -108,7 +108,7 @@ def parse(
         pa.py_buffer(content),
         pyarrow.csv.ReadOptions(
             use_threads=on_odd_row is None,
-            block_size=_BLOCK,
+            block_size=_BLOCK if on_odd_row else None,
             column_names=list(kinds),
             skip_rows_after_names=skip,
         ),

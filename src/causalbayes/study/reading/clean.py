@@ -8,9 +8,9 @@ import pyarrow as pa
 from causalbayes.errors import FileFormatError
 from causalbayes.study.reading.cells import first_lines, parse, swallowing_row, text_cells
 from causalbayes.study.reading.layout import find_table
-from causalbayes.study.reading.numbers import plain_numbers, recurs, shown_marks
+from causalbayes.study.reading.numbers import plain_numbers, recurs, shows_point
 
-_START = 1 << 18  # Bytes.
+_START = 1 << 17  # Bytes.
 _FEWEST_ROWS = 100
 _LEADING_ZERO = re.compile(rb"0(?<![\w.]0)[0-9xX]")
 _LABELS = pa.dictionary(pa.int32(), pa.string())
@@ -42,7 +42,7 @@ def read_clean(content: bytes, separator: str, header_row: int | None) -> pd.Dat
             break
     if blank.any() or len(types) != cells.grid.shape[1]:
         return None
-    if b'"' in content and swallowing_row(table, separator, len(types)):
+    if swallowing_row(table, separator, len(types)):
         return None
     return table.set_axis(start.columns, axis="columns")
 
@@ -54,4 +54,4 @@ def _type(cells: pd.Series) -> pa.DataType:
         return _LABELS
     if numbers.dtype == int:
         return pa.int64()
-    return pa.float64() if not recurs(cells) and shown_marks(cells.iloc[:100]) else _LABELS
+    return pa.float64() if not recurs(cells) and any(map(shows_point, cells)) else _LABELS

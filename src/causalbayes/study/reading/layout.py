@@ -66,7 +66,7 @@ def _find_header(head: pd.DataFrame, cells: Cells) -> int:
     """Take the first row that has a cell over every column in use, but perhaps the first."""
     body = head.iloc[(len(head) + 2) // 4 :]
     used = head.columns[(body != "").mean() > 0.5]
-    numeric = head.columns[body.map(is_number).mean() > 0.5]
+    numeric = head.columns[body.iloc[-40:].map(is_number).mean() > 0.5]
     full = (head[used[1:] if len(used) > 1 else used] != "").all(axis="columns")
     # R leaves out the header's cell over its row names.
     short = (cells.lengths[head.index] == len(used) - 1) & (len(used) > 2)
@@ -80,8 +80,8 @@ def _find_header(head: pd.DataFrame, cells: Cells) -> int:
             return bool((below == names)[used][(below != names).any(axis=1)].any().mean() > 0.5)
         # pandas names the columns of an array 0, 1, 2, ...
         counting = all(name == str(place) for place, name in enumerate(filter(None, names)))
-        fractions = not body[numeric].map(str.isdigit).all(axis=None)
-        return not (short[row] or any(map(is_text, over_numbers)) or (counting and fractions))
+        counting = counting and not body[numeric].map(str.isdigit).all(axis=None)
+        return not (short[row] or any(map(is_text, over_numbers)) or counting)
 
     for row, below in zip(head.index, [*head.index[1:], head.index[-1]], strict=True):
         if not (full[row] or short[row]):

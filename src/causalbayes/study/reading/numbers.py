@@ -39,6 +39,11 @@ def is_text(cell: str) -> bool:
     return not (is_number(cell) or re.fullmatch(_NO_NUMBER, cell))
 
 
+def shows_point(number: str) -> bool:
+    """Whether a number has a point that cannot be a thousands separator."""
+    return "." in number and not re.fullmatch(_EITHER, number)
+
+
 def unambiguous(value: float) -> str:
     """Write a number so that its point cannot be taken for a thousands separator."""
     text = repr(value).removesuffix(".0")
@@ -63,12 +68,12 @@ def read_numbers(
     varied = [name for name, cells in spelled.items() if cells.dtype == "str" and not recurs(cells)]
     plain = {name: found for name in varied if (found := plain_numbers(spelled[name])) is not None}
     coded = {n: _distinct(spelled[n]) for n in text if n not in plain and n not in frame}
-    commas = separator == ";" or any("," in shown_marks(cells) for cells, _ in coded.values())
+    commas = separator == ";" or any("," in _shown_marks(cells) for cells, _ in coded.values())
     if decimal == "," or (decimal is None and commas):  # Then 1.234 may be a whole number.
         coded |= {name: _distinct(spelled[name]) for name in plain}
     else:
         frame |= plain
-    shown = {name: shown_marks(cells) for name, (cells, _) in coded.items()}
+    shown = {name: _shown_marks(cells) for name, (cells, _) in coded.items()}
     in_file: set[Decimal] = {mark for marks in shown.values() for mark in marks}
     in_file.update("." for numbers in frame.values() if numbers.dtype == float)
     for name, (cells, codes) in coded.items():
@@ -119,7 +124,7 @@ def _distinct(column: pd.Series) -> tuple[pd.Series, Ints]:
     return pd.Series(cells.str.strip(), column.index[first]), codes
 
 
-def shown_marks(cells: pd.Series) -> dict[Decimal, str]:
+def _shown_marks(cells: pd.Series) -> dict[Decimal, str]:
     """Quote, for each decimal mark, a cell that is a number under that mark alone."""
     if (cells := cells[cells.str.contains("[0-9][.,]|[.,][0-9]")]).empty:
         return {}
