@@ -144,12 +144,12 @@ def test_covariates_that_follow_the_treatments_are_reported(covariate, confounde
 
 
 @pytest.mark.parametrize("kind", [cb.Perfect("b"), cb.Soft("b")])
-def test_a_treatment_that_passes_for_a_control_is_reported(kind):
-    study = simulate(kind, rows=300, treated_rows=200).study().with_interventions({})
+def test_a_treatment_that_is_declared_a_control_stays_one_and_is_reported(kind):
+    study = simulate(kind, rows=300, treated_rows=200).study().with_interventions({"drug": None})
     with pytest.warns(
         ModelWarning, match="controls are not alike: .* in 'drug' differ .* in 'control'"
     ):
-        cb.discover(study)
+        assert cb.discover(study).design.is_control.all()
 
 
 @pytest.mark.parametrize("noise", ["normal", "student"])

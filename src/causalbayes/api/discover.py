@@ -5,6 +5,7 @@ from typing import Literal
 
 from causalbayes.api.inputs import check_inputs
 from causalbayes.checks.cautions import cautioned
+from causalbayes.checks.controls import as_fitted
 from causalbayes.common.arguments import check_choice
 from causalbayes.common.arrays import Seed
 from causalbayes.common.findings import warn
@@ -79,6 +80,7 @@ def discover(
         check_choice(method, ("auto", *ENGINES), "method")
     workers = thread_count(threads)
     source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
+    source = as_fitted(source)
     running = Running(random_seed, workers, executor, progressbar)
     posterior = cautioned(fit_dag(source, chosen, weights, method, running), source)
     warn(posterior.findings)

@@ -28,13 +28,11 @@ from causalbayes.study.interventions import (
     Intervention,
     Perfect,
     Targeted,
-    Unknown,
     describe,
 )
 from causalbayes.study.study import Study
 
 _NEIGHBOURS = 5
-_DOUBT = 1e-3
 
 
 class Verdict(NamedTuple):
@@ -65,26 +63,6 @@ def judge_assertions(model: DagModel, study: Study) -> Iterator[Verdict]:
     """Judge every `Perfect`, `Shift`, `Soft` and `Activity`, or every masked variable."""
     judge = _judge_mask if study.design.masked else _judge_kinds
     return judge(model, model.bound or model.score.bind(study))
-
-
-def unlike_controls(model: DagModel, study: Study) -> list[str]:
-    """Name the largest control, then those whose equations surely differ from it; or none.
-
-    That a condition is a control is an assertion too, and the easiest one to make by oversight.
-    """
-    if study.design.masked or len(study.controls) < 2:
-        return []
-    rows = dict(zip(study.conditions, study.counts.tolist(), strict=True))
-    largest, *doubted = sorted(study.controls, key=lambda name: (-rows[name], name))
-    described = study.interventions | dict.fromkeys(doubted, (Unknown(),))
-    bound, context = model.score.bind(study.with_interventions(described)), _Context(model)
-    states = [
-        bound.state_probabilities(context.component, child, parents[parents >= 0])
-        for child, parents in enumerate(context.likeliest)
-    ]
-    unchanged = dict(zip(study.conditions, np.min(states, axis=0)[:, 0], strict=True))
-    odd = [name for name in doubted if unchanged[name] < _DOUBT / len(doubted)]
-    return [largest, *odd] if odd else []
 
 
 def _judge_kinds(model: DagModel, bound: BoundScore) -> Iterator[Verdict]:

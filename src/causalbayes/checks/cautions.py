@@ -6,13 +6,14 @@ from itertools import islice
 
 import numpy as np
 
-from causalbayes.checks.assertions import Verdict, judge_assertions, unlike_controls
+from causalbayes.checks.assertions import Verdict, judge_assertions
+from causalbayes.checks.controls import control_findings
 from causalbayes.checks.design import design_flaws
 from causalbayes.common.arguments import listing
 from causalbayes.common.display import counted, some
 from causalbayes.common.findings import Finding
 from causalbayes.mechanisms.table.score import ScoreTable
-from causalbayes.posterior.fit import DagModel, Fit
+from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.design import Design
 from causalbayes.study.study import Study
@@ -38,7 +39,7 @@ def cautioned(fit: Fit, source: Study | ScoreTable) -> GraphPosterior:
     assert fit.dag.bound is not None
     findings += [
         *contradictions(judge_assertions(fit.dag, source), source.design, first_only=True),
-        *_unlike_controls(fit.dag, source),
+        *control_findings(source),
         *design_flaws(source),
         *fit.dag.bound.findings(source),
     ]
@@ -98,17 +99,6 @@ def _refutes(verdict: Verdict, tested: int) -> bool:
     limit = max(_STRONG, 5 * tested) if verdict.edge_change > _MOVED else _OVERWHELMING
     # Where the data choose the asserted state too, the factor reflects only the priors within it.
     return verdict.log_bayes_factor > math.log(limit) and verdict.state != verdict.asserted
-
-
-def _unlike_controls(model: DagModel, study: Study) -> Iterator[Finding]:
-    if names := unlike_controls(model, study):
-        yield Finding(
-            "unlike_controls",
-            f"The controls are not alike: the equations in {listing(names[1:])} differ from those "
-            f"in {names[0]!r}. A treatment that passes for a control can reverse arrows.",
-            "If one is a treatment, list it in interventions, as Unknown() if its target is not "
-            "known.",
-        )
 
 
 def _refutation(verdict: Verdict) -> str:

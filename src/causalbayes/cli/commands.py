@@ -77,7 +77,7 @@ def discover(
         say_json(
             {
                 "variables": study.variables,
-                "controls": study.controls,
+                "controls": [n for n, done in post.design.interventions.items() if not done],
                 "rows": int(study.counts.sum()),
                 "dropped_rows": study.dropped_rows,
                 "method": post.method,

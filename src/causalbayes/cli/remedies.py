@@ -49,6 +49,7 @@ REMEDIES = {
     "unconverged_refits": "Fit again with a larger --max-sweeps.",
     # Findings
     "wrong_mask": "Use --condition and --target instead of --mask, so that the data decide.",
+    "control_as_treatment": "If that is wrong, give each true control the --target none.",
     "unlike_controls": "If one is a treatment, give it a --target, which may be unknown.",
     "binding_cap": "Raise --max-parents, or leave it out.",
     "tied_ranks": "Compare with a fit with no --transform, or with --transform log.",

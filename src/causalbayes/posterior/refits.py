@@ -10,6 +10,7 @@ from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.findings import UNCONVERGED, Finding
 from causalbayes.errors import InputError, UnavailableError
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.interventions import Unknown
 from causalbayes.study.statistics import condition_rows
 from causalbayes.study.study import Study, Table, as_study
 
@@ -24,7 +25,7 @@ class Refitted[T](NamedTuple):
 
 
 def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -> Study:
-    """Return the study, after making sure that it is the one that was fitted."""
+    """Return the study as it was fitted, after making sure that it is the same one."""
     check_type(posterior, GraphPosterior, "posterior")
     if posterior.score is None:
         raise UnavailableError(
@@ -38,6 +39,9 @@ def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -
             code="variable_order",
             remedy="Build it with variables=posterior.variables.",
         )
+    unlisted = (name for name in study.controls if name not in study.design.declared_controls)
+    if demoted := [n for n in unlisted if posterior.design.interventions.get(n) == (Unknown(),)]:
+        study = study.with_design(study.design.demoting(demoted))
     if fault := _mismatch(posterior, study):
         raise InputError(
             fault, code="other_study", remedy="Pass the study that discover was given."

@@ -127,4 +127,4 @@ def named_targets(
             remedy="Give each label's target with interventions=, or add the perturbed genes to "
             "variables=.",
         )
-    return described
+    return dict.fromkeys(untreated, ()) | described

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from causalbayes.study.interventions import (
     Intervention,
     Perfect,
     Targeted,
+    Unknown,
     read_description,
 )
 
@@ -37,11 +38,21 @@ class Design:
     masked
         True when the conditions merely group the rows of a per-cell mask. They then differ in
         their perfect interventions and in nothing else.
+    declared_controls, demoted
+        The controls that the user listed as such; and the unlisted conditions that are fitted as
+        treatments, since they differ from the controls. Neither is saved.
     """
 
     variables: tuple[str, ...]
     interventions: Mapping[str, tuple[Intervention, ...]]
     masked: bool = False
+    declared_controls: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    demoted: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+    def demoting(self, controls: Sequence[str]) -> "Design":
+        """Make these controls treatments of unknown target."""
+        declared = {**self.interventions, **dict.fromkeys(controls, (Unknown(),))}
+        return replace(self, interventions=declared, demoted=(*self.demoted, *controls))
 
     @cached_property
     def conditions(self) -> tuple[str, ...]:
@@ -112,7 +123,8 @@ def labelled_design(
                 f"{twin!r} only in spaces or letter case. Spell them alike, or list both in "
                 "interventions (None marks a control)."
             )
-    return Design(variables, declared)
+    controls = tuple(name for name in listed if not declared[name])
+    return Design(variables, declared, declared_controls=controls)
 
 
 def masked_design(variables: tuple[str, ...], mask: Bools) -> tuple[Design, Ints]:

@@ -57,7 +57,7 @@ class Study(Displayed):
     interventions
         For each treated condition: the name of its target, so that the data decide what it did;
         `Perfect`, `Shift`, `Soft` or `Activity`, which assert it; `Unknown()`; or a list of these.
-        Conditions that are not listed are the controls.
+        None marks a control. So does no entry, unless the rows surely differ from other controls'.
     variables
         The columns to use as nodes. The default is all but the condition and the covariates.
     covariates
@@ -372,8 +372,12 @@ class Study(Displayed):
 
     def with_interventions(self, interventions: Mapping[Any, Description] | None) -> Study:
         """Describe the same rows and conditions in another way."""
+        return self.with_design(labelled_design(self.variables, self.conditions, interventions))
+
+    def with_design(self, design: Design) -> Study:
+        """Swap in another design with the same variables and conditions; for the package's use."""
         study = copy.copy(self)
-        study.design = labelled_design(self.variables, self.conditions, interventions)
+        study.design = design
         return study
 
     def take(self, rows: Ints, codes: Ints | None = None) -> Study:
