@@ -1,6 +1,7 @@
 """Fits of simulated data, whose answers are known."""
 
 import pickle
+from unittest.mock import Mock
 
 import arviz as az
 import cloudpickle
@@ -322,6 +323,30 @@ def test_arviz_accepts_the_results_and_they_survive_a_file(fitted, tmp_path):
     assert cb.models.loo(loaded).elpd == ours.elpd
     assert loaded["log_likelihood"].equals(fitted["log_likelihood"])
     assert cb.models.diagnostics(loaded).divergences == (0, 0)
+
+
+def test_loo_smooths_few_rows_and_gives_arviz_values_for_all(cells, monkeypatch):
+    idata = cb.models.fit(cb.models.pair(cells, "pka", "erk"), random_seed=1, progressbar=False)
+    smooth = Mock(wraps=pointwise.array_stats.loo)
+    with monkeypatch.context() as patch:
+        patch.setattr(pointwise.array_stats, "loo", smooth)
+        ours = cb.models.compare({"one": idata, "same": idata}).loo["one"]
+    assert 0 < sum(len(call.args[0]) for call in smooth.call_args_list) < 0.1 * len(cells)
+    relative = pointwise.efficiency(idata["posterior"].to_dataset())
+    theirs = az.loo(idata, pointwise=True, reff=relative)
+    np.testing.assert_allclose(ours.elpd_i, theirs.elpd_i, atol=1e-3)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(ours)).pareto_k, theirs.pareto_k)
+    assert ours.p == pytest.approx(theirs.p, abs=0.02)
+
+
+def test_a_fit_computes_no_density_until_one_is_read(plain, chain, monkeypatch):
+    densities = Mock(wraps=pointwise._densities)
+    monkeypatch.setattr(pointwise, "_densities", densities)
+    idata = fit(cb.models.dag(plain[0], chain))
+    assert "joint" in repr(idata.isel(draw=slice(10)))
+    assert not densities.called
+    az.loo(idata)
+    assert densities.call_count == 1
 
 
 def test_densities_are_pymcs_and_left_out_when_large(plain, chain, fitted, monkeypatch):

@@ -19,7 +19,7 @@ from causalbayes.errors import InputError
 from causalbayes.models.fitting import fit
 from causalbayes.models.generative import Noise, pair
 from causalbayes.models.groups import group
-from causalbayes.models.pointwise import pareto_findings, quiet_loo
+from causalbayes.models.pointwise import pareto_findings, quiet_loo, with_every_k
 from causalbayes.models.states import Intercepts
 from causalbayes.study.study import Study, Table, as_study
 
@@ -108,6 +108,7 @@ def compare(fits: Mapping[str, xr.DataTree]) -> Comparison:
         for name, result in results.items()
         for found in pareto_findings(result)
     )
+    results = {name: with_every_k(result, fits[name]) for name, result in results.items()}
     return Comparison(table, results, {**fits}, findings=findings)
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -16,12 +18,16 @@ from causalbayes.common.findings import Finding, warn
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError, UnavailableError
 from causalbayes.models.convergence import efficiency, require_agreement
+from causalbayes.models.deferred import deferred
 from causalbayes.models.groups import group
 from causalbayes.models.names import node_names
 from causalbayes.study.statistics import condition_rows
 
 _CELLS = 1 << 18  # Densities in a chunk: few enough to stay in the processor's cache.
-_MOST_BYTES_UNASKED = 250e6  # Of densities that a fit carries, in memory and in its file.
+_MOST_BYTES_UNASKED = 250e6  # Saving a fit computes and writes its densities.
+# If no draw holds more of a row's importance weight than this, 500 draws or more are in effect, and
+# there is no heavy tail to smooth.
+_HEAVY_SHARE = 0.002
 _FEWEST_DRAWS = 50
 _PARAMETERS = ("term_slope", "condition_intercept", "condition_sigma")
 
@@ -36,6 +42,8 @@ def loo(idata: xr.DataTree) -> ELPDDataLOO:
     -------
     arviz_stats.utils.ELPDDataLOO
         With `elpd`, `se`, `p`, and `elpd_i` and `pareto_k` by row. `az.compare` accepts it.
+        Only rows with uneven importance weights are smoothed, so `pareto_k` takes a second pass
+        over the rows when it is first read.
 
     Examples
     --------
@@ -47,7 +55,7 @@ def loo(idata: xr.DataTree) -> ELPDDataLOO:
     """
     result = quiet_loo(idata)
     warn(pareto_findings(result))
-    return result
+    return with_every_k(result, idata)
 
 
 def with_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
@@ -66,24 +74,19 @@ def with_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     """
     _require_densities(idata)
     posterior, size = group(idata, "posterior"), _table_bytes(idata)
-    require_memory(size, "The table of densities", "Use cb.models.loo.")
-    rows = _rows(idata)
-    labels = {"chain": posterior["chain"], "draw": posterior["draw"], "obs_id": rows}
-    nodes = node_names(posterior["effect"].to_numpy()).values()
+    labels = {"chain": posterior["chain"], "draw": posterior["draw"], "obs_id": _rows(idata)}
+    nodes, source = node_names(posterior["effect"].to_numpy()).values(), idata.copy()
 
-    def table(effects: Sequence[int]) -> xr.DataArray:
-        by_row = np.empty((len(rows), posterior.sizes["chain"], posterior.sizes["draw"]))
-        for chunk, density in _densities(idata, effects):
-            by_row[chunk] = density.reshape(-1, *by_row.shape[1:])
-        return xr.DataArray(np.moveaxis(by_row, 0, -1), labels)
+    def table(effects: Sequence[int]) -> xr.Variable:
+        return deferred(partial(_table, source, effects), labels).variable
 
     # az.loo wants a single data variable, and az.loo_pit looks up each observed node by name.
     # It finds coordinates too, so as coordinates the nodes' densities serve both.
-    densities = xr.Dataset()
+    by_node = {}
     if "slope_standard" in posterior and size * (len(nodes) + 1) <= _MOST_BYTES_UNASKED:
-        densities = xr.Dataset(coords={n: table([j]) for j, n in enumerate(nodes) if n != "joint"})
+        by_node = {name: table([j]) for j, name in enumerate(nodes) if name != "joint"}
     extended = idata.copy()
-    extended["log_likelihood"] = densities.assign(joint=table(range(len(nodes))))
+    extended["log_likelihood"] = xr.Dataset({"joint": table(range(len(nodes)))}, labels | by_node)
     return extended
 
 
@@ -97,20 +100,14 @@ def ready_for_arviz(idata: xr.DataTree) -> xr.DataTree:
 
 
 def quiet_loo(idata: xr.DataTree) -> ELPDDataLOO:
-    """Compute `loo` without its warning."""
+    """Compute `loo` without its warning, and with a Pareto k of NaN in rows not smoothed."""
     posterior, rows = group(idata, "posterior", *_PARAMETERS), _rows(idata)
     require_agreement(posterior)
     _require_densities(idata)
     draws = posterior.sizes["chain"] * posterior.sizes["draw"]
     if draws < _FEWEST_DRAWS:
         raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, not {draws}. Draw more.")
-    estimates, relative = np.empty((3, len(rows))), efficiency(posterior)
-    # A huge outlier overflows ArviZ's Pareto fit, which then gives NaN: count that as too high.
-    with np.errstate(all="ignore"):
-        for chunk, density in _densities(idata, range(posterior.sizes["effect"])):
-            estimates[:, chunk] = array_stats.loo(density, chain_axis=None, r_eff=relative)
-    left_out, shape, penalty = estimates
-    shape[np.isnan(shape)] = np.inf
+    left_out, shape, penalty = _leave_one_out(idata, _HEAVY_SHARE)
     elpd, se, p, _ = map(float, array_stats.loo_summary(left_out, penalty))
     good_k = min(1 - 1 / math.log10(draws), 0.7)
     return ELPDDataLOO(
@@ -127,9 +124,15 @@ def quiet_loo(idata: xr.DataTree) -> ELPDDataLOO:
     )
 
 
+def with_every_k(result: ELPDDataLOO, idata: xr.DataTree) -> ELPDDataLOO:
+    """Give a result of `quiet_loo` the Pareto k of all rows, to be computed if they are read."""
+    shapes = deferred(partial(_every_k, idata.copy()), {"obs_id": _rows(idata)})
+    return replace(result, pareto_k=shapes.rename("pareto_k"))
+
+
 def pareto_findings(result: ELPDDataLOO) -> list[Finding]:
     """Describe the rows whose estimates are unreliable, if there are any."""
-    shape = result.pareto_k.to_numpy()
+    shape = result.pareto_k.fillna(0).to_numpy()
     if not (high := int((shape > result.good_k).sum())):
         return []
     text = (
@@ -138,6 +141,42 @@ def pareto_findings(result: ELPDDataLOO) -> list[Finding]:
         "unreliable."
     )
     return [Finding("high_pareto_k", text, "Check them, or try a transform or Student-t noise.")]
+
+
+def _leave_one_out(idata: xr.DataTree, heavy_share: float) -> Floats:
+    """Return each row's left-out log density, its Pareto k, and its share of `p`.
+
+    ArviZ smooths one row at a time, which costs ten times the rest, so it gets only those rows in
+    which some draw holds over `heavy_share` of the weight. The others keep their plain weights.
+    """
+    posterior = group(idata, "posterior")
+    estimates, relative = np.full((3, len(_rows(idata))), np.nan), efficiency(posterior)
+    for chunk, density in _densities(idata, range(posterior.sizes["effect"])):
+        lowest = density.min(axis=1)
+        weights = np.exp(lowest[:, None] - density)  # 1 / density, with the largest scaled to 1.
+        heavy = 1 / weights.sum(axis=1) > heavy_share
+        # A huge outlier overflows here, and in ArviZ's Pareto fit, whose NaN counts as too high.
+        with np.errstate(all="ignore"):
+            estimates[0, chunk] = lowest - np.log(weights.mean(axis=1))
+            estimates[2, chunk] = np.log(weights.mean(axis=1) * (1 / weights).mean(axis=1))
+            if heavy.any():
+                left_out, k, p = array_stats.loo(density[heavy], chain_axis=None, r_eff=relative)
+                estimates[:, chunk[heavy]] = left_out, np.where(np.isnan(k), np.inf, k), p
+    return estimates
+
+
+def _every_k(idata: xr.DataTree) -> Floats:
+    return np.asarray(_leave_one_out(idata, 0.0)[1])
+
+
+def _table(idata: xr.DataTree, effects: Sequence[int]) -> Floats:
+    """Return the densities of `_densities` whole, by (draw, row)."""
+    require_memory(_table_bytes(idata), "The table of densities", "Use cb.models.loo.")
+    sizes = group(idata, "posterior").sizes
+    by_row = np.empty((len(_rows(idata)), sizes["chain"] * sizes["draw"]))
+    for chunk, density in _densities(idata, effects):
+        by_row[chunk] = density
+    return by_row.T
 
 
 def _table_bytes(idata: xr.DataTree) -> int:
