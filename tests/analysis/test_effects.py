@@ -27,7 +27,7 @@ def assert_mean(draws, expected):
 
 
 @pytest.mark.parametrize("kind", ["total", "direct"])
-def test_effects_match_the_average_over_all_25_dags(kind):
+def test_classical_effects_match_the_average_over_all_25_dags(kind):
     data = cb.datasets.simulate(3, rows=15, random_seed=3).data.iloc[:, :3] * [1, 10, 0.1] + 5
     z, sd = ((data - data.mean()) / data.std(ddof=0)).to_numpy(), data.std(ddof=0).to_numpy()
     dags, scores = dag_log_scores(3, lambda j, s: fast_mechanism_log_ml([z[:, [*s, j]]], [0.0]))
@@ -42,7 +42,8 @@ def test_effects_match_the_average_over_all_25_dags(kind):
             )
     effects = slopes + (kind == "total") * (np.eye(3) + slopes @ slopes)
 
-    draws = cb.causal_effect(cb.discover(data), kind=kind, draws=40_000, random_seed=1)
+    post = cb.discover(data, score=cb.BGe(t=0.5))
+    draws = cb.causal_effect(post, kind=kind, draws=40_000, random_seed=1)
     assert_mean(draws, np.tensordot(weights, effects, 1) * sd / sd[:, None])
     zero = np.tensordot(weights, effects == 0, 1)
     np.testing.assert_allclose(draws.probability_zero, zero, atol=0.01)

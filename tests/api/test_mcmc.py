@@ -52,7 +52,7 @@ def test_matches_it_where_a_mode_is_one_move_from_the_top_and_so_no_local_optimu
 
 def test_matches_it_where_a_cap_makes_many_modes():
     study = cb.datasets.simulate(13, degree=6, rows=500, random_seed=2).study()
-    assert largest_error(study, prior="fair", max_parents=2) < 0.04
+    assert largest_error(study, score=cb.BGe(t=0.5), prior="fair", max_parents=2) < 0.04
 
 
 def test_matches_an_independent_solver_on_twenty_variables():

@@ -7,11 +7,13 @@ import numpy as np
 import xarray as xr
 
 from causalbayes.analysis.draws import Names, describe_draws, select
+from causalbayes.analysis.free_effects import free_effects
 from causalbayes.common.arguments import check_choice, check_count
-from causalbayes.common.arrays import Floats, Ints, Seed
+from causalbayes.common.arrays import Ints, Seed
 from causalbayes.common.findings import about_convergence, warn
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
+from causalbayes.mechanisms.linear import LinearSystems
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 
 
@@ -27,8 +29,9 @@ def causal_effect(
     """Draw how far `effect` moves when `cause` is raised by one unit from outside.
 
     Each draw takes a graph, then which conditions share the controls' mechanisms, then those
-    mechanisms' slopes. A graph with no path from cause to effect gives exactly zero, so an open
-    direction shows as a mixture. `summarize` tabulates the draws.
+    mechanisms' slopes. A graph that merely lacks an arrow leaves the effect free, as regression on
+    the cause's parents does. One whose direction or knowledge rules it out gives exactly zero, so
+    an open direction shows as a mixture. `summarize` tabulates the draws.
 
     Parameters
     ----------
@@ -43,8 +46,9 @@ def causal_effect(
     -------
     xarray.DataArray
         By (draw, cause, effect), without the dimensions that were given as one name. The coordinate
-        `probability_zero` is the mass at zero. The attribute `scale` is "data", or else the study's
-        transform, on whose scale the effects then are. `caution` holds the fit's findings, if any.
+        `has_path` marks the draws whose graph has a path, and `probability_zero` is the share of
+        the others. The attribute `scale` is "data", or else the study's transform, on whose scale
+        the effects then are. `caution` holds the fit's findings, if any.
 
     Examples
     --------
@@ -62,15 +66,17 @@ def causal_effect(
     if len(single) == 2 and causes[0] == effects[0]:
         raise InputError(f"cause and effect are both {cause!r}. Name two different variables.")
     require_memory(
-        count * (9 * len(causes) * len(effects) + 200 * size),
+        count * (12 * len(causes) * len(effects) + 200 * size),
         f"Making {count:,} draws of {len(causes) * len(effects):,} effects",
         "Name the causes or the effects that you need, or lower draws.",
     )
 
     warn(about_convergence(posterior.findings))
-    values = draw_effects(
-        posterior, causes, effects, kind, count, np.random.default_rng(random_seed)
-    )
+    rng, direct = np.random.default_rng(random_seed), kind == "direct"
+    systems = systems_between(posterior, causes, effects, count, rng)
+    values = systems.effects(causes, effects, direct=direct)
+    has_path = values != 0
+    free_effects(posterior.fit, systems, causes, effects, values, rng, direct=direct)
     names = np.array(posterior.variables)
     return xr.DataArray(
         values,
@@ -78,24 +84,21 @@ def causal_effect(
         coords={
             "cause": names[causes],
             "effect": names[effects],
-            "probability_zero": (("cause", "effect"), (values == 0).mean(axis=0)),
+            "probability_zero": (("cause", "effect"), (~has_path).mean(axis=0)),
+            "has_path": (("draw", "cause", "effect"), has_path),
         },
         name="causal_effect",
         attrs={"kind": kind} | describe_draws(posterior, f"{kind} effect"),
     ).squeeze(single)
 
 
-def draw_effects(
-    posterior: GraphPosterior,
-    causes: Ints,
-    effects: Ints,
-    kind: str,
-    count: int,
-    rng: np.random.Generator,
-) -> Floats:
-    """Draw total or direct effects, by (draw, cause, effect)."""
-    systems = posterior.fit.draw_systems(count, rng, lambda drawn: drawn.on_paths(causes, effects))
-    return systems.effects(causes, effects, direct=kind == "direct")
+def systems_between(
+    posterior: GraphPosterior, causes: Ints, effects: Ints, count: int, rng: np.random.Generator
+) -> LinearSystems:
+    """Draw graphs, with the equations on which these effects depend."""
+    return posterior.fit.draw_systems(
+        count, rng, lambda drawn: drawn.on_paths(causes, effects) | ~drawn.is_dag[:, None]
+    )
 
 
 def _is_one(names: Names) -> bool:

@@ -34,7 +34,9 @@ def summarize(draws: xr.DataArray, *, interval: float = 0.9) -> pd.DataFrame:
         raise InputError("draws has lost its labels. Pass what causal_effect or predict gave.")
     draws = draws.expand_dims([name for name in labels if name not in draws.dims])
     draws = draws.transpose("draw", *labels)
-    table = draws.isel(draw=0, drop=True).to_dataframe("mean").reset_index()
+    has_path = draws.coords.get("has_path", draws != 0).broadcast_like(draws).transpose(*draws.dims)
+    first_draw = draws.drop_vars("has_path", errors="ignore").isel(draw=0, drop=True)
+    table = first_draw.to_dataframe("mean").reset_index()
     values = np.asarray(draws, dtype=float).reshape(len(draws), -1)
     reach = np.maximum(abs(values).max(axis=0), np.finfo(float).tiny)  # Keeps squares finite.
     table["mean"], table["sd"] = values.mean(axis=0), (values / reach).std(axis=0) * reach
@@ -42,9 +44,9 @@ def summarize(draws: xr.DataArray, *, interval: float = 0.9) -> pd.DataFrame:
     first = [*labels, "mean", "sd", "lower", "upper"]
     table = table[[*first, *(column for column in table if column not in first)]]
     if labels == ["cause", "effect"]:
-        nonzero = np.count_nonzero(values, axis=0)
-        table["probability_zero"] = 1 - nonzero / len(values)
-        table["mean_if_nonzero"] = values.sum(axis=0) / np.maximum(nonzero, 1)
+        paths = has_path.to_numpy().reshape(values.shape)
+        table["probability_zero"] = 1 - paths.mean(axis=0)
+        table["mean_if_nonzero"] = values.sum(axis=0, where=paths) / paths.sum(axis=0).clip(min=1)
         table = table[table["cause"] != table["effect"]]
         table = table.sort_values("probability_zero", kind="stable", ignore_index=True)
     table.attrs = dict(draws.attrs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -53,6 +54,15 @@ class GraphDraws:
 
     def __getitem__(self, draws: slice | Ints) -> GraphDraws:
         return GraphDraws(self.sets, self.chosen[draws], self.hidden[draws])
+
+    @cached_property
+    def is_dag(self) -> Bools:
+        """Mark the draws that have no loop and no hidden cause."""
+        from scipy.sparse.csgraph import connected_components
+
+        labels = connected_components(self.links(), connection="strong")[1]
+        on_loop = (np.bincount(labels) > 1)[labels].reshape(self.chosen.shape)
+        return np.asarray(~on_loop.any(axis=1) & ~self.hidden.any(axis=(1, 2)))
 
     def matrices(self) -> Bools:
         """Mark the arrows by (draw, cause, effect)."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import xarray as xr
@@ -18,6 +18,27 @@ from causalbayes.study.design import Design
 from causalbayes.study.study import Study
 
 STATES = ("unchanged", "shifted", "soft", "perfect")
+
+
+class FamilyStates(NamedTuple):
+    """What the conditions did to one variable, given its parents and a component of the score.
+
+    Attributes
+    ----------
+    weight
+        The family's share of the child's posterior.
+    states
+        (conditions, states): the probability of each of `STATES`.
+    slopes
+        Draws (draws, parents) on the model's scale, where regression would not give the slopes.
+    """
+
+    child: int
+    parents: Ints
+    component: int
+    weight: float
+    states: Floats
+    slopes: Floats | None = None
 
 
 class Score(ABC):
@@ -71,7 +92,7 @@ class BoundScore(ABC):
     Attributes
     ----------
     log_priors
-        The log prior weight of each component.
+        The log prior weight of each component, plus any constant that all scores leave out.
     """
 
     design: Design
@@ -94,6 +115,10 @@ class BoundScore(ABC):
     def state_probabilities(self, index: int, child: int, parents: Ints) -> Floats:
         """Return the probability of each of `STATES` in each condition, given the parents."""
         return np.tile(np.eye(len(STATES))[0], (len(self.design.conditions), 1))
+
+    def as_reported(self, families: Sequence[FamilyStates]) -> Sequence[FamilyStates]:
+        """Turn the states that graphs were scored with into those to tell the user."""
+        return families
 
     def findings(self, study: Study) -> Iterable[Finding]:
         """Say where the rows disagree with the model, whatever the graph."""

@@ -51,7 +51,8 @@ def effect(draws: xr.DataArray, *, title: str | None = None, ax: Axes | None = N
     if len(moved):
         counts, borders = np.histogram(moved, _BINS)
         bars = ax.stairs((1 - zero) * counts / counts.max(), borders, fill=True, color=style.BLUE)
-        entries.append((f"some effect: {1 - zero:.2f}", bars))
+        with_path = float(draws.coords.get("has_path", draws != 0).mean())
+        entries.append((f"not ruled out: {1 - zero:.2f} (with a path: {with_path:.2f})", bars))
     (stem,) = ax.plot([0, 0], [0, zero], "o-", markevery=[1], color=style.ORANGE, clip_on=False)
     entries.append((f"exactly zero: {zero:.2f}", stem))
     ax.set(ylim=(0, 1.03), ylabel="probability of each part")

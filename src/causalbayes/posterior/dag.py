@@ -23,13 +23,14 @@ from causalbayes.mechanisms.linear import Levels, LinearSystems
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.table.score import AsListed, ScoreTable
 from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored
-from causalbayes.posterior.treatments import state_posterior, told_apart
+from causalbayes.posterior.treatments import family_states, mean_states, told_apart
 from causalbayes.study.design import Design
 from causalbayes.study.study import Study
 
 # Identifiability is judged on this many DAGs, or on as many as fill this many matrix cells.
 _CLASS_DRAWS, _CLASS_CELLS = 1000, 50_000_000
 _PRIOR_MATRICES = ("required", "permitted", "log_odds")
+_STATE_ARRAYS = ("mechanism_states", "scored_states")
 
 
 def fit_dag(
@@ -55,7 +56,7 @@ class DagFit(Fit):
 
     design: Design
     _dag: DagModel
-    _stored_states: Floats | None = None
+    _stored_states: tuple[Floats, Floats] | None = None
 
     @property
     @override
@@ -84,19 +85,29 @@ class DagFit(Fit):
     def identifiable(self) -> Bools:
         """The pairs that are directed in the essential graphs of most DAGs that join them."""
         draws = min(_CLASS_DRAWS, max(_CLASS_CELLS // self._dag.prior.size**2, 10))
-        fixed = told_apart(self.design, lambda: self.states, self._dag.prior)
+        fixed = told_apart(self.design, lambda: self.scored_states, self._dag.prior)
         dags = self.draw_graphs(draws, np.random.default_rng(0)).matrices()
         classes = essential_given(dags, fixed)
         both, either = (classes & classes.mT).sum(axis=0), classes.sum(axis=0)
         return np.asarray(fixed | fixed.T | (either + either.T > 3 * both))
 
-    @cached_property
+    @property
     @override
     def states(self) -> Floats | None:
+        return self._both_states and self._both_states[0]
+
+    @property
+    @override
+    def scored_states(self) -> Floats | None:
+        return self._both_states and self._both_states[1]
+
+    @cached_property
+    def _both_states(self) -> tuple[Floats, Floats] | None:
         score, bound, _, graphs = self._dag
         if bound is None or self._stored_states is not None or not score.reads_rows:
             return self._stored_states
-        return state_posterior(bound, graphs.families)
+        scored = list(family_states(bound, graphs.families))
+        return mean_states(self.design, bound.as_reported(scored)), mean_states(self.design, scored)
 
     @cached_property
     @override
@@ -163,9 +174,10 @@ class DagFit(Fit):
         }
         if bound is not None and (statistics := bound.to_dataset()) is not None:
             groups["score"] = statistics
-        if self.states is not None:
-            states = ("condition", "variable", "state"), self.states
-            groups["mechanisms"] = xr.Dataset({"mechanism_states": states})
+        if self._both_states is not None:
+            both = zip(_STATE_ARRAYS, self._both_states, strict=True)
+            dims = "condition", "variable", "state"
+            groups["mechanisms"] = xr.Dataset({name: (dims, states) for name, states in both})
         options = {"type": type(score).__name__, "fields": asdict(score)}  # type: ignore[call-overload]
         named = options if score.reads_rows else None
         return Stored({"score": named, "count_orders": prior.count_orders}, groups)
@@ -183,5 +195,8 @@ class DagFit(Fit):
             StructurePrior(**arrays, count_orders=settings["count_orders"]),
             ENGINES[settings["method"]].from_dataset(groups["graphs"]),
         )
-        states = groups["mechanisms"]["mechanism_states"].to_numpy() if named else None
-        return cls(design, model, states)
+        if named is None:
+            return cls(design, model)
+        reported = groups["mechanisms"]["mechanism_states"]
+        scored = groups["mechanisms"].get("scored_states", reported)  # Format 1 has one array.
+        return cls(design, model, (reported.to_numpy(), scored.to_numpy()))

@@ -143,6 +143,11 @@ class Fit(ABC):
         """Undo `store`."""
 
     @property
+    def scored_states(self) -> Floats | None:
+        """The states that direct edges. `states` also counts shifts that offsets could explain."""
+        return self.states
+
+    @property
     def converged(self) -> bool:
         """False if a sampler stopped before its chains agreed."""
         return self.diagnostics is None or self.diagnostics.converged

@@ -60,8 +60,12 @@ class Mixture(Fit):
     @cached_property
     @override
     def states(self) -> Floats | None:
-        known = [part.states for part in self.parts if part.states is not None]
-        return self._mean(known) if len(known) == len(self.parts) else None
+        return self._mean_if_known([part.states for part in self.parts])
+
+    @cached_property
+    @override
+    def scored_states(self) -> Floats | None:
+        return self._mean_if_known([part.scored_states for part in self.parts])
 
     @cached_property
     @override
@@ -118,6 +122,10 @@ class Mixture(Fit):
         # The clip keeps what is certain in every fit at exactly 1.
         mean = np.average(arrays, axis=0, weights=self.weights)
         return np.asarray(mean.clip(np.min(arrays, axis=0), np.max(arrays, axis=0)))
+
+    def _mean_if_known(self, arrays: Sequence[Floats | None]) -> Floats | None:
+        known = [array for array in arrays if array is not None]
+        return self._mean(known) if len(known) == len(arrays) else None
 
     def _deal(self, count: int, rng: np.random.Generator) -> tuple[list[tuple[Fit, int]], Ints]:
         """Share out draws among the fits, and give an order that mixes them again."""

@@ -213,7 +213,7 @@ class GraphPosterior(Displayed, Cautioned):
 
     def best_graph(self) -> Graph:
         """Return the best DAG's essential graph, given the changes that the data support."""
-        fixed = told_apart(self.design, lambda: self.fit.states, self.prior)
+        fixed = told_apart(self.design, lambda: self.fit.scored_states, self.prior)
         return Graph(self.variables, essential_given(self._best, fixed), covariates=self.covariates)
 
     def summary_graph(self, threshold: float = 0.5) -> Graph:

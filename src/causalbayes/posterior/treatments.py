@@ -1,6 +1,6 @@
 """What each treatment did to each variable, averaged over graphs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.engines.base import FamilyPosterior
 from causalbayes.graphs.equivalence import fixed_directions
-from causalbayes.mechanisms.base import STATES, BoundScore
+from causalbayes.mechanisms.base import STATES, BoundScore, FamilyStates
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted, describe
@@ -18,11 +18,9 @@ _LEFT_OUT = 1e-4  # Of each variable's posterior mass.
 _MOST_FAMILIES = 1000
 
 
-def state_posterior(score: BoundScore, families: FamilyPosterior) -> Floats:
-    """Return the probability of each state, by (condition, variable, state)."""
-    design = score.design
-    states = np.zeros((len(design.conditions), len(design.variables), len(STATES)))
-    for child in range(len(design.variables)):
+def family_states(score: BoundScore, families: FamilyPosterior) -> Iterator[FamilyStates]:
+    """Yield the states as scored, in the families that hold nearly all of the posterior."""
+    for child in range(len(score.design.variables)):
         rows = np.flatnonzero(families.child == child)
         rows = rows[np.argsort(-families.probability[rows], kind="stable")]
         mass = np.cumsum(families.probability[rows])
@@ -31,10 +29,18 @@ def state_posterior(score: BoundScore, families: FamilyPosterior) -> Floats:
         if needed > _MOST_FAMILIES:  # A diffuse posterior: read it at evenly spaced quantiles.
             quantiles = (np.arange(_MOST_FAMILIES) + 0.5) / _MOST_FAMILIES * mass[-1]
             weights = np.bincount(np.searchsorted(mass, quantiles)).astype(float)
-        for row, weight in zip(rows[: len(weights)], weights, strict=True):
+        for row, weight in zip(rows[: len(weights)], weights / weights.sum(), strict=True):
             if weight:
                 index, parents = int(families.component[row]), families.parents(row)
-                states[:, child] += weight * score.state_probabilities(index, child, parents)
+                states = score.state_probabilities(index, child, parents)
+                yield FamilyStates(child, parents, index, weight, states)
+
+
+def mean_states(design: Design, families: Iterable[FamilyStates]) -> Floats:
+    """Return the probability of each state, by (condition, variable, state)."""
+    states = np.zeros((len(design.conditions), len(design.variables), len(STATES)))
+    for family in families:
+        states[:, family.child] += family.weight * family.states
     return np.asarray(states / states.sum(axis=2, keepdims=True))
 
 

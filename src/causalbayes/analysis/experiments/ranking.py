@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import entr
 
 from causalbayes.analysis.draws import Names, select
-from causalbayes.analysis.effects import draw_effects
+from causalbayes.analysis.effects import systems_between
 from causalbayes.analysis.experiments.pool import draw_pool
 from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
 from causalbayes.common.arguments import check_choice, check_count, check_number
@@ -196,7 +196,7 @@ def _question(
     on_path = GraphDraws.without_hidden(posterior.graphs.families.sets, dags).on_paths(
         ends[:1], ends[1:]
     )
-    now = draw_effects(posterior, ends[:1], ends[1:], "total", _GRAPHS, rng)
+    now = systems_between(posterior, ends[:1], ends[1:], _GRAPHS, rng).effects(ends[:1], ends[1:])
     now = now[now != 0] * score.statistics.scale[cause] / score.statistics.scale[effect]
     edges = np.quantile(now, np.arange(1, _BINS) / _BINS) if len(now) else np.empty(0)
     return Question(cause, effect, on_path.any(axis=0), edges, np.empty((0, 0)), np.empty((0, 0)))

@@ -57,8 +57,13 @@ class Coefficients:
         states = (uniform >= bounds[:, :, 0]).astype(np.int8) + (uniform >= bounds[:, :, 1])
         as_bytes = states.view(f"V{states.shape[1]}").ravel()
         _, first, which = np.unique(as_bytes, return_index=True, return_inverse=True)
-        columns = self._columns(child, parents)
+        columns = self.score.columns(np.append(parents, child))
         grams, freedom = self._posteriors(child, columns, states[first].astype(np.int64))
+        if not self.score.classical:
+            # The prior counts as a + l + 1 rows with next to no noise, which would narrow every
+            # interval. The residuals' own freedom gives Student's intervals.
+            fewest = self.score.conjugate.a + 1
+            freedom = np.maximum(freedom - fewest - len(parents) - (len(columns) - 1), fewest)
         coefficients, noise = draw_regression(grams, freedom, which, rng)
 
         means, spread = self._control_offset
@@ -77,17 +82,14 @@ class Coefficients:
         """
         weights, regions = self._state_regions(child, parents)
         states = np.minimum(regions[weights.argmax()].argmax(axis=1), OWN)
-        (gram,), (freedom,) = self._posteriors(child, self._columns(child, parents), states[None])
+        columns = self.score.columns(np.append(parents, child))
+        (gram,), (freedom,) = self._posteriors(child, columns, states[None])
         fixed = len(self.score.precisions)
         if fixed > 1:
             gram = gram - gram[:, 1:fixed] @ np.linalg.solve(gram[1:fixed, 1:fixed], gram[1:fixed])
             kept = np.r_[0, fixed : len(gram)]
             gram = gram[np.ix_(kept, kept)]
         return gram, float(freedom)
-
-    def _columns(self, child: int, parents: Ints) -> Ints:
-        fixed = len(self.score.precisions)
-        return np.concatenate([np.arange(fixed), fixed + parents, [fixed + child]])
 
     def _posteriors(self, child: int, columns: Ints, states: Ints) -> tuple[Floats, Floats]:
         """Return the shared mechanism's Gram matrix and freedom under each row of states."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,17 +13,31 @@ from causalbayes.common.arrays import Bools, Floats
 from causalbayes.common.findings import Finding
 from causalbayes.errors import DataError
 from causalbayes.kernels.scores.conjugate import Conjugate
-from causalbayes.mechanisms.base import BoundScore, Score
+from causalbayes.mechanisms.base import BoundScore, FamilyStates, Score
 from causalbayes.mechanisms.gaussian.change_tests import change_p_values
 from causalbayes.mechanisms.gaussian.equations import GaussianEquations
 from causalbayes.mechanisms.gaussian.findings import misshapen_noise
 from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.mechanisms.gaussian.shifts import credit_shifts
+from causalbayes.mechanisms.gaussian.tightness import narrowing
 from causalbayes.study.design import Design
 from causalbayes.study.statistics import Statistics, covariate_slopes
 from causalbayes.study.study import Study
 
 OFFSET_VARIANCES = {0.0: 0.9, 0.001: 0.02, 0.01: 0.02, 0.1: 0.02, 1.0: 0.02, 10.0: 0.02}
 _ENOUGH_ROWS, _ROUNDING = 30, 1e-14
+
+
+class _Frame(NamedTuple):
+    """The model sees each column as (x - center) / (scale * narrowing).
+
+    `slopes` are the standardised variables' slopes on the covariates, by (regressor, variable).
+    """
+
+    center: Floats
+    scale: Floats
+    narrowing: Floats
+    slopes: Floats
 
 
 class BoundBGe(GaussianScore):
@@ -32,6 +47,10 @@ class BoundBGe(GaussianScore):
     def equations(self) -> GaussianEquations:
         """The posterior of the controls' equations."""
         return GaussianEquations(self)
+
+    def as_reported(self, families: Sequence[FamilyStates]) -> Sequence[FamilyStates]:
+        """Count as shifts the offsets that the controls do not show among themselves."""
+        return credit_shifts(self, families)
 
     def findings(self, study: Study) -> Iterator[Finding]:
         """Say so if the noise is far from Gaussian."""
@@ -51,7 +70,9 @@ class BGe(Score):
         Centre and scale the variables, so that their units do not matter.
     alpha_mu, alpha_w, t
         The Normal-Wishart prior. By default alpha_w = p + alpha_mu + 1 and
-        t = alpha_mu (alpha_w - p - 1) / (alpha_mu + 1).
+        t = alpha_mu (alpha_w - p - 1) / (alpha_mu + 1), which is lowered for each variable that
+        others determine closely. An explicit `t`, or `standardize=False`, gives the classical
+        score: one t for all, and effects that are exactly zero wherever a graph has no path.
     target_change
         The prior chance that a treatment changed a target given by its bare name.
     side_effects
@@ -92,7 +113,7 @@ class BGe(Score):
 
     def bind(self, study: Study) -> BoundBGe:
         """Take from a study what the score needs."""
-        return self._bind(study, *self._frame(study))
+        return self._bind(study, self._frame(study))
 
     def bind_rivals(self, studies: Sequence[Study]) -> list[BoundScore]:
         """Bind descriptions of the same rows on one centre and scale, so that evidences compare.
@@ -103,23 +124,29 @@ class BGe(Score):
         names = studies[0].variables
         places = [[study.variables.index(name) for name in names] for study in studies]
         frames = [self._frame(study) for study in studies]
-        centers, scales = np.stack(
-            [(c[place], s[place]) for (c, s, _), place in zip(frames, places, strict=True)], axis=1
+        pairs = list(zip(frames, places, strict=True))
+        centers, scales, factors = np.stack(
+            [[column[place] for column in frame[:3]] for frame, place in pairs], axis=1
         )
         controls = np.array([study.statistics.counts @ _baseline(study) for study in studies])
-        for (center, scale, _), place in zip(frames, places, strict=True):
-            center[place] = centers[controls == controls.min()].mean(axis=0)
-            scale[place] = scales.min(axis=0)
-        return [self._bind(study, *frame) for study, frame in zip(studies, frames, strict=True)]
+        for frame, place in pairs:
+            frame.center[place] = centers[controls == controls.min()].mean(axis=0)
+            frame.scale[place], frame.narrowing[place] = scales.min(axis=0), factors.min(axis=0)
+        return [self._bind(study, frame) for study, frame in zip(studies, frames, strict=True)]
 
     def bind_stored(self, stored: xr.Dataset, design: Design) -> BoundBGe:
         """Undo `GaussianScore.to_dataset`."""
         return BoundBGe.from_dataset(stored, design)
 
-    def _bind(self, study: Study, center: Floats, scale: Floats, slopes: Floats) -> BoundBGe:
+    def _bind(self, study: Study, frame: _Frame) -> BoundBGe:
         design, size = study.design, len(study.variables)
         # As for a changed variable's offset, a wide prior that also covers the largest effect.
-        covariate_precision = 1 / (WIDE + slopes**2)
+        slopes = np.abs(frame.slopes / frame.narrowing[:size]).max(axis=1, initial=0.0)
+        # A tight equation has a small intercept only about the controls' means.
+        on_controls = (_baseline(study) == design.is_control).all()
+        intercept_precision = self.alpha_mu * (1.0 if on_controls else frame.narrowing.min() ** 2)
+        # With the Jacobian, the evidence is a density of the standardised values whatever t is.
+        log_jacobian = -study.statistics.counts.sum() * np.log(frame.narrowing).sum()
         if self.offset_variance is not None and not design.masked:
             offsets = {self.offset_variance: 1.0}
         else:
@@ -131,14 +158,15 @@ class BGe(Score):
             p_values = change_p_values(sample.rows, sample.statistics, design.is_control)
         return BoundBGe(
             design,
-            study.statistics.rescaled(center, scale),
+            study.statistics.rescaled(frame.center, frame.scale * frame.narrowing),
             self._conjugate(size),
-            precisions=np.append(float(self.alpha_mu), covariate_precision),
+            precisions=np.append(intercept_precision, 1 / (WIDE + slopes**2)),
             offset_variances=np.array(list(offsets), dtype=float),
-            log_priors=np.log(list(offsets.values())),
+            log_priors=np.log(list(offsets.values())) + log_jacobian,
             target_change=float(self.target_change),
             side_effects=float(self.side_effects),
             p_values=p_values,
+            classical=self._is_classical,
         )
 
     def _conjugate(self, size: int) -> Conjugate:
@@ -149,8 +177,7 @@ class BGe(Score):
         t = self.alpha_mu * (a - 1) / (self.alpha_mu + 1) if self.t is None else self.t
         return Conjugate(float(a), float(t))
 
-    def _frame(self, study: Study) -> tuple[Floats, Floats, Floats]:
-        """Return the model's centre and scale, and each covariate's largest standard slope."""
+    def _frame(self, study: Study) -> _Frame:
         study.require_measurements("BGe")
         pooled, size = study.statistics, len(study.variables)
         center, scale = pooled.center.copy(), pooled.scale.copy()
@@ -162,7 +189,15 @@ class BGe(Score):
             if not (np.maximum(abs(center), scale)[:size] < 1e100).all():
                 raise DataError("The values are too large to square. Use BGe(standardize=True).")
             center[:size], scale[:size] = 0.0, 1.0
-        return center, scale, np.abs(slopes / spread).max(axis=1, initial=0.0)
+        factors = np.ones_like(scale)
+        if not self._is_classical:
+            standard = pooled.rescaled(center, scale)
+            factors[:size] = narrowing(standard, study.design, self._conjugate(size).t)
+        return _Frame(center, scale, factors, slopes / spread)
+
+    @property
+    def _is_classical(self) -> bool:
+        return self.t is not None or not self.standardize
 
 
 def _baseline(study: Study) -> Bools:

@@ -69,13 +69,16 @@ class GaussianScore(BoundScore):
     Attributes
     ----------
     statistics
-        On the model's scale.
+        On the model's scale, where one t suits every variable.
     precisions
         The prior precisions of the intercept and of the covariates' slopes.
     offset_variances, log_priors
-        The values of tau, one for each component, and their prior.
+        The values of tau, one for each component, and their weights.
     p_values
         From `change_tests.change_p_values` under heavy tails, and otherwise all 0.
+    classical
+        Whether effects and states are the posterior under the prior as it stands, with no freed
+        effects, widened intervals or credited shifts.
     strict
         Whether each side effect on slope or noise needs a small p-value of its own.
     """
@@ -89,6 +92,7 @@ class GaussianScore(BoundScore):
     target_change: float
     side_effects: float
     p_values: Floats
+    classical: bool = False
     strict: bool = False
     _scatters: dict[bytes, Floats] = field(default_factory=dict, repr=False)  # Shared by copies.
     _components: dict[int, LocalScore] = field(default_factory=dict, init=False, repr=False)
@@ -121,7 +125,7 @@ class GaussianScore(BoundScore):
             tau = float(self.offset_variances[index])
             if count := len(self.treated):
                 seconds = 4e-6 + count * (1e-6 + 1e-9 * (len(self.ridge) - self.size / 2) ** 3)
-                score = LocalScore(self._mechanisms(tau), self.size, seconds, is_linear=True)
+                score = LocalScore(self.mechanisms(tau), self.size, seconds, is_linear=True)
             else:
                 model = self._known_mechanisms(tau)
                 score = LocalScore(model, self.size, is_linear=True, score_subsets=_score_subsets)
@@ -155,7 +159,7 @@ class GaussianScore(BoundScore):
 
     def state_regions(self, index: int, child: int, parents: Ints) -> tuple[Floats, Floats]:
         """Return a mixture with independent conditions: weights, and (regions, conditions, 4)."""
-        known = np.exp(self._log_prior[:, child])
+        known = np.exp(self.log_state_prior[:, child])
         if not len(self.treated):
             return np.ones(1), known[None]
         model = cast(Mechanisms, self.component(index).model)
@@ -167,12 +171,22 @@ class GaussianScore(BoundScore):
         regions[:, self.treated, PERFECT] = shared[:, OWN] * (1 - soft_share)
         return softmax(log_weights), regions
 
+    @cached_property
+    def wide(self) -> Floats:
+        """What a change adds to the variance of an offset, by (variable, condition)."""
+        return WIDE + self.statistics.means[:, : self.size].T ** 2
+
     def offsets(self, tau: float) -> tuple[Floats, Floats]:
         """Return w and -log(1 + n tau) / 2, by (variable, ordinary or wide offset, condition)."""
         variances = np.full((self.size, 2, len(self.means)), tau)
-        variances[:, SHIFTED] += WIDE + self.statistics.means[:, : self.size].T ** 2
+        variances[:, SHIFTED] += self.wide
         spread = self.statistics.counts * variances
         return self.statistics.counts / (1 + spread), -np.log1p(spread) / 2
+
+    def columns(self, variables: Ints) -> Ints:
+        """Return the Gram columns of the intercept, the covariates and these variables."""
+        fixed = len(self.precisions)
+        return np.append(np.arange(fixed), fixed + variables)
 
     def scatter(self, columns: Ints) -> Floats:
         """Return these Gram columns of the scatter of each condition with several rows."""
@@ -183,13 +197,25 @@ class GaussianScore(BoundScore):
         scatter[:, columns == 0] = scatter[:, :, columns == 0] = 0.0
         return scatter
 
-    def grams(self, members: Bools, weights: Floats, columns: Ints) -> Floats:
+    def grams(self, members: Floats | Bools, weights: Floats, columns: Ints) -> Floats:
         """Sum W + w z z' over the members of each group; both arrays are (groups, conditions)."""
         means, several = self.means[:, columns], self.statistics.counts > 1
         grams = np.tensordot(members[:, several].astype(float), self.scatter(columns), 1)
         for gram, weight in zip(grams, members * weights, strict=True):
             gram += (means.T * weight) @ means
         return grams
+
+    def pooled_gram(
+        self, shares: Floats | Bools, variances: Floats, columns: Ints
+    ) -> tuple[Floats, float]:
+        """Pool conditions with these shares and offset variances; return the ridge Gram and rows.
+
+        A condition's mean counts as a row only as far as its offset is known.
+        """
+        counts = self.statistics.counts
+        known = 1 / (1 + counts * variances)
+        gram = self.grams(shares[None], (counts * known)[None], columns)[0]
+        return gram + np.diag(self.ridge[columns]), float(shares @ (counts - 1 + known))
 
     def regressions(
         self, grams: Floats, rows: Floats, group: Ints, constant: Floats
@@ -205,7 +231,8 @@ class GaussianScore(BoundScore):
         return Regressions(reduced, rows, terms, group, constant + occam[group], self.conjugate)
 
     @cached_property
-    def _log_prior(self) -> Floats:
+    def log_state_prior(self) -> Floats:
+        """By (condition, variable, state)."""
         change = change_chances(self.design, self.target_change, self.side_effects)
         may_differ = confirmed(self.design, self.p_values, each_variable=self.strict)
         return log_state_prior(self.design, change, may_differ)
@@ -231,10 +258,9 @@ class GaussianScore(BoundScore):
         """Score each variable's set cells with no parents, so that every model covers all rows."""
         scores, targets = np.zeros(self.size), np.flatnonzero(masked.any(axis=1))
         if len(targets):
-            counts, fixed = self.statistics.counts.astype(float), len(self.precisions)
+            counts = self.statistics.counts.astype(float)
             grams = [
-                self.grams(masked[[node]], counts, np.append(np.arange(fixed), fixed + node))[0]
-                for node in targets
+                self.grams(masked[node], counts, self.columns(node))[0] for node in targets[:, None]
             ]
             group = np.arange(len(targets))
             cells = self.regressions(
@@ -253,13 +279,12 @@ class GaussianScore(BoundScore):
             self._scatters[key] = np.ascontiguousarray(scatter.transpose(1, 2, 0))
         return self._scatters[key]
 
-    def _mechanisms(self, tau: float) -> Mechanisms:
+    def mechanisms(self, tau: float) -> Mechanisms:
+        """Lay out a study with treatments for the kernels, under any tau."""
         counts, control, treated = self.statistics.counts, self.design.is_control, self.treated
-        weights, terms = self.offsets(tau)
+        (weights, terms), every_column = self.offsets(tau), np.arange(len(self.ridge))
         model = Mechanisms(
-            controls=self.grams(control[None], weights[0, UNCHANGED], np.arange(len(self.ridge)))[
-                0
-            ],
+            controls=self.grams(control[None], weights[0, UNCHANGED], every_column)[0],
             control_rows=float(counts[control].sum()),
             constant=float(terms[0, UNCHANGED, control].sum()),
             ridge=self.ridge,
@@ -268,10 +293,12 @@ class GaussianScore(BoundScore):
             scatter=self._treated_scatter(),
             weights=weights.take(treated, axis=2),
             offset_terms=terms.take(treated, axis=2),
-            log_prior=self._log_prior.transpose(1, 2, 0).take(treated, axis=2),
+            log_prior=self.log_state_prior.transpose(1, 2, 0).take(treated, axis=2),
             perfect=np.zeros((self.size, len(treated))),
             activity=activities(self.design).T.take(treated, axis=1),
-            common_change=common_change(self.design, self._log_prior, counts, self.side_effects),
+            common_change=common_change(
+                self.design, self.log_state_prior, counts, self.side_effects
+            ),
             prior=self.conjugate,
         )
         for child in range(self.size):
@@ -292,7 +319,8 @@ class GaussianScore(BoundScore):
             name: (dims, getattr(self.statistics, name)) for name, dims in _STATISTICS.items()
         }
         chances = {"target_change": self.target_change, "side_effects": self.side_effects}
-        return xr.Dataset(arrays, attrs=self.conjugate._asdict() | chances)
+        attrs = self.conjugate._asdict() | chances | {"classical": int(self.classical)}
+        return xr.Dataset(arrays, attrs=attrs)
 
     @classmethod
     def from_dataset(cls, stored: xr.Dataset, design: Design) -> Self:
@@ -303,6 +331,7 @@ class GaussianScore(BoundScore):
             Conjugate(float(stored.attrs["a"]), float(stored.attrs["t"])),
             target_change=float(stored.attrs["target_change"]),
             side_effects=float(stored.attrs["side_effects"]),
+            classical=bool(stored.attrs.get("classical", True)),  # Format 1 had no other score.
             strict=False,
             _scatters={},
             **{name: stored[name].to_numpy() for name in _ARRAYS},
