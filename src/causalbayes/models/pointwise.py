@@ -77,8 +77,8 @@ def with_log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     labels = {"chain": posterior["chain"], "draw": posterior["draw"], "obs_id": _rows(idata)}
     nodes, source = node_names(posterior["effect"].to_numpy()).values(), idata.copy()
 
-    def table(effects: Sequence[int]) -> xr.Variable:
-        return deferred(partial(_table, source, effects), labels).variable
+    def table(effects: Sequence[int]) -> xr.DataArray:
+        return deferred(partial(_table, source, effects), labels)
 
     # az.loo wants a single data variable, and az.loo_pit looks up each observed node by name.
     # It finds coordinates too, so as coordinates the nodes' densities serve both.
