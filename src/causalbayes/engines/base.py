@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.engines.mcmc.options import MCMC
 
 
@@ -54,7 +54,7 @@ class GraphDistribution(Protocol):
     def options(self) -> str | MCMC:
         """The `method` argument that runs this engine again in the same way."""
 
-    def diagnostics(self, variables: tuple[str, ...]) -> Diagnostics | None:
+    def diagnostics(self, variables: tuple[str, ...]) -> EdgeDiagnostics | None:
         """Say how well the chains agree, if there are any."""
 
     def by_chain(self, count: int, rng: np.random.Generator) -> Ints:

@@ -13,7 +13,7 @@ import xarray as xr
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.engines.choice import ENGINES, Method, Running, run_engine
 from causalbayes.engines.exact.solve import require_feasible
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.errors import DataError
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.graphs.equivalence import essential_given
@@ -111,7 +111,7 @@ class DagFit(Fit):
 
     @cached_property
     @override
-    def diagnostics(self) -> Diagnostics | None:
+    def diagnostics(self) -> EdgeDiagnostics | None:
         return self._dag.graphs.diagnostics(self.design.variables)
 
     @property

@@ -13,7 +13,7 @@ from causalbayes.common.arguments import check_count
 from causalbayes.common.arrays import Bools, Floats, Seed
 from causalbayes.common.resources import require_memory
 from causalbayes.engines.base import GraphDistribution
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.mechanisms.base import BoundScore, Score
 from causalbayes.mechanisms.linear import Levels, LinearSystems
@@ -111,7 +111,7 @@ class Fit(ABC):
 
     @property
     @abstractmethod
-    def diagnostics(self) -> Diagnostics | None:
+    def diagnostics(self) -> EdgeDiagnostics | None:
         """How well the chains agree, if there are any."""
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from causalbayes.common.arrays import Bools, Floats, Ints
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.mechanisms.linear import Levels, LinearSystems
 from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored, restore_fit, store_fit
@@ -69,9 +69,9 @@ class Mixture(Fit):
 
     @cached_property
     @override
-    def diagnostics(self) -> Diagnostics | None:
+    def diagnostics(self) -> EdgeDiagnostics | None:
         sampled = [part.diagnostics for part in self.parts if part.diagnostics is not None]
-        return Diagnostics.worst(sampled, self.marginals.edge) if sampled else None
+        return EdgeDiagnostics.worst(sampled, self.marginals.edge) if sampled else None
 
     @property
     @override

@@ -18,7 +18,7 @@ from causalbayes.common.files import FilePath
 from causalbayes.common.findings import Cautioned, Finding, as_attributes
 from causalbayes.engines.base import GraphDistribution
 from causalbayes.engines.exact.normaliser import log_prior_total
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.errors import UnavailableError
 from causalbayes.graphs.digraph import to_networkx
 from causalbayes.graphs.dot import to_dot
@@ -116,7 +116,7 @@ class GraphPosterior(Displayed, Cautioned):
         return self.fit.converged
 
     @property
-    def diagnostics(self) -> Diagnostics:
+    def diagnostics(self) -> EdgeDiagnostics:
         """The Monte Carlo error of each edge, and other signs of whether the chains agree."""
         if self.fit.diagnostics is None:
             raise UnavailableError(

@@ -20,7 +20,7 @@ _SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics(Displayed):
+class EdgeDiagnostics(Displayed):
     """What `GraphPosterior.diagnostics` gives. It displays the edges that are least settled.
 
     Examples
@@ -121,7 +121,7 @@ class Diagnostics(Displayed):
         return (Finding(f"{UNCONVERGED}_{code}", seen, remedy),)
 
     @staticmethod
-    def worst(parts: Sequence[Diagnostics], probability: Floats) -> Diagnostics:
+    def worst(parts: Sequence[EdgeDiagnostics], probability: Floats) -> EdgeDiagnostics:
         """Join the diagnostics of a mixture's fits, by taking the worst of each edge."""
         _, mcse, r_hat, ess, gap = np.stack([part._errors for part in parts], axis=1)
         errors = EdgeErrors(probability, mcse.max(0), r_hat.max(0), ess.min(0), gap.max(0))

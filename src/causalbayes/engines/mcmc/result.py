@@ -12,7 +12,7 @@ import xarray as xr
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.base import FamilyPosterior
 from causalbayes.engines.mcmc.batch_means import EdgeErrors, edge_errors
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.engines.mcmc.draws import Draws
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.engines.mcmc.problem import as_matrix
@@ -57,10 +57,12 @@ class SampledGraphs:
             sample.draws, best, sample.sweeps, sample.ending, replace(options, executor=None)
         )
 
-    def diagnostics(self, variables: tuple[str, ...]) -> Diagnostics:
+    def diagnostics(self, variables: tuple[str, ...]) -> EdgeDiagnostics:
         """Say how well the chains agree."""
         trace = self.draws.log_weights
-        return Diagnostics(variables, self.errors, trace, self.sweeps, self.ending, self.options)
+        return EdgeDiagnostics(
+            variables, self.errors, trace, self.sweeps, self.ending, self.options
+        )
 
     @cached_property
     def errors(self) -> EdgeErrors:
