@@ -139,3 +139,9 @@ def test_signed_weights_are_refused():
     with pytest.raises(InputError, match=r"abs\(weights\)"):
         metrics.auroc(weights, ARROW)
     assert metrics.auroc(abs(weights), ARROW) == 1
+
+
+def test_a_comparison_keeps_the_code_of_an_error():
+    with pytest.raises(InputError, match=r"estimates\['bare'\]") as caught:
+        metrics.compare({"bare": np.eye(2, k=1)}, cb.Graph.from_edges([("b", "a")]))
+    assert caught.value.code == "unlabelled_matrix"

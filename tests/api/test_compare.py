@@ -130,3 +130,10 @@ def test_bad_arguments_are_named():
         cb.compare_interventions(cb.datasets.simulate(3, rows=5, interventions=31).study())
     with pytest.raises(TooLargeError, match="exact evidence"):
         cb.compare_interventions(cb.datasets.simulate(40, interventions=1).study())
+
+
+def test_the_likeliest_fit_passes_its_findings_on():
+    result = cb.compare_interventions(rivals(simulate(cb.Shift("b"), noise="skewed").study()))
+    best = result.posteriors[result.best]
+    assert best.findings == result.findings != ()
+    assert result.cautions[0] in cb.causal_effect(best, "a", "b", random_seed=1).attrs["caution"]

@@ -44,7 +44,7 @@ class InterventionComparison(Displayed, Cautioned):
     edge_probability
         The probability of each arrow by (cause, effect), averaged over the descriptions.
     studies, posteriors
-        Each description, and its fit.
+        Each description, and its fit. Only the likeliest fit is checked, and carries findings.
     kinds
         After a search: for each treatment and target, the probability of each kind.
     """
@@ -160,7 +160,8 @@ def compare_interventions(
     mean = np.average(edges, axis=0, weights=table.loc[list(posteriors), "weight"])
     averaged = edge_array(np.clip(mean, 0, 1), first.variables, "edge_probability")
     best = table.index[0]
-    findings = cautioned(posteriors[best].fit, named[best]).findings
+    posteriors[best] = cautioned(posteriors[best].fit, named[best])
+    findings = posteriors[best].findings
     warn(findings)
     return InterventionComparison(table, averaged, named, posteriors, kinds, findings)
 

@@ -111,7 +111,8 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"estimates[{name!r}]: {error}") from None
+        text = f"estimates[{name!r}]: {error.text}"
+        raise type(error)(text, code=error.code, remedy=error.remedy) from None
 
 
 def _row(
