@@ -56,19 +56,20 @@ def test_every_form_reads_back(graph, order):
 
 
 @given(graphs)
-def test_dot_reads_back(graph):
-    pytest.importorskip("pygraphviz")
-    twin = cb.Graph.from_dot(graph.to_dot())
-    assert (twin, twin.covariates) == (graph, ("site",))
+def test_graphviz_reads_the_same_nodes_and_edges_as_networkx(graph):
+    parsed = pytest.importorskip("pygraphviz").AGraph(string=graph.to_dot())
+    exported = graph.to_networkx()
+    lines = {tuple(edge) for edge in parsed.edges() if edge.attr["dir"] == "none"}
+    assert lines == set(graph.undirected_edges)
+    assert set(parsed.nodes()) == set(exported)
+    assert set(parsed.edges()) | {edge[::-1] for edge in lines} == set(exported.edges)
 
 
-def test_dot_from_elsewhere():
-    pytest.importorskip("pygraphviz")
-    graph = cb.Graph.from_dot("digraph { a -> b [dir=back]; a -> b [dir=both]; b -> c }")
-    assert str(graph) == "b -> a, b -> c, a <-> b"
-    assert cb.Graph.from_dot("graph { a -- b }") == LINE
-    with pytest.raises(InputError, match="not DOT"):
-        cb.Graph.from_dot("pathway.dot")
+def test_listed_dags_are_read_only_graphs_like_any_other():
+    for dag in cb.all_dags(["a", "b", "c"]):
+        assert dag == cb.Graph(dag.variables, dag.matrix) == pickle.loads(pickle.dumps(dag))
+        with pytest.raises(ValueError, match="read-only"):
+            dag.directed[0, 1] = True
 
 
 @given(graphs)
@@ -79,7 +80,6 @@ def test_paths_and_loops_agree_with_networkx(graph):
     for name in NAMES:
         assert set(graph.ancestors(name)) == set(closure.predecessors(name))
         assert set(graph.descendants(name)) == set(closure.successors(name))
-    assert set(graph.paths(*NAMES[:2])) == set(map(tuple, nx.all_simple_paths(arrows, *NAMES[:2])))
     components = {frozenset(c) for c in nx.strongly_connected_components(arrows) if len(c) > 1}
     assert set(map(frozenset, graph.loops())) == components
 

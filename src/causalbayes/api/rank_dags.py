@@ -10,7 +10,7 @@ from causalbayes.common.arrays import Bools, Floats, Ints, softmax
 from causalbayes.errors import TooLargeError
 from causalbayes.graphs.enumeration import MAX_VARIABLES, dag_matrices
 from causalbayes.graphs.equivalence import essential_matrix
-from causalbayes.graphs.graph import Graph
+from causalbayes.graphs.graph import dag_list
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.mechanisms.base import Score
 from causalbayes.mechanisms.local import LocalScore
@@ -67,7 +67,7 @@ def rank_dags(
     classes = essential_matrix(dags[order], checked.design.targets(), weights.constraints)
     return pd.DataFrame(
         {
-            "graph": [Graph(names, dag, covariates=checked.covariates) for dag in dags[order]],
+            "graph": dag_list(names, dags[order], checked.covariates),
             "class": pd.Series([graph.tobytes() for graph in classes]).factorize()[0],
             "log_score": log_scores[order],
             "probability": softmax(log_scores + log_priors)[order],

@@ -227,7 +227,8 @@ def simulate(
                 column = treated[:, names.index(item.target)]
                 column[:] = _SLOPE_AND_SPREAD[type(item)][1] * column + strengths[name]
     factors = np.array([_slope_factors(done, names) for done in [(), *treatments.values()]])
-    incoming, outgoing = np.repeat(factors, counts, axis=0).swapaxes(0, 1)
+    # By (row, variable), and stored by variable as the values are.
+    incoming, outgoing = np.repeat(factors.transpose(1, 2, 0), counts, axis=2).mT
     loadings = _slopes(affected, rng)
     if len(loadings):
         values += incoming * (rng.standard_normal((len(values), len(loadings))) @ loadings)

@@ -44,11 +44,11 @@ def to_networkx(
     return graph
 
 
-def read_networkx(graph: nx.Graph, *, loops: bool = False) -> dict[str, Any]:
+def read_networkx(graph: nx.Graph) -> dict[str, Any]:
     """Return the arguments of `Graph.from_edges` for a networkx graph.
 
     Opposite arcs are one undirected edge, as other tools write an equivalence class. They are a
-    loop if their attribute ``directed`` says so, or if there is none and `loops` is set.
+    loop if their attribute ``directed`` says so.
     """
     roles = dict(graph.nodes(data="role"))
     variables = [node for node, role in roles.items() if role not in ("hidden", "covariate")]
@@ -58,14 +58,8 @@ def read_networkx(graph: nx.Graph, *, loops: bool = False) -> dict[str, Any]:
     edges: list[Edge] = []
     undirected: list[Edge] = []
     for cause, effect, attributes in arcs.subgraph(variables).edges(data=True):
-        if attributes.get("dir") == "both":
-            bidirected.append((cause, effect))
-            continue
-        if attributes.get("dir") == "back":
-            cause, effect = effect, cause
-        is_arrow = attributes.get("directed", loops or not arcs.has_edge(effect, cause))
-        is_arrow = is_arrow and attributes.get("dir") != "none" and graph.is_directed()
-        (edges if is_arrow else undirected).append((cause, effect))
+        is_arrow = attributes.get("directed", not arcs.has_edge(effect, cause))
+        (edges if is_arrow and graph.is_directed() else undirected).append((cause, effect))
     return {
         "edges": edges,
         "variables": variables,

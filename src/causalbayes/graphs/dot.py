@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from causalbayes.errors import InputError
-from causalbayes.graphs.digraph import Attributes, read_networkx, to_networkx
+from causalbayes.graphs.digraph import Attributes, to_networkx
 from causalbayes.graphs.edges import Edge
 
 _DOT_STYLES = {
@@ -35,21 +33,6 @@ def to_dot(
     if any("label=" in line for line in lines[: len(graph)]):
         lines.insert(0, r'  node [label="\N"];')  # pygraphviz would leave the other nodes blank.
     return "\n".join(["digraph {", *lines, "}", ""])
-
-
-def read_dot(text: str) -> dict[str, Any]:
-    """Return the arguments of `Graph.from_edges` for DOT text."""
-    from networkx.drawing.nx_agraph import from_agraph
-
-    try:
-        import pygraphviz
-    except ImportError as error:
-        raise ImportError('Reading DOT needs pygraphviz. Install "causalbayes[layout]".') from error
-    try:
-        parsed = pygraphviz.AGraph(string=text)
-    except ValueError:
-        raise InputError("This is not DOT text. For a file, pass its contents.") from None
-    return read_networkx(from_agraph(parsed), loops=True)
 
 
 def _statement(nodes: Iterable[str], attributes: Attributes) -> str:

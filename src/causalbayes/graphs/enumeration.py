@@ -7,7 +7,7 @@ import numpy as np
 from causalbayes.common.arguments import as_names
 from causalbayes.common.arrays import Bools
 from causalbayes.errors import TooLargeError
-from causalbayes.graphs.graph import Graph
+from causalbayes.graphs.graph import Graph, dag_list
 
 MAX_VARIABLES = 5
 
@@ -22,7 +22,7 @@ def all_dags(variables: Iterable[str]) -> list[Graph]:
     25
     """
     names = as_names(variables, "variables")
-    return [Graph(names, matrix) for matrix in dag_matrices(len(names))]
+    return dag_list(names, dag_matrices(len(names)))
 
 
 def dag_matrices(size: int) -> Bools:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError, KnowledgeError, TooLargeError
 from causalbayes.graphs.digraph import read_networkx, to_networkx
-from causalbayes.graphs.dot import read_dot, to_dot
+from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.edges import (
     Edge,
     as_edges,
@@ -153,7 +152,7 @@ class Graph(Displayed):
             variables = dict.fromkeys(name for kind in kinds.values() for e in kind for name in e)
         names = as_names(variables, "variables")
         arrows, lines, hidden = (edge_matrix(pairs, names, kind) for kind, pairs in kinds.items())
-        return cls.from_matrices(names, arrows, lines, hidden, covariates)._with_order(stated)
+        return cls.from_matrices(names, arrows, lines, hidden, covariates)._set(order_stated=stated)
 
     @classmethod
     def from_networkx(cls, graph: nx.Graph) -> Graph:
@@ -161,12 +160,7 @@ class Graph(Displayed):
 
         Two opposite arcs are an undirected edge, unless they have the attribute ``directed=True``.
         """
-        return cls.from_edges(**read_networkx(graph))._with_order(False)
-
-    @classmethod
-    def from_dot(cls, text: str) -> Graph:
-        """Read DOT text, such as that of `to_dot`. Needs the extra ``causalbayes[layout]``."""
-        return cls.from_edges(**read_dot(text))._with_order(False)
+        return cls.from_edges(**read_networkx(graph))._set(order_stated=False)
 
     @cached_property
     def matrix(self) -> Bools:
@@ -227,20 +221,6 @@ class Graph(Displayed):
     def descendants(self, variable: str) -> tuple[str, ...]:
         """Name the variables with a path of arrows from this one: itself too, if on a loop."""
         return self._marked(self._reachable, variable, "descendants")
-
-    def paths(self, cause: str, effect: str, *, limit: int = 10_000) -> list[tuple[str, ...]]:
-        """List the paths of arrows that visit no variable twice, shortest first, up to `limit`."""
-        import networkx as nx
-
-        start, end = (locate(name, self.variables, "paths") for name in (cause, effect))
-        # Without this, the search would walk every dead end.
-        leads_there = self._reachable[:, end] | (np.arange(len(self.variables)) == end)
-        arrows = nx.from_numpy_array(self.directed & leads_there, create_using=nx.DiGraph)
-        limit = check_count(limit, "limit")
-        found = list(islice(nx.all_simple_paths(arrows, start, end), limit + 1))
-        if len(found) > limit:
-            raise TooLargeError(f"Over {limit:,} paths join the two variables. Raise limit=.")
-        return sorted(map(self._names, found), key=len)
 
     def loops(self) -> list[tuple[str, ...]]:
         """List the groups of variables that all affect each other: the strong components."""
@@ -438,16 +418,16 @@ class Graph(Displayed):
         matrices = {"directed": directed, "undirected": undirected, "bidirected": bidirected}
         for matrix in matrices.values():
             matrix.flags.writeable = False
-        for name, value in {"variables": variables, "covariates": covariates, **matrices}.items():
-            object.__setattr__(self, name, value)
+        self._set(variables=variables, covariates=covariates, **matrices)
+
+    def _set(self, **fields: Any) -> Graph:
+        """Fill in a graph that nobody else holds yet, past the frozen dataclass's guard."""
+        vars(self).update(fields)
+        return self
 
     def _with_matrix(self, matrix: Bools) -> Graph:
         graph = Graph(self.variables, matrix, covariates=self.covariates)
-        return graph._with_order(self.order_stated)
-
-    def _with_order(self, stated: bool) -> Graph:
-        object.__setattr__(self, "order_stated", stated)
-        return self
+        return graph._set(order_stated=self.order_stated)
 
     def _key(self) -> tuple[frozenset[Any], ...]:
         return frozenset(self.variables), *(frozenset(self._pairs(m)) for m in self._matrices)
@@ -499,6 +479,13 @@ def as_graph(graph: GraphLike, variables: Sequence[str] | None = None) -> Graph:
     arrows, lines, hidden = matrices
     covariates = [name for name in read.covariates if name not in variables]
     return Graph.from_matrices(variables, arrows, lines, hidden, covariates)
+
+
+def dag_list(variables: Sequence[str], dags: Bools, covariates: Iterable[str] = ()) -> list[Graph]:
+    """Make a graph of each matrix in a stack of DAGs, checking the names only once."""
+    fields = vars(Graph.from_edges((), variables, covariates=covariates))
+    dags.flags.writeable = False
+    return [Graph.__new__(Graph)._set(**fields | {"directed": dag}) for dag in dags]
 
 
 def row_names(graph: Graph) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import xarray as xr
 from causalbayes.common.arguments import as_names, default_names, locate
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.errors import InputError
-from causalbayes.graphs.edges import loop_groups
+from causalbayes.graphs.edges import reachable
 from causalbayes.graphs.graph import Graph, GraphLike, as_graph, is_unlabelled
 from causalbayes.graphs.results import (
     GraphResult,
@@ -104,12 +104,13 @@ def read_edges(source: GraphResult) -> Edges:
     if values.dtype.kind == "f" and values.ndim == 2 and len(values) == len(values.T):
         return _from_probabilities(source, names or default_names(len(values)), values)
     graph = as_graph(held)
+    paths = reachable(graph.directed)
     return Edges(
         graph.variables,
         graph.matrix.astype(float),
         graph.undirected,
         np.zeros_like(graph.matrix),
-        _on_one_loop(graph.directed),
+        paths & paths.T,
         graph.bidirected.astype(float),
         graph.order_stated,
     )
@@ -173,10 +174,3 @@ def _from_probabilities(source: GraphResult, variables: tuple[str, ...], values:
         table, names = source.edges(0.01).query("not identifiable"), pd.Index(variables)
         unidentified[names.get_indexer(table["cause"]), names.get_indexer(table["effect"])] = True
     return Edges(variables, weight, undirected, unidentified | unidentified.T, loop > 0.5, hidden)
-
-
-def _on_one_loop(arrows: Bools) -> Bools:
-    marks = np.zeros_like(arrows)
-    for nodes in loop_groups(arrows):
-        marks[np.ix_(nodes, nodes)] = True
-    return marks
