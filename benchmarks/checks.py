@@ -1,11 +1,13 @@
 """How often each check fires: on simulations with its fault, and on clean ones."""
 
 from collections import Counter
+from itertools import product
 
 import numpy as np
 from harness import main
 
 import causalbayes as cb
+from causalbayes.checks.controls import as_fitted
 
 RUNS = 40
 CHECKS = ["targets", "kinds", "shuffled_labels", "halves", "held_out", "residuals", "duplicates"]
@@ -67,6 +69,16 @@ def side_effects_on_everything(seed):
     return altered(simulate(seed), change)
 
 
+def one_side_effect(seed):
+    def change(values, conditions):
+        treatment, (target,) = next(iter(sim.targets.items()))
+        values[conditions == treatment, int(target == "x0")] += (
+            2 * values[:, int(target == "x0")].std()
+        )
+
+    return altered(sim := simulate(seed), change)
+
+
 def skewed_noise(seed):
     return simulate(seed, noise="skewed").study()
 
@@ -110,6 +122,7 @@ def faults(options):
         ("halves", outlying_rows),
         ("halves", edge_that_appears_midway),
         ("held_out", side_effects_on_everything),
+        ("held_out", one_side_effect),
         ("residuals", skewed_noise),
         ("residuals", heavy_tails),
         ("residuals", curved_link),
@@ -136,11 +149,39 @@ def clean(options):
         "one treatment": lambda seed: simulate(seed, interventions=1).study(),
         "degree 4": lambda seed: simulate(seed, degree=4).study(),
         "40 and 20 rows": lambda seed: simulate(seed, rows=40, treated_rows=20).study(),
+        "12 and 4 rows": lambda seed: simulate(seed, rows=12, treated_rows=4).study(),
         "no treatments, 60 rows": lambda seed: simulate(seed, rows=60, interventions=0).study(),
     }.items():
         counts = Counter(check for seed in range(RUNS) for check in fired(make(100 + seed)))
         yield {"Design": name} | {check: counts[check] for check in CHECKS}
 
 
+def unlisted(options):
+    """How many of 40 unlisted treatments are fitted as such, with labels that give nothing away."""
+    for kind, rows in product(["perfect", "soft", "shift"], [50, 200, 1000]):
+        counts = Counter()
+        for seed in range(RUNS):
+            sim = simulate(seed, kind=kind, rows=rows, treated_rows=rows)
+            (left_out, _), *listed = sim.targets.items()
+            study = cb.Study(sim.data.replace({"control": "A"}), "condition", dict(listed))
+            demoted = as_fitted(study).design.demoted
+            counts.update(
+                {"Found": demoted == (left_out,), "Control taken instead": "A" in demoted}
+            )
+        yield {"Kind": kind, "Rows": rows} | {name: int(n) for name, n in counts.items()}
+
+
+def plates(options):
+    """How many of 400 studies of two to four control plates with offsets lose a plate."""
+    for noise, spread in product(["normal", "student", "skewed"], [0, 0.5]):
+        count = 0
+        for seed in range(10 * RUNS):
+            values = simulate(seed, rows=900, interventions=0, noise=noise).data.iloc[:, :-1]
+            plate = np.arange(900) % (2 + seed % 3)
+            offsets = np.random.default_rng(seed).normal(0, spread, (4, 6))
+            count += bool(as_fitted(cb.Study(values + offsets[plate], plate)).design.demoted)
+        yield {"Noise": noise, "Offsets, sd": spread, "False alarms": count}
+
+
 if __name__ == "__main__":
-    main(faults, clean)
+    main(faults, clean, unlisted, plates)

@@ -149,7 +149,7 @@ def awkward(options):
     kinds = "no more rows than variables", "random cells set", "2 to 5 free rows"
     for kind in *kinds, "set to a constant", "signs", "signs, jittered":
         cases = [awkward_case(kind, seed) for seed in range(100)]
-        results = [(cb.gies(*case), peer(*case)) for case in cases]
+        results = [(cb.gies(*case, lambda_value=1.0), peer(*case)) for case in cases]
         gaps = np.array([ours.score - theirs.metadata["score"] for ours, theirs in results])
         yield {
             "Input": kind,
@@ -163,7 +163,7 @@ def beside_peer(size, degree, seeds):
     ours, theirs, same, repeats = [], [], 0, 1 if size > 100 else 2
     for seed in range(seeds):
         data, mask, _ = protocol(size, degree, seed)
-        first = timed(partial(cb.gies, data, mask), repeats=repeats)
+        first = timed(partial(cb.gies, data, mask, lambda_value=1.0), repeats=repeats)
         second = timed(partial(peer, data, mask), repeats=repeats)
         ours.append(first.seconds)
         theirs.append(second.seconds)
@@ -240,14 +240,14 @@ def start(options):
 
 def accuracy(options):
     """SHD to the true interventional essential graph, median of five data sets."""
-    for size, degree in (20, 2), (50, 2), (100, 2), (200, 2), (500, 2), (100, 4):
+    for size, degree in (10, 2), (20, 2), (50, 2), (100, 2), (200, 2), (500, 2), (100, 4):
         rows = []
         for seed in range(5):
             data, mask, sim = protocol(size, degree, seed)
             row = {"True edges": sim.graph.matrix.sum()}
-            for weight in 1, 2:
+            for weight in None, 1, 2:
                 found = cb.gies(data, mask, lambda_value=weight)
-                row[f"lambda_value={weight}"] = cb.metrics.shd(
+                row[f"lambda_value={weight}" if weight else "Default"] = cb.metrics.shd(
                     found, sim.graph, targets=sim.targets
                 )
             rows.append(row)

@@ -92,7 +92,7 @@ def search_by_enumeration(data, mask, weight, knowledge):
 @pytest.mark.parametrize("path", ORACLES, ids=lambda path: path.stem)
 def test_graph_and_score_equal_pcalg_and_andrey(path):
     oracle = np.load(path)
-    result = cb.gies(oracle["X"], oracle["mask"])
+    result = cb.gies(oracle["X"], oracle["mask"], lambda_value=1.0)
     np.testing.assert_array_equal(result.graph.matrix, oracle["pcalg_graph"])
     np.testing.assert_array_equal(result.graph.matrix, oracle["andrey_graph"])
     assert result.score == pytest.approx(oracle["andrey_score"], abs=1e-8)
@@ -128,11 +128,11 @@ def test_order_names_and_units_do_not_matter(seed, coarse):
 def test_a_tiny_cache_and_frequent_pauses_change_nothing(monkeypatch):
     data, _ = case(0, size=25, rows=150)
     mask = np.random.default_rng(0).random(data.shape) < np.linspace(0, 0.8, 25)
-    result = cb.gies(data, mask)
+    result = cb.gies(data, mask, lambda_value=1)
     assert result.score == pytest.approx(bic_of(data, mask)(result.graph.consistent_dag().matrix))
     monkeypatch.setattr(engine, "_CACHED_ENTRIES", 0)
     monkeypatch.setattr(engine, "_CLIQUES_A_SLICE", 1)
-    assert cb.gies(data, mask) == result
+    assert cb.gies(data, mask, lambda_value=1) == result
 
 
 def test_a_huge_intervention_costs_no_digits():

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import causalbayes as cb
-from causalbayes.checks.assertions import judge_assertions
+from causalbayes.checks.assertions import judge_fit
 from causalbayes.errors import ModelWarning
 
 CHAIN = cb.Graph.from_edges([("a", "b"), ("b", "c")])
@@ -41,7 +41,7 @@ def test_the_bayes_factor_is_that_of_the_two_full_fits():
     study, score = bare.with_interventions({"drug": cb.Perfect("b")}), cb.BGe(offset_variance=0)
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
         post = cb.discover(study, score=score)
-    (verdict,) = judge_assertions(post, study)
+    (verdict,) = judge_fit(post.fit, study)
     expected = cb.discover(bare, score=score).log_evidence - post.log_evidence
     assert verdict.log_bayes_factor == pytest.approx(expected, abs=1e-6)
 

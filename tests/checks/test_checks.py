@@ -67,7 +67,8 @@ def test_a_treatment_that_did_nothing(declare):
 
 
 def test_one_row_cannot_show_that_a_treatment_did_nothing():
-    assert finding(simulate(treated_rows=1).study(), "targets").status == "skipped"
+    study = simulate(treated_rows=1, kind="shift", strength=0).study()
+    assert finding(study, "targets").status == "skipped"
 
 
 def test_a_shift_declared_perfect():

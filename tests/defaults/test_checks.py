@@ -95,3 +95,125 @@ def test_the_users_own_study_is_still_the_fitted_one(tmp_path):
         cb.bag(post, study, resamples=2, random_seed=0).edge_probability.sel(cause="b", effect="c")
         > 0.9
     )
+
+
+def test_order_search_fits_an_unlisted_treatment_as_one():
+    for seed in SEEDS:
+        data, listed = forgotten(cb.Perfect("c"), seed)
+        with pytest.warns(cb.errors.ModelWarning, match="'z' as treated"):
+            found = cb.order_search(cb.Study(data, "condition", listed))
+        told = cb.order_search(cb.Study(data, "condition", listed | {"z": cb.Unknown()}))
+        assert (found.graph, found.score) == (told.graph, told.score)
+        assert "Caution: The controls are not alike" in repr(found)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_order_search_names_a_wrong_kind_and_a_binding_cap(seed):
+    sim = cb.datasets.simulate(CHAIN, interventions={"t": cb.Soft("c")}, random_seed=seed)
+    assert codes(cb.order_search(sim.study())) == set()
+    assert "wrong_kind" in codes(
+        cb.order_search(sim.study().with_interventions({"t": cb.Shift("c")}))
+    )
+    assert "binding_cap" in codes(cb.order_search(sim.study(), max_parents=1))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_gies_says_when_treatments_are_not_perfect_or_the_noise_is_skewed(seed):
+    def found(**options):
+        sim = cb.datasets.simulate(CHAIN, rows=500, interventions=3, random_seed=seed, **options)
+        return sim, codes(cb.gies(sim.study()))
+
+    sim, clean = found()
+    assert clean == set()
+    assert found(noise="skewed")[1] == {"noise_in_search"}
+    sim.data.loc[sim.data["condition"] != "control", list("abcdef")] += 3.0
+    with pytest.warns(cb.errors.ModelWarning, match="An equation changes") as caught:
+        assert "Caution: An equation changes" in repr(cb.gies(sim.study()))
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("size", [100, 500])
+def test_gies_finds_most_of_a_large_graph(size, seed):
+    sim = cb.datasets.simulate(size, rows=5 * size, interventions=20, random_seed=seed)
+    found = cb.gies(sim.study())
+    assert cb.metrics.shd(found, sim.graph, targets=sim.targets) < 0.2 * sim.graph.matrix.sum()
+    assert f"lambda = {found.lambda_value:g}" in repr(found)
+    assert cb.gies(sim.study(), lambda_value=found.lambda_value) == found
+
+
+@pytest.mark.parametrize("shape", [(20, 3), (100, 10), (5000, 10)])
+def test_gies_uses_the_bic_on_small_tables(shape):
+    assert cb.gies(np.random.default_rng(0).normal(size=shape)).lambda_value == 1
+
+
+def finding(study, name, **options):
+    return cb.check(cb.discover(study), study, checks=name, **options)[name]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_held_out_warns_when_it_beats_no_effect_but_its_intervals_miss(seed):
+    done = {f"dose {k}": cb.Shift("a") for k in range(3)}
+    chain = CHAIN.subgraph(["a", "b", "c"])
+    sim = cb.datasets.simulate(chain, rows=2000, interventions=done, strength=6, random_seed=seed)
+    assert finding(sim.study(), "held_out").status == "ok"
+    sim.data.loc[sim.data["condition"] == "dose 0", ["b", "c"]] += 1.0  # A side effect.
+    found = finding(sim.study(), "held_out")
+    assert (found.status, found.code) == ("warning", "intervals_miss")
+    assert "in 'dose 0'" in found.finding
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_halves_depends_on_neither_the_seed_nor_the_order_of_the_rows(seed):
+    rng = np.random.default_rng(seed)
+    sim = cb.datasets.simulate(5, rows=60, interventions=3, treated_rows=30, random_seed=seed)
+    first = finding(sim.study(), "halves")
+    pd.testing.assert_frame_equal(finding(sim.study(), "halves", random_seed=7).table, first.table)
+    shuffled = cb.Study(sim.data.iloc[rng.permutation(len(sim.data))], "condition", sim.targets)
+    assert finding(shuffled, "halves").status == first.status
+
+
+def normalised_counts(seed, genes):
+    """Draw independent counts, and divide each cell's by its total over 300 genes."""
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(3 * np.exp(0.35 * rng.normal(size=(3000, 1))), (3000, 300))
+    totals = counts.sum(axis=1, keepdims=True)
+    return np.log1p(counts / totals * np.median(totals))[:, :genes], totals.ravel()
+
+
+def duplicates(values):
+    # The check reads no fit, so any will do.
+    return cb.check(cb.discover(values, max_parents=0), values, checks="duplicates")["duplicates"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("genes", [4, 6, 16])
+def test_normalised_counts_are_no_copies_even_when_sorted_by_depth(genes, seed):
+    values, totals = normalised_counts(seed, genes)
+    assert duplicates(values).status == "ok"
+    assert duplicates(values[np.argsort(totals)]).status == "ok"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_real_copies_show_among_normalised_counts(seed):
+    values, _ = normalised_counts(seed, 16)
+    values[2000:2030, 3], values[500:540, 7], values[2500] = (
+        values[100:130, 3],
+        values[500:540, 2],
+        values[9],
+    )
+    table = duplicates(values).table
+    assert table["variables"].tolist() == ["all", "x7", "x3"]
+    assert (table["rows"] >= [1, 40, 30]).all()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_targets_are_judged_from_four_wells(seed):
+    strength = {"on_a": 5.0, "on_c": 5.0, "idle": 0.0}
+    done = {"on_a": cb.Shift("a"), "on_c": cb.Shift("c"), "idle": cb.Shift("e")}
+    sim = cb.datasets.simulate(
+        CHAIN, rows=48, interventions=done, treated_rows=4, strength=strength, random_seed=seed
+    )
+    found = finding(sim.study(), "targets")
+    assert (found.table["no_effect"] < 0.05).tolist() == [True, True, False]
+    assert "e in 'idle'" in found.finding

@@ -2,26 +2,33 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from causalbayes.checks.controls import control_findings
+from causalbayes.checks.design import tied_ranks
+from causalbayes.checks.invariance import equation_findings
 from causalbayes.common.arguments import check_number, listing
 from causalbayes.common.arrays import Bools
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Cautioned, Finding, warn
 from causalbayes.engines.gies.search import greedy_search
 from causalbayes.errors import DataError, InputError
+from causalbayes.graphs.equivalence import consistent_extension
 from causalbayes.graphs.graph import Graph
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.study.interventions import Aimed, Perfect, describe
 from causalbayes.study.study import Study
 
+_FEW_VARIABLES = 10  # Up to so many, the default is the plain BIC.
+
 
 @dataclass(frozen=True, repr=False)
-class GIESResult(Displayed):
+class GIESResult(Displayed, Cautioned):
     """The equivalence class at which the search ended.
 
     Attributes
@@ -32,11 +39,13 @@ class GIESResult(Displayed):
         Its BIC; lower is better. Each variable v adds ``n_v * log(RSS / (n_v - 1))``, from the n_v
         rows in which it was not set, and each edge adds ``lambda_value * log(rows)``.
     lambda_value
-        The weight of the penalty.
+        The weight of the penalty, as given or as chosen.
     targets
         The distinct sets of variables that were intervened on together.
     assumed_perfect
         The targets that a study only named, and that GIES read as perfect interventions.
+    findings, cautions
+        The ways in which the data disagreed with the assumptions: each as a `Finding`, and as text.
     """
 
     graph: Graph
@@ -44,6 +53,7 @@ class GIESResult(Displayed):
     lambda_value: float
     targets: tuple[tuple[str, ...], ...]
     assumed_perfect: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = field(default=(), compare=False)
 
     def edges(self) -> pd.DataFrame:
         """List the edges, with the columns cause, effect and directed."""
@@ -58,14 +68,14 @@ class GIESResult(Displayed):
         lines = [f"BIC {self.score:,.2f} (lower is better), with lambda = {self.lambda_value:g}"]
         if self.assumed_perfect:
             lines.append(f"Read as perfect interventions: {listing(self.assumed_perfect)}")
-        return Summary(title, lines, table=self.edges())
+        return Summary(title, lines, self.findings, self.edges())
 
 
 def gies(
     data: Study | pd.DataFrame | ArrayLike,
     interventions: pd.DataFrame | ArrayLike | None = None,
     *,
-    lambda_value: float = 1.0,
+    lambda_value: float | None = None,
     knowledge: Knowledge | None = None,
     missing: Literal["error", "drop"] = "error",
 ) -> GIESResult:
@@ -85,8 +95,9 @@ def gies(
         For a table: True or 1 in each cell that was set from outside. A DataFrame is matched by
         its labels. Each variable needs two different values that were not set.
     lambda_value
-        Multiplies the penalty of log(rows) for each edge. Larger values give sparser graphs; with
-        a hundred variables or more, 2 finds far fewer false edges than the standard 1.
+        Multiplies the penalty of log(rows) for each edge. Larger values give sparser graphs. The
+        default is 1, the BIC, for up to 10 variables. For p variables beyond that it makes the
+        penalty log(rows) + 4 log(p / 10), as in the extended BIC.
     knowledge
         Required and forbidden edges, allowed pairs and tiers. Beliefs are refused.
     missing
@@ -100,9 +111,11 @@ def gies(
     >>> print(cb.gies(sim.data.drop(columns="condition"), sim.mask).graph)
     b -> c, a - b
     """
-    weight = check_number(lambda_value, "lambda_value", 0, closed=True)
     study = _as_study(data, interventions, missing)
-    variables = study.variables
+    variables, design = study.variables, study.design
+    if lambda_value is None:
+        lambda_value = _extended_weight(len(variables), int(study.counts.sum()))
+    weight = check_number(lambda_value, "lambda_value", 0, closed=True)
     constraints = resolve_knowledge(knowledge, variables)
     if constraints.log_odds.any():
         raise InputError(
@@ -115,18 +128,34 @@ def gies(
     names = np.array(variables, dtype=object)
     assumed = tuple(names[study.design.targets(Aimed).any(axis=0)])
     codes, (standard, _, scale) = study.rows.codes, study.rows.standardised
+    findings = [*control_findings(study), *tied_ranks(study)]
     del study  # Frees its copy of a large table.
     penalty = weight * math.log(len(standard))
     matrix, score = greedy_search(
         standard, codes, targets, penalty=penalty, constraints=constraints, variables=variables
     )
+    dag = consistent_extension(matrix)
+    assert dag is not None
+    findings += equation_findings(standard, codes, design, dag)
+    warn(findings)
     return GIESResult(
         Graph(variables, matrix),
         score + 2 * float(counts @ np.log(scale)),
         weight,
         tuple(dict.fromkeys(tuple(names[row]) for row in targets if row.any())),
         assumed,
+        tuple(findings),
     )
+
+
+def _extended_weight(size: int, rows: int) -> float:
+    """Return the weight that makes the BIC an extended one (Chen and Chen 2008).
+
+    The BIC admits a fixed share of the absent edges, and those grow as p^2. Foygel and Drton (2010)
+    add 4 gamma log(p) for each edge. With gamma = 1 the prior odds of an edge fall as 1 / p^2. We
+    count p from a table that is small enough for even odds.
+    """
+    return 1 + 4 * math.log(max(size / _FEW_VARIABLES, 1)) / math.log(rows)
 
 
 def _as_study(

@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 
 from causalbayes.api.inputs import check_inputs
+from causalbayes.checks.assertions import Context, judge_assertions
+from causalbayes.checks.cautions import binding_cap, study_findings
+from causalbayes.checks.controls import as_fitted
 from causalbayes.common.arguments import check_count
 from causalbayes.common.arrays import Bools, Seed
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Cautioned, Finding, warn
 from causalbayes.common.resources import progress
 from causalbayes.engines.mcmc.problem import Problem, as_matrix
 from causalbayes.engines.mcmc.search import Optimum, Search
@@ -23,7 +27,7 @@ from causalbayes.study.study import Study, Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OrderSearchResult(Displayed):
+class OrderSearchResult(Displayed, Cautioned):
     """The result of `order_search`.
 
     Attributes
@@ -34,12 +38,15 @@ class OrderSearchResult(Displayed):
         The DAG that was found, and the variables with causes before their effects.
     score
         Its log marginal likelihood plus its unnormalised log prior.
+    findings, cautions
+        As for the result of `discover`.
     """
 
     graph: Graph
     dag: Graph
     order: tuple[str, ...]
     score: float
+    findings: tuple[Finding, ...] = ()
 
     def _summary(self) -> Summary:
         causes, effects = np.nonzero(self.dag.matrix)
@@ -49,7 +56,7 @@ class OrderSearchResult(Displayed):
             f"{counted(len(causes), 'edge')}, {directed.sum()} directed; score {self.score:,.2f}"
         ]
         title = f"Order search on {counted(len(names), 'variable')}"
-        return Summary(title, lines, table=pd.DataFrame(table))
+        return Summary(title, lines, self.findings, pd.DataFrame(table))
 
 
 def order_search(
@@ -84,6 +91,7 @@ def order_search(
     True
     """
     source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
+    source = as_fitted(source)
     count = max(weights.size // 2, 50) if kicks is None else check_count(kicks, "kicks", 0)
     bound = chosen.bind(source)
     search = Search(Problem.of_score(bound, weights), np.random.default_rng(random_seed))
@@ -96,11 +104,17 @@ def order_search(
     dag = as_matrix(best.dag)
     covariates = getattr(source, "covariates", ())
     essential = essential_matrix(dag, _changed(bound, best), weights.constraints)
+    findings = [*binding_cap(weights, dag.sum(axis=0) == weights.max_parents, bound.design)]
+    if isinstance(source, Study):
+        context = Context(weights, best.component, best.dag, dag.astype(float))
+        findings += study_findings(source, bound, judge_assertions(context, bound))
+    warn(findings)
     return OrderSearchResult(
         Graph(names, essential, covariates=covariates),
         Graph(names, dag, covariates=covariates),
         tuple(names[node] for node in topological_order(dag)),
         float(np.logaddexp.reduce(search.log_weights())),
+        tuple(findings),
     )
 
 

@@ -6,7 +6,7 @@ at the likeliest ones.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,8 +19,9 @@ from causalbayes.kernels.scores.mechanisms import PERFECT, SHIFTED
 from causalbayes.kernels.scores.sets import masks_to_sets
 from causalbayes.mechanisms.base import STATES, BoundScore
 from causalbayes.mechanisms.local import LocalScore
+from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.states import ASSERTED_STATES
-from causalbayes.posterior.fit import DagModel
+from causalbayes.posterior.fit import Fit
 from causalbayes.study.design import OBSERVED, Design
 from causalbayes.study.interventions import (
     Activity,
@@ -47,6 +48,8 @@ class Verdict(NamedTuple):
     asserted, state
         The state that is asserted of the target (None for `Activity`, which asserts none), and its
         likeliest one when the data decide.
+    no_effect
+        The probability that the target's equation is the controls', when the data decide.
     edge_change
         The most that the assertion moves the probability of an arrow near the target.
     """
@@ -56,16 +59,32 @@ class Verdict(NamedTuple):
     log_bayes_factor: float
     asserted: str | None
     state: str
+    no_effect: float
     edge_change: float
 
 
-def judge_assertions(model: DagModel, study: Study) -> Iterator[Verdict]:
+def judge_assertions(context: "Context", bound: BoundScore) -> Iterator[Verdict]:
     """Judge every `Perfect`, `Shift`, `Soft` and `Activity`, or every masked variable."""
-    judge = _judge_mask if study.design.masked else _judge_kinds
-    return judge(model, model.bound or model.score.bind(study))
+    return (_judge_mask if bound.design.masked else _judge_kinds)(context, bound)
 
 
-def _judge_kinds(model: DagModel, bound: BoundScore) -> Iterator[Verdict]:
+def judge_fit(fit: Fit, study: Study) -> Iterator[Verdict]:
+    """Judge them around the likeliest parents of the DAG model that a fit is, or started from."""
+    score, bound, prior, graphs = fit.dag
+    families = graphs.families
+    component = int(np.bincount(families.component, families.probability).argmax())
+    ranked = np.lexsort((families.probability, families.child))
+    likeliest = families.sets[ranked[np.cumsum(np.bincount(families.child)) - 1]]
+    context = Context(prior, component, likeliest.tolist(), graphs.edge_probability)
+    return judge_assertions(context, bound or score.bind(study))
+
+
+def likeliest_state(chances: Floats) -> str:
+    """Say whether a change is likelier than none, and then which."""
+    return STATES[0 if chances[0] > 0.5 else 1 + int(chances[1:].argmax())]
+
+
+def _judge_kinds(context: "Context", bound: BoundScore) -> Iterator[Verdict]:
     """Relax all assertions, then restore one at a time, so that a wrong one taints no other."""
     design = bound.design
     claims = [
@@ -78,7 +97,6 @@ def _judge_kinds(model: DagModel, bound: BoundScore) -> Iterator[Verdict]:
         return
     relaxed = {name: _relaxed(declared) for name, declared in design.interventions.items()}
     free = bound.with_design(replace(design, interventions=relaxed))
-    context = _Context(model)
     blocks: dict[str, tuple[_Block, Solution]] = {}
     for condition, item in claims:
         target = design.variables.index(item.target)
@@ -91,34 +109,34 @@ def _judge_kinds(model: DagModel, bound: BoundScore) -> Iterator[Verdict]:
         touched = len(block.members) if isinstance(item, Activity) else 1
         asserted = block.rescored(score.component(context.component), touched).solve()
         row = design.conditions.index(condition)
-        state = block.likeliest_state(solution, free, context.component, row)
-        yield _verdict(condition, item, solution, asserted, state)
+        states = block.states(solution, free, context.component, row)
+        yield _verdict(condition, item, solution, asserted, states)
 
 
-def _judge_mask(model: DagModel, bound: BoundScore) -> Iterator[Verdict]:
+def _judge_mask(context: "Context", bound: BoundScore) -> Iterator[Verdict]:
     variables, masked = bound.design.variables, bound.design.targets(Perfect)
     # A variable that is set in every row has no mechanism to compare with.
     targets = np.flatnonzero(masked.any(axis=0) & ~masked.all(axis=0))
     if not len(targets):
         return
-    context = _Context(model)
     for target in sorted(targets.tolist(), key=variables.__getitem__):
         name = variables[target]
         design = Design(variables, {OBSERVED: (), "set": (Aimed(name),)})
         free = bound.pooled(design, masked[:, target].astype(np.int64))
         block = context.block(target, bound.component(0))
         solution = (relaxed := block.rescored(free.component(0), 1)).solve()
-        state = relaxed.likeliest_state(solution, free, 0, 1)
-        yield _verdict(None, Perfect(name), solution, block.solve(), state)
+        states = relaxed.states(solution, free, 0, 1)
+        yield _verdict(None, Perfect(name), solution, block.solve(), states)
 
 
 def _verdict(
-    condition: str | None, item: Targeted, free: Solution, asserted: Solution, state: str
+    condition: str | None, item: Targeted, free: Solution, asserted: Solution, states: Floats
 ) -> Verdict:
     change = float(abs(free.edge_probability - asserted.edge_probability).max())
     claim = None if isinstance(item, Activity) else STATES[ASSERTED_STATES[type(item)]]
     log_bayes_factor = free.log_total - asserted.log_total
-    return Verdict(condition, describe([item]), log_bayes_factor, claim, state, change)
+    state = likeliest_state(states)
+    return Verdict(condition, describe([item]), log_bayes_factor, claim, state, states[0], change)
 
 
 def _relaxed(
@@ -147,39 +165,40 @@ class _Block(NamedTuple):
         weights = tuple(map(np.add, self.log_priors, self.log_scores))
         return solve(Families(tuple(self.masks), weights), count_orders=self.count_orders)
 
-    def likeliest_state(self, solution: Solution, score: BoundScore, index: int, row: int) -> str:
+    def states(self, solution: Solution, score: BoundScore, index: int, row: int) -> Floats:
+        """Return the probability of each state of the target, given its likeliest parents."""
         # A target that is held at one value has no causes, whichever state scores best.
         if score.held_constant[row, self.members[0]]:
-            return STATES[PERFECT]
+            return np.asarray(np.eye(len(STATES))[PERFECT])
         parents = self.sets[0][solution.family_probability[0].argmax()]
-        chances = score.state_probabilities(index, self.members[0], parents[parents >= 0])
-        state = int(chances[row].argmax())
-        # To shift a variable that has no causes is to set it.
-        return STATES[PERFECT if state == SHIFTED and (parents < 0).all() else state]
+        chances = score.state_probabilities(index, self.members[0], parents[parents >= 0])[row]
+        if (parents < 0).all():  # To shift a variable that has no causes is to set it.
+            chances[[SHIFTED, PERFECT]] = 0.0, chances[SHIFTED] + chances[PERFECT]
+        return np.asarray(chances)
 
 
-class _Context:
-    """The parts of a posterior that blocks are cut from."""
+class Context(NamedTuple):
+    """What blocks are cut from: each variable's likeliest parents, and how likely each edge is."""
 
-    def __init__(self, model: DagModel) -> None:
-        families, self._prior = model.graphs.families, model.prior
-        self.component = int(np.bincount(families.component, families.probability).argmax())
-        ranked = np.lexsort((families.probability, families.child))
-        self.likeliest = families.sets[ranked[np.cumsum(np.bincount(families.child)) - 1]]
-        self._adjacency = model.graphs.edge_probability + model.graphs.edge_probability.T
-        np.fill_diagonal(self._adjacency, math.inf)
+    prior: StructurePrior
+    component: int
+    parents: Sequence[Sequence[int]]
+    edges: Floats
 
     def block(self, target: int, score: LocalScore) -> _Block:
-        members = np.argsort(-self._adjacency[target], kind="stable")[: 1 + _NEIGHBOURS]
+        """Take a target with its likeliest neighbours."""
+        adjacency = self.edges[target] + self.edges[:, target]
+        adjacency[target] = math.inf
+        members = np.argsort(-adjacency, kind="stable")[: 1 + _NEIGHBOURS]
         every = np.arange(1 << len(members))
         inside = np.append(members, -1)[masks_to_sets(every)]
-        block = _Block(members, [], [], [], [], self._prior.count_orders)
+        block = _Block(members, [], [], [], [], self.prior.count_orders)
         for place, member in enumerate(members.tolist()):
             masks = every[every & 1 << place == 0]
-            outside = sorted(set(self.likeliest[member].tolist()) - {-1, *members.tolist()})
+            outside = sorted(set(self.parents[member]) - {-1, *members.tolist()})
             sets = np.empty((len(masks), len(outside) + len(members)), np.int64)
             sets[:, : len(outside)], sets[:, len(outside) :] = outside, inside[masks]
-            weights = self._prior.set_log_weights(member, sets)
+            weights = self.prior.set_log_weights(member, sets)
             allowed = np.isfinite(weights)
             block.masks.append(masks[allowed])
             block.sets.append(sets[allowed])

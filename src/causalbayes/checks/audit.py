@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from causalbayes.checks.assertions import Verdict, judge_assertions
+from causalbayes.checks.assertions import Verdict, judge_fit, likeliest_state
 from causalbayes.common.arrays import Bools
 from causalbayes.common.display import some
 from causalbayes.common.findings import Finding
@@ -46,26 +46,24 @@ class Audit:
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """The evidence against each asserted kind of intervention."""
-        return list(judge_assertions(self.posterior.fit.dag, self.study))
+        return list(judge_fit(self.posterior.fit, self.study))
 
     @cached_property
     def targets(self) -> pd.DataFrame:
         """Each condition's targets, and the likeliest state of each when the data decide."""
-        design, states = self.posterior.design, self.posterior.mechanism_states
-        names, chances = states["state"].to_numpy(), states.to_numpy()
+        design, chances = self.posterior.design, self.posterior.mechanism_states.to_numpy()
         judged = {(verdict.condition, verdict.assertion): verdict for verdict in self.verdicts}
         rows = []
         for row, (condition, declared) in enumerate(design.interventions.items()):
             for item in declared:
                 if isinstance(item, Aimed):
                     chance = chances[row, design.variables.index(item.target)]
-                    state = names[0 if chance[0] > 0.5 else 1 + chance[1:].argmax()]
-                    rows.append((condition, item.target, state))
+                    rows.append((condition, item.target, likeliest_state(chance), chance[0]))
                 elif isinstance(item, Perfect | Shift | Soft):
                     key = None if design.masked else condition, describe([item])
-                    if key in judged:
-                        rows.append((condition, item.target, judged[key].state))
-        return pd.DataFrame(rows, columns=["condition", "target", "state"])
+                    if verdict := judged.get(key):
+                        rows.append((condition, item.target, verdict.state, verdict.no_effect))
+        return pd.DataFrame(rows, columns=["condition", "target", "state", "no_effect"])
 
     def pairs(self, chosen: Bools, **columns: NDArray[Any]) -> pd.DataFrame:
         """Tabulate the chosen (cause, effect) cells of some matrices."""

@@ -6,12 +6,15 @@ from itertools import islice
 
 import numpy as np
 
-from causalbayes.checks.assertions import Verdict, judge_assertions
+from causalbayes.checks.assertions import Verdict, judge_fit
 from causalbayes.checks.controls import control_findings
 from causalbayes.checks.design import design_flaws
 from causalbayes.common.arguments import listing
+from causalbayes.common.arrays import Bools
 from causalbayes.common.display import counted, some
 from causalbayes.common.findings import Finding
+from causalbayes.mechanisms.base import BoundScore
+from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.table.score import ScoreTable
 from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.posterior import GraphPosterior
@@ -33,35 +36,40 @@ _STATE_PHRASES = {
 
 def cautioned(fit: Fit, source: Study | ScoreTable) -> GraphPosterior:
     """Check a fit against its assumptions, and make it a posterior that carries the findings."""
-    findings = [*(fit.diagnostics.findings if fit.diagnostics else ()), *_binding_cap(fit)]
+    families, prior = fit.dag.graphs.families, fit.dag.prior
+    full = (families.sets >= 0).sum(axis=1) == prior.max_parents
+    at_cap = np.bincount(families.child, families.probability * full, prior.size)
+    findings = [*(fit.diagnostics.findings if fit.diagnostics else ())]
+    findings += binding_cap(prior, at_cap > _AT_CAP, fit.design)
     if isinstance(source, ScoreTable):
         return GraphPosterior(fit, findings=tuple(findings))
     assert fit.dag.bound is not None
-    findings += [
-        *contradictions(judge_assertions(fit.dag, source), source.design, first_only=True),
-        *control_findings(source),
-        *design_flaws(source),
-        *fit.dag.bound.findings(source),
-    ]
+    findings += study_findings(source, fit.dag.bound, judge_fit(fit, source))
     return GraphPosterior(
         fit, source.transform, source.covariates, tuple(findings), source.fingerprint
     )
 
 
-def _binding_cap(fit: Fit) -> Iterator[Finding]:
-    prior, names = fit.dag.prior, fit.design.variables
+def study_findings(
+    study: Study, bound: BoundScore, verdicts: Iterable[Verdict]
+) -> Iterator[Finding]:
+    """Say where the rows disagree with their description, or with the model."""
+    yield from contradictions(verdicts, study.design, first_only=True)
+    yield from control_findings(study)
+    yield from design_flaws(study)
+    yield from bound.findings(study)
+
+
+def binding_cap(prior: StructurePrior, at_cap: Bools, design: Design) -> Iterator[Finding]:
+    """Name the variables that have as many parents as the cap allows, and could have more."""
     could_grow = prior.permitted.sum(axis=0) > prior.max_parents
-    if could_grow.any():
-        families = fit.dag.graphs.families
-        full = (families.sets >= 0).sum(axis=1) == prior.max_parents
-        at_cap = np.bincount(families.child, families.probability * full, prior.size)
-        if capped := [names[j] for j in np.flatnonzero(could_grow & (at_cap > _AT_CAP))]:
-            yield Finding(
-                "binding_cap",
-                f"The cap of {counted(prior.max_parents, 'parent')} binds for {listing(capped)}. "
-                "A cap below the true number of parents reverses arrows with certainty.",
-                "Raise or remove max_parents.",
-            )
+    if capped := [design.variables[node] for node in np.flatnonzero(could_grow & at_cap)]:
+        yield Finding(
+            "binding_cap",
+            f"The cap of {counted(prior.max_parents, 'parent')} binds for {listing(capped)}. "
+            "A cap below the true number of parents reverses arrows with certainty.",
+            "Raise or remove max_parents.",
+        )
 
 
 def contradictions(

@@ -38,13 +38,19 @@ def curved_share(posterior: GraphPosterior, study: Study) -> Floats:
         if len(rows) - len(set(codes)) - len(regressors) < _FEWEST_ROWS:
             continue
         values = study.rows.standardised[0][np.ix_(rows, np.r_[child, causes, regressors])]
-        own, inputs, linear = np.split(values, [1, 1 + len(causes)], axis=1)
-        inputs = inputs - inputs.mean(axis=0)
+        own, straight, linear = np.split(values, [1, 1 + len(causes)], axis=1)
+        inputs = straight - straight.mean(axis=0)
         inputs = np.clip(inputs / np.maximum(inputs.std(axis=0), 1e-12), -_CLIP, _CLIP)
-        columns = _within(np.c_[own, inputs**2, inputs**3 - 3 * inputs], codes)
+        columns = _within(np.c_[own, straight, inputs**2, inputs**3], codes)
         linear = _within(linear, codes)
         columns -= linear @ np.linalg.lstsq(linear, columns)[0]
-        residual, bends = columns[:, 0], columns[:, 1:]
+        residual, straight = columns[:, 0], np.tile(columns[:, 1 : 1 + len(causes)], 2)
+        # A loop or a hidden cause leaves a straight link that the DAG lacks, and that is no bend.
+        bends = columns[:, 1 + len(causes) :]
+        lengths = (straight**2).sum(axis=0)
+        bends -= (
+            straight * (straight * bends).sum(axis=0) / np.where(lengths > 1e-9, lengths, np.inf)
+        )
         squares = (residual @ bends) ** 2
         # The first denominator holds under any noise; the second turns the score into a share.
         real = squares > limit**2 * (residual**2 @ bends**2) + 1e-9

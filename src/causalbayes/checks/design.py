@@ -17,7 +17,7 @@ _FEWEST_TIED = 10
 def design_flaws(study: Study) -> Iterator[Finding]:
     """Yield each flaw."""
     design = study.design
-    conditions, variables = design.conditions, design.variables
+    conditions = design.conditions
     left_open = (
         isinstance(item, Aimed | Unknown)
         for items in study.interventions.values()
@@ -38,6 +38,12 @@ def design_flaws(study: Study) -> Iterator[Finding]:
             "Run controls in the same batches, or leave out the covariate that follows the "
             "treatments.",
         )
+    yield from tied_ranks(study)
+
+
+def tied_ranks(study: Study) -> Iterator[Finding]:
+    """Say so if normal scores have lost how far a treatment moved its target."""
+    design, variables = study.design, study.variables
     if study.transform == "normal_scores":
         statistics = study.statistics
         tied = statistics.constant[:, : len(variables)] & design.targets()

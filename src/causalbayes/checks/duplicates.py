@@ -2,12 +2,14 @@
 
 Counts and rounded readings repeat by chance. So each cell gets a surprise, minus the log of the
 chance that another cell matches it, and a repeat counts only if its total surprise is too large
-for any pair of places in the table.
+for any pair of places in the table. Cells can depend on each other, as counts do when divided by
+their row's total. So a repeat must also stand out from the lesser repeats around it.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +26,7 @@ from causalbayes.study.study import Study
 type _Hashes = NDArray[np.uint64]
 
 _MARGIN = 6.0  # In nats: about one false alarm in 400 tables.
-_WINDOWS = (4, 16, 128)  # Each a power of two.
+_WINDOWS = (4, 16, 32, 128)  # Each a power of two.
 _RARE = math.log(50)  # Commoner values go together too often to count towards a row.
 _BORROWED_ROWS = 10
 _MOST_BLOCKS = 200
@@ -106,12 +108,16 @@ def _repeated_rows(values: Floats, surprise: Floats) -> tuple[Ints, Ints]:
     """Return the rows that copy an earlier one, and those earlier ones."""
     rows = np.arange(len(values))
     weights = 2 * np.arange(values.shape[1], dtype=np.uint64) + np.uint64(1)
-    first = _first_occurrence((_hash(values) * weights).sum(axis=1))
-    total = (first < rows) * (surprise * (surprise > _RARE)).sum(axis=1)
-    copied = total > 2 * math.log(len(rows)) + _MARGIN
-    # Correlated columns overstate the surprise. Chance then makes still more of the lesser repeats.
-    if 2 * copied.sum() < np.count_nonzero(total):
-        copied[:] = False
+    cells = _hash(values) * weights
+    keys = cells.sum(axis=1)
+    first = _first_occurrence(keys)
+    total = (surprise * (surprise > _RARE)).sum(axis=1)
+    rare = total > 2 * math.log(len(rows)) + _MARGIN
+    copied = rare & (first < rows)
+    # Where chance makes copies, it makes more rows that differ from another in just one cell.
+    if copied.any():
+        near = np.any([_first_occurrence(keys - column) < rows for column in cells.T], axis=0)
+        copied &= copied.sum() > np.count_nonzero(rare & near & ~copied)
     return rows[copied], first[copied]
 
 
@@ -125,11 +131,20 @@ def _repeated_blocks(values: Floats, surprise: Floats) -> Iterator[_Block]:
     private = np.where(surprise.mean(axis=0) > _RARE, 0, 1 + np.arange(size)).astype(np.uint64)
     hashes, width = _hash(values.T) + private[:, None], 1
     covered = np.zeros((size, rows), dtype=bool)
-    found = 0
+    found, limit = 0, 2 * math.log(values.size) + _MARGIN
+
+    @cache
+    def ceiling(column: int, source: int, lag: int) -> float:
+        """Return the surprise of a rare value's match, from how often others start to match so."""
+        equal = values[lag:, column] == values[: rows - lag, source]
+        tried = (surprise[lag + 1 :, column] > _RARE) & ~equal[:-1]
+        others = np.count_nonzero(tried & equal[1:]) - 1  # One is the run in question.
+        return math.log(tried.sum() / others) if others > 0 else math.inf
+
     for window in (window for window in _WINDOWS if window <= rows):
         while width < window:
             hashes, width = _mix(hashes[:, :-width]) + hashes[:, width:], 2 * width
-        enough = totals[:, window:] - totals[:, :-window] > 2 * math.log(values.size) + _MARGIN
+        enough = totals[:, window:] - totals[:, :-window] > limit
         starts, columns = np.nonzero(enough.T)
         first = _first_occurrence(hashes[columns, starts])
         for later in np.flatnonzero(first < np.arange(len(first))):
@@ -137,6 +152,9 @@ def _repeated_blocks(values: Floats, surprise: Floats) -> Iterator[_Block]:
             if covered[column, start : start + window].any():
                 continue
             source, lag = int(columns[first[later]]), start - int(starts[first[later]])
+            cells = fresh[column, start : start + window]
+            if cells.clip(max=ceiling(column, source, lag)).sum() <= limit:
+                continue
             begin, end = _run(values[lag:, column] == values[: rows - lag, source], start - lag)
             covered[column, begin + lag : end + lag] = True
             yield _Block(end - begin, begin + lag, begin, column, source)

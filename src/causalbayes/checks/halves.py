@@ -2,18 +2,24 @@
 
 Random halves show a posterior that is surer than the data warrant. The earlier and later rows of
 each condition show an edge that comes or goes during the run.
+
+Three splits are few, and on some data the verdict turns on which are drawn. More would cost a fit
+each. So the rows' own values deal them out, and the same rows always get the same verdict.
 """
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from causalbayes.checks.audit import Audit, Plan, passed, skipped
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.findings import Finding
 from causalbayes.posterior.refits import SURE, refitted_edges, strata
 
-_SPLITS = 3
+_PAIRINGS = (0, 2), (1, 3), (0, 1), (2, 3), (0, 3), (1, 2)
+_SPLITS = len(_PAIRINGS) // 2
 _FEWEST_ROWS = 8
 # Even a right model finds a weak edge in one half and is in doubt in the other. It rarely denies.
 _TOLERATED, _CHANCE_DENIALS = 0.15, 2
@@ -24,16 +30,30 @@ def check_halves(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     groups = strata(audit.study, pool_single_rows=True)
     if sum(map(len, groups)) < _FEWEST_ROWS:
         return skipped("There are too few rows to split.")
-    orders = [groups, *([rng.permutation(rows) for rows in groups] for _ in range(_SPLITS))]
+    keys = _row_keys(audit.study.rows.values)
+    groups.sort(key=lambda rows: keys[rows].min())
+    # Equal rows would lie side by side and be parted evenly, unless each copy gets its own key.
+    copy = pd.Series(keys).groupby([keys, audit.study.rows.codes]).cumcount().to_numpy(np.uint64)
+    keys = pd.util.hash_array(keys + copy)
+    dealt = np.concatenate([rows[np.argsort(keys[rows])] for rows in groups])
+    quarters = [dealt[start::4] for start in range(4)]
+    # Each way to pair up the quarters is a split, and no two splits are correlated.
+    halves = [np.r_[quarters[one], quarters[other]] for one, other in _PAIRINGS]
+    parts = [*_earlier_and_later(groups), *halves]
     tasks = [
-        partial(refitted_edges, audit.posterior, audit.study, own, half)
-        for order in orders
-        for half, own in zip(_halve(order), rng.spawn(2), strict=True)
+        partial(refitted_edges, audit.posterior, audit.study, np.random.default_rng(seed), part)
+        for seed, part in enumerate(parts)
     ]
     return Plan(tasks, partial(_conclude, audit))
 
 
-def _halve(groups: list[Ints]) -> tuple[Ints, Ints]:
+def _row_keys(values: Floats) -> NDArray[np.uint64]:
+    """Give each row an arbitrary number, whatever the units and the order of rows and columns."""
+    ranks = pd.DataFrame(values).rank().to_numpy()
+    return np.asarray(pd.util.hash_array(ranks.ravel()).reshape(ranks.shape).sum(axis=1))
+
+
+def _earlier_and_later(groups: list[Ints]) -> tuple[Ints, Ints]:
     parts = [np.split(rows, [(len(rows) + turn % 2) // 2]) for turn, rows in enumerate(groups)]
     first, second = zip(*parts, strict=True)
     return np.concatenate(first), np.concatenate(second)

@@ -1,4 +1,4 @@
-"""Whether held-out conditions are predicted better than by no effect at all.
+"""Whether held-out conditions are predicted as well as the intervals promise.
 
 A fit that never saw a condition is told how far its targets' means moved from the controls', and
 predicts how far the other means moved. In a linear model that is right for a perfect, a shifted
@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from causalbayes.checks.audit import Audit, Plan, passed, skipped
 from causalbayes.common.arrays import Ints
-from causalbayes.common.display import counted
+from causalbayes.common.display import counted, some
 from causalbayes.common.findings import Finding
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 from causalbayes.posterior.refits import Refitted
@@ -23,7 +23,8 @@ from causalbayes.study.study import Study
 _FOLDS, _DRAWS = 8, 1000
 _FEWEST_ROWS = 10  # For a covariance; a smaller condition borrows the controls'.
 _BETTER = 0.9  # The error, relative to that of "no effect".
-_OUTSIDE, _TOLERATED = 0.01, 0.05  # The share outside the intervals: by design, and at most.
+_OUTSIDE = 0.01  # The share of the means that lie outside the intervals by design.
+_FALSE_ALARMS = 0.0025
 _RIDGE = 1e-9
 
 
@@ -71,9 +72,10 @@ def _predict_fold(
         change = statistics.means[group] - statistics.means[0]
         predicted = effects @ change[cut]
 
-        own = control
+        own, freedom = control, counts[0] - 1
         if counts[group] >= _FEWEST_ROWS:
             own = statistics.scatter[statistics.slots[group]] / (counts[group] - 1)
+            freedom = min(freedom, counts[group] - 1)
         # Both changes are sample means, so the error is that of change - effects . change[cut].
         covariance = own / counts[group] + control / counts[0]
         cross = effects @ covariance[cut][:, cut] - 2 * covariance[others][:, cut]
@@ -85,7 +87,7 @@ def _predict_fold(
             "observed": (change * unit)[others],
             "predicted": predicted.mean(axis=0) * unit[others],
             "sd": unit[others],
-            "quantile": ndtr(errors).mean(axis=0),
+            "quantile": stdtr(freedom, errors).mean(axis=0),
         }
         tables.append(pd.DataFrame(table))
     return Refitted(pd.concat(tables), fit.converged)
@@ -97,18 +99,32 @@ def _conclude(folds: list[pd.DataFrame]) -> Finding:
         np.sqrt(np.mean((gap / table["sd"]) ** 2))
         for gap in (table["observed"] - table["predicted"], table["observed"])
     )
-    outside = np.mean(abs(table["quantile"] - 0.5) > (1 - _OUTSIDE) / 2)
+    tails = 1 - 2 * abs(table["quantile"].to_numpy() - 0.5)
+    outside = np.mean(tails < _OUTSIDE)
     found = (
         f"The means in {counted(table['condition'].nunique(), 'held-out condition')} are missed by "
         f'{error:.3f} sd, against {no_effect:.3f} for "no effect"; {1 - outside:.0%} lie in their '
         f"{1 - _OUTSIDE:.0%} intervals."
     )
-    if error < _BETTER * no_effect:
-        advice = "Expect larger errors than the intervals of predict show."
-        return passed(found, advice if outside > _TOLERATED else "", table=table)
-    if outside <= _TOLERATED:
-        advice = "That neither supports nor refutes the graph: there was little that it could tell."
-        return passed(found, advice, table=table)
+    informative = error < _BETTER * no_effect
+    # Simes's test, which holds though the means of one condition tend to miss together.
+    simes = np.min(np.sort(tails) * len(tails) / np.arange(1, len(tails) + 1))
+    if simes > _FALSE_ALARMS and outside < 0.5:
+        chance = "So few can miss by chance." if outside else ""
+        little = "That neither supports nor refutes the graph: there was little that it could tell."
+        return passed(found, chance if informative else little, table=table)
+    worst = table.iloc[np.argsort(tails, kind="stable")[: np.sum(tails < _OUTSIDE)]]
+    found += (
+        f" Missed: {some(f'{row.variable} in {row.condition!r}' for row in worst.itertuples())}."
+    )
+    if informative:
+        return Finding(
+            "intervals_miss",
+            found,
+            "Predictions beat no effect, but their intervals are too narrow. Look for side "
+            "effects, batch effects and curves in the conditions that were missed.",
+            table=table,
+        )
     return Finding(
         "not_predicted",
         found,

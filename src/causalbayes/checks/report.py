@@ -118,7 +118,7 @@ def check(
         Some of "targets" (did each one move?), "kinds" (does each declared kind fit?),
         "shuffled_labels", "halves", "held_out", "residuals" and "duplicates". The default is all.
     random_seed
-        For the shuffles and splits. It is fixed by default, so that a report can be repeated.
+        For the shuffles and draws. It is fixed by default, so that a report can be repeated.
     threads, executor
         The fits run on this many threads (by default one for each core), or on the executor.
 

@@ -38,12 +38,14 @@ def check_shuffled_labels(audit: Audit, rng: np.random.Generator) -> Finding | P
 
 
 def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
-    posterior = audit.posterior
-    probability, shuffled = posterior.fit.marginals.edge, np.mean(fits, axis=0)
+    posterior, marginals = audit.posterior, audit.posterior.fit.marginals
+    probability, shuffled = marginals.edge, np.mean(fits, axis=0)
     sure, changed = probability > SURE, _real_changes(audit)
     survives = sure & (shuffled > _SURVIVES)
     supported = essential_matrix(posterior.best_dag().matrix, changed, posterior.prior.constraints)
-    unfounded = survives & supported & supported.T
+    # A DAG's class says nothing of the arrows around a loop or a hidden cause.
+    beyond = ((marginals.loop > 0.5) | (marginals.hidden > 0.5)).any(axis=0)
+    unfounded = survives & supported & supported.T & ~beyond & ~beyond[:, None]
     table = audit.pairs(sure, probability=probability, shuffled=shuffled, unfounded=unfounded)
     found = f"Shuffling the labels leaves {survives.sum()} of {counted(len(table), 'sure arrow')}"
     if unfounded.any():

@@ -1,12 +1,16 @@
 """Whether each treatment moved its target."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from causalbayes.checks.audit import Audit, passed, skipped
 from causalbayes.common.display import counted, some
 from causalbayes.common.findings import Finding
+from causalbayes.posterior.refits import SURE
+from causalbayes.study.design import Design
 
-_FEWEST_ROWS = 5  # With fewer, a real change often looks like none.
 _NOTABLE = 0.5  # In the controls' standard deviations.
 
 
@@ -16,31 +20,45 @@ def check_targets(audit: Audit, rng: np.random.Generator) -> Finding:
     if table.empty:
         return skipped("No treatment names a variable that it should move.")
     if levels is not None:
-        if not design.masked:  # A mask's targets are judged on all their set cells together.
-            counts = dict(zip(audit.study.conditions, audit.study.counts, strict=True))
-            table = table[table["condition"].map(counts) >= _FEWEST_ROWS]
-            if table.empty:
-                return skipped(f"No treatment has the {_FEWEST_ROWS} rows that it takes.")
         moves = (levels.by_condition - levels.mean) / levels.sd
         rows = [design.conditions.index(name) for name in table["condition"]]
         table = table.assign(move=moves[rows, [design.variables.index(t) for t in table["target"]]])
-    idle = table[table["state"] == "unchanged"]
+    # One row cannot show that nothing changed. A mask's set cells are judged all together.
+    counts = table["condition"].map(
+        dict(zip(audit.study.conditions, audit.study.counts, strict=True))
+    )
+    idle = table[(table["state"] == "unchanged") & ((counts > 1) | design.masked)]
     if idle.empty:
-        found = f"Every treatment changed its target ({counted(len(table), 'target')})."
-        return passed(found, table=table)
-    if design.masked:
-        named = some(idle["target"].unique())
-    else:
-        named = some(
-            f"{row['target']} in {row['condition']!r}{_explained(row.get('move', 0.0))}"
-            for row in idle.to_dict("records")
+        unsure = table[table["no_effect"] > 1 - SURE]
+        if unsure.empty:
+            found = f"Every treatment changed its target ({counted(len(table), 'target')})."
+        else:
+            found = (
+                f"{len(table) - len(unsure)} of {counted(len(table), 'target')} surely changed. "
+                f"The rows cannot tell for {_named(unsure, design)}."
+            )
+        return (
+            replace(skipped(found), table=table)
+            if len(unsure) == len(table)
+            else passed(found, table=table)
         )
+    named = _named(idle, design)
     return Finding(
         "idle_target",
         f"The data show no change in {len(idle)} of {counted(len(table), 'target')}: {named}.",
         "Check the labels and the reagent; such a treatment cannot orient its target's edges. If "
         "it blocks what the target does and not its level, declare it with Activity.",
         table=table,
+    )
+
+
+def _named(table: pd.DataFrame, design: Design) -> str:
+    if design.masked:
+        return some(table["target"].unique())
+    return some(
+        f"{row['target']} in {row['condition']!r}"
+        + _explained(row.get("move", 0.0) * (row["state"] == "unchanged"))
+        for row in table.to_dict("records")
     )
 
 

@@ -95,7 +95,12 @@ def gies(
     data: DataOptions,
     known: KnowledgeOptions,
     outputs: GraphOutputs,
-    lambda_value: Annotated[float, running("A larger penalty gives fewer edges.")] = 1.0,
+    lambda_value: Annotated[
+        float | None,
+        running(
+            "A larger penalty gives fewer edges. 1 is the BIC, the default up to 10 variables."
+        ),
+    ] = None,
 ) -> None:
     """Search greedily for one graph, taking every intervention as perfect.
 
@@ -111,8 +116,10 @@ def gies(
         knowledge = load_knowledge(known, study.variables)
         result = cb.gies(study, lambda_value=lambda_value, knowledge=knowledge)
         write_graph(write, result, result.edges(), result.graph.to_dot())
+    result = replace(result, findings=advised(result.findings))
     if outputs.as_json:
-        say_json({"variables": study.variables, "score": result.score, "edges": result.edges()})
+        about = {name: getattr(result, name) for name in ("score", "lambda_value", "cautions")}
+        say_json({"variables": study.variables, **about, "edges": result.edges()})
     else:
         say(study, result)
 
