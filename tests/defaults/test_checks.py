@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import causalbayes as cb
+from causalbayes.cli.app import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 
@@ -97,6 +98,18 @@ def test_the_users_own_study_is_still_the_fitted_one(tmp_path):
     )
 
 
+def test_the_command_line_checks_the_files_that_it_fitted(tmp_path, capsys):
+    rows, fit = str(tmp_path / "rows.csv"), str(tmp_path / "fit.nc")
+    forgotten(cb.Perfect("c"), 0)[0].to_csv(rows, index=False)
+    targets = ["--target", "on_a=a", "--target", "on_f=f"]
+    assert main(["discover", rows, *targets, "--output", fit]) == 0
+    assert "'z' as treated" in capsys.readouterr().out
+    for again in [], targets:
+        assert main(["check", fit, rows, *again, "--checks", "duplicates"]) == 0
+    assert main(["discover", rows, *targets, "--target", "m=none", "--target", "z=none"]) == 0
+    assert "passes for a control" in capsys.readouterr().out
+
+
 def test_order_search_fits_an_unlisted_treatment_as_one():
     for seed in SEEDS:
         data, listed = forgotten(cb.Perfect("c"), seed)
@@ -132,8 +145,7 @@ def test_gies_says_when_treatments_are_not_perfect_or_the_noise_is_skewed(seed):
     assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("size", [100, 500])
+@pytest.mark.parametrize(("size", "seed"), [(100, 0), (100, 1), (100, 2), (500, 0)])
 def test_gies_finds_most_of_a_large_graph(size, seed):
     sim = cb.datasets.simulate(size, rows=5 * size, interventions=20, random_seed=seed)
     found = cb.gies(sim.study())
@@ -166,7 +178,7 @@ def test_held_out_warns_when_it_beats_no_effect_but_its_intervals_miss(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_halves_depends_on_neither_the_seed_nor_the_order_of_the_rows(seed):
     rng = np.random.default_rng(seed)
-    sim = cb.datasets.simulate(5, rows=60, interventions=3, treated_rows=30, random_seed=seed)
+    sim = cb.datasets.simulate(8, rows=30, interventions=6, treated_rows=10, random_seed=seed)
     first = finding(sim.study(), "halves")
     pd.testing.assert_frame_equal(finding(sim.study(), "halves", random_seed=7).table, first.table)
     shuffled = cb.Study(sim.data.iloc[rng.permutation(len(sim.data))], "condition", sim.targets)

@@ -41,8 +41,9 @@ def equation_findings(values: Floats, codes: Ints, design: Design, dag: Bools) -
         yield Finding(
             "not_invariant",
             "An equation changes where its variable is no target: "
-            f"{some(f'{names[node]} in {design.conditions[row]!r}' for row, node in worst)}. A "
-            "treatment that is not perfect, a side effect or a batch adds and reverses arrows.",
+            f"{some(f'{names[node]} in {design.conditions[row]!r}' for row, node in worst)}. "
+            "So some arrows are likely wrong. The cause may be a treatment that is not perfect, a "
+            "side effect, a batch, or a search that stopped at a local optimum.",
             "Use discover, which lets the data say what each treatment did.",
         )
     fewest = int((counts @ free).min())

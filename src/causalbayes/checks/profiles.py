@@ -82,7 +82,11 @@ class Profiles(NamedTuple):
 
 def profiles(study: Study, conditions: Ints, usable: Bools) -> Profiles:
     """Summarise the usable rows of these conditions."""
-    rows = study.rows.take(np.flatnonzero(usable & np.isin(study.rows.codes, conditions)))
+    every = condition_rows(study.rows.codes)
+    chosen = (every[row][usable[every[row]]] for row in conditions)
+    # Far more rows than can count would only cost time.
+    thinned = [own[:: 1 + len(own) // (4 * _MOST_ROWS)] for own in chosen]
+    rows = study.rows.take(np.concatenate(thinned))
     codes = np.searchsorted(conditions, rows.codes)
     members = condition_rows(codes)
     is_number = np.array([not column.levels for column in study.columns.values()])
