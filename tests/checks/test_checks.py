@@ -99,7 +99,7 @@ def test_a_v_structure_survives_shuffling_whether_or_not_the_treatment_works(str
 def test_edges_that_a_few_wild_rows_make_do_not_replicate():
     values = noise(400, 5)
     values[[50, 300]] = [[20, -25, 30, 0, 0], [0, 0, 20, 25, -30]]
-    found = finding(cb.Study(values), "halves")
+    found = finding(cb.Study(values, keep_rows=True), "halves")
     assert found.status == "warning"
     assert "bag" in found.advice
 
@@ -149,7 +149,7 @@ def test_the_log_is_advised_with_what_it_changes():
 
 
 def duplicates(values):
-    return finding(cb.Study(values), "duplicates")
+    return finding(cb.Study(values, keep_rows=True), "duplicates")
 
 
 @given(length=st.integers(6, 60), start=st.integers(100, 140), column=st.integers(0, 2))
@@ -304,9 +304,8 @@ def test_bagging_keeps_real_arrows_and_the_knowledge(clean):
 def test_bagging_an_edge_that_one_row_makes_gives_the_chance_of_drawing_that_row():
     values = noise(200, 2)
     values[0] = 30
-    (edge, _) = (
-        cb.bag(cb.discover(values), values, resamples=200, random_seed=1).edges().itertuples()
-    )
+    study = cb.Study(values, keep_rows=True)
+    edge, _ = cb.bag(cb.discover(study), study, resamples=200, random_seed=1).edges().itertuples()
     assert edge.unbagged == pytest.approx(0.5)
     assert edge.error == pytest.approx(0.24 / np.sqrt(200), rel=0.15)
     assert edge.probability == pytest.approx((1 - np.exp(-1)) / 2, abs=3 * edge.error)

@@ -169,7 +169,7 @@ def test_a_covariate_explains_away_a_batch_effect():
     study = cb.Study(data.assign(batch=np.array(["a", "b"])[batch]), covariates="batch")
     assert cb.discover(study).edge_probability.sum() < 0.05
     with pytest.raises(DataError, match="'batch' holds numbers"):
-        cb.discover(cb.Study(data.assign(batch=batch), covariates="batch"))
+        cb.discover(cb.Study(data.assign(batch=batch / 2), covariates="batch"))
 
 
 @given(st.integers(0, 1000), st.permutations(["x", "y", "z"]), st.permutations("abc"))

@@ -155,5 +155,5 @@ def _fit_resample(
     picks = [
         rng.choice(rows, max(round(fraction * len(rows)), min(len(rows), 2))) for rows in groups
     ]
-    fit = posterior.fit.refit(study.take(np.concatenate(picks)), rng)
+    fit = posterior.fit.refit(study.take_units(np.concatenate(picks)), rng)
     return Refitted(fit.marginals[:2], fit.converged)

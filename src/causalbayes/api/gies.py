@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from causalbayes.checks.controls import control_findings
 from causalbayes.checks.design import tied_ranks
 from causalbayes.checks.invariance import equation_findings
+from causalbayes.checks.rows import serial_dependence
 from causalbayes.common.arguments import check_number, listing
 from causalbayes.common.arrays import Bools
 from causalbayes.common.display import Displayed, Summary, counted
@@ -114,7 +115,7 @@ def gies(
     study = _as_study(data, interventions, missing)
     variables, design = study.variables, study.design
     if lambda_value is None:
-        lambda_value = _extended_weight(len(variables), int(study.counts.sum()))
+        lambda_value = _extended_weight(len(variables), len(study.rows.codes))
     weight = check_number(lambda_value, "lambda_value", 0, closed=True)
     constraints = resolve_knowledge(knowledge, variables)
     if constraints.log_odds.any():
@@ -128,7 +129,8 @@ def gies(
     names = np.array(variables, dtype=object)
     assumed = tuple(names[study.design.targets(Aimed).any(axis=0)])
     codes, (standard, _, scale) = study.rows.codes, study.rows.standardised
-    findings = [*control_findings(study), *tied_ranks(study)]
+    findings = [*study.findings, *serial_dependence(study)]
+    findings += [*control_findings(study), *tied_ranks(study)]
     del study  # Frees its copy of a large table.
     penalty = weight * math.log(len(standard))
     matrix, score = greedy_search(

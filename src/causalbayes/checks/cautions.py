@@ -9,6 +9,7 @@ import numpy as np
 from causalbayes.checks.assertions import Verdict, judge_fit
 from causalbayes.checks.controls import control_findings
 from causalbayes.checks.design import design_flaws
+from causalbayes.checks.rows import serial_dependence
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Bools
 from causalbayes.common.display import counted, some
@@ -56,6 +57,7 @@ def study_findings(
     """Say where the rows disagree with their description, or with the model."""
     yield from contradictions(verdicts, study.design, first_only=True)
     yield from control_findings(study)
+    yield from (*study.findings, *serial_dependence(study))
     yield from design_flaws(study)
     yield from bound.findings(study)
 

@@ -46,16 +46,16 @@ class _Block(NamedTuple):
 
 def check_duplicates(audit: Audit, rng: np.random.Generator) -> Finding:
     """Search for whole rows, and for runs of one column, that occur twice."""
-    study, values = audit.study, audit.study.rows.values
+    study, values = audit.study, audit.study.measured.values
     require_memory(
         _BYTES_A_CELL * values.size,
         f"Searching {values.size:,} values for copies",
         "Fit and check a part of the rows.",
     )
-    surprise = np.column_stack([_surprise(column, study.rows.codes) for column in values.T])
+    surprise = np.column_stack([_surprise(column, study.measured.codes) for column in values.T])
     copies, originals = _repeated_rows(values, surprise)
     # Tables that were stacked share labels, which then name no row.
-    labels = study.rows.index if study.rows.index.is_unique else pd.RangeIndex(len(values))
+    labels = study.measured.index if study.measured.index.is_unique else pd.RangeIndex(len(values))
     phrases, records = [], []
     if len(copies):
         phrases.append(
@@ -83,7 +83,7 @@ def check_duplicates(audit: Audit, rng: np.random.Generator) -> Finding:
     table = pd.DataFrame(records, columns=["variables", "rows", "start", "source", "source_start"])
     if not phrases:
         return passed("No row or run of values repeats more than by chance.", table=table)
-    note = "" if labels is study.rows.index else " Row labels repeat, so these are positions."
+    note = "" if labels is study.measured.index else " Row labels repeat, so these are positions."
     return Finding(
         "copies",
         f"Found {some(phrases, '; ')}.{note}",
@@ -191,7 +191,7 @@ def _first_occurrence(keys: _Hashes) -> Ints:
 
 def _span(study: Study, labels: pd.Index, start: int, length: int) -> str:
     span = f"rows {labels[start]} to {labels[start + length - 1]}"
-    conditions = np.unique(study.rows.codes[start : start + length])
+    conditions = np.unique(study.measured.codes[start : start + length])
     if len(conditions) > 1 or len(study.conditions) == 1:
         return span
     return f"{span} ({study.conditions[conditions[0]]!r})"

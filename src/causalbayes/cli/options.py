@@ -83,6 +83,19 @@ class DataOptions:
         list[str] | None,
         _study("Covariates whose numbers code levels, such as a batch.", metavar="A,B"),
     ] = None
+    slopes: Annotated[
+        list[str] | None,
+        _study(
+            "Covariates that get one slope, though they are a few whole numbers.", metavar="A,B"
+        ),
+    ] = None
+    cluster: Annotated[
+        str | None,
+        _study("The column that names the mouse or well of rows that share one.", metavar="COLUMN"),
+    ] = None
+    keep_rows: Annotated[
+        bool, _study("Keep gross outliers and repeated rows.", "--keep-rows", metavar=SWITCH)
+    ] = False
     categorical: Annotated[
         bool, _study("The variables' numbers code levels.", "--categorical", metavar=SWITCH)
     ] = False

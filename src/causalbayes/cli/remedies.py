@@ -32,6 +32,17 @@ REMEDIES = {
     "--covariates, or leave it out with --exclude.",
     "running_number": "Leave it out with --exclude; or, if it is a dose or a time, list it with "
     "the others in --columns.",
+    "gross_outliers": "Mend such cells. If they are true readings, pass --keep-rows.",
+    "repeated_rows": "If each is an observation of its own, pass --keep-rows.",
+    "outlying_condition": "Mend those cells, or drop the rows. If they are true readings, pass "
+    "--keep-rows.",
+    "across_parts": "Mend the table, or leave out --out-of-core. If all rows are true "
+    "observations, pass --keep-rows.",
+    "one_cluster": "Measure several clusters in a condition. Without --cluster, the result "
+    "describes these particular ones.",
+    "serial_dependence": "If they come from a few mice, wells or runs, name that column with "
+    "--cluster; for a time series, make it a column that numbers long stretches of rows. If the "
+    "table is only sorted, ignore this.",
     "not_positive": "Add a constant to the column, or pass --transform normal_scores.",
     "too_many_genes": "Choose fewer with --columns.",
     "too_many_rows": "Write them to Parquet, and pass --out-of-core.",

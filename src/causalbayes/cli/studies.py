@@ -25,6 +25,7 @@ from causalbayes.study.reading.targets import (
     split_list,
     split_names,
 )
+from causalbayes.study.recipe import Remaining
 
 _FEW_LEVELS = 5
 
@@ -34,9 +35,11 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
     source, known = _open(files, data, fit)
     label = _condition_column(source, known, data, fit)
     factors = split_names(data.factors, known, "--factors")
-    adjusted = [*split_names(data.covariates, known, "--covariates"), *factors]
+    slopes = split_names(data.slopes, known, "--slopes")
+    cluster = data.cluster and _column(data.cluster, known, "--cluster")
+    adjusted = [*split_names(data.covariates, known, "--covariates"), *factors, *slopes]
     adjusted = list(dict.fromkeys(adjusted or (fit.covariates if fit else ())))
-    left_out = {label, *adjusted, *split_names(data.exclude, known, "--exclude")}
+    left_out = {label, cluster, *adjusted, *split_names(data.exclude, known, "--exclude")}
     if data.columns or fit is None:
         chosen = split_names(data.columns, known, "--columns") or known
     else:
@@ -48,16 +51,22 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
     categorical = data.categorical or (fit is not None and isinstance(fit.score, cb.BDeu))
     named = bool(data.columns) or fit is not None  # Only then may a variable count the rows.
     options: dict[str, Any] = {
-        "variables": variables if named or data.exclude else None,
-        "types": dict.fromkeys([*factors, *(variables if categorical else ())], "nominal"),
+        "variables": variables if named else Remaining(variables) if data.exclude else None,
+        "types": dict.fromkeys([*factors, *(variables if categorical else ())], "nominal")
+        | dict.fromkeys(slopes, "continuous"),
         "covariates": adjusted,
         "transform": data.transform or (fit and fit.transform),
         "missing": data.missing,
+        "keep_rows": data.keep_rows,
     }
+    if cluster is not None:
+        if data.out_of_core:
+            raise InputError("--cluster needs a table that is in memory. Leave out --out-of-core.")
+        options["cluster"] = cluster
     if isinstance(source, pd.DataFrame):
         if data.mask is not None:
             return cb.Study.from_mask(source, _read_mask(data.mask, source, label), **options)
-        used = source.columns.intersection([*variables, *adjusted, label], sort=False)
+        used = source.columns.intersection([*variables, *adjusted, label, cluster], sort=False)
         options["variables"] = variables if named else None
         study = cb.Study(source[used], label, **options)
         if study.levels is None and fit is None:
@@ -87,10 +96,13 @@ def _open(
         return adata, list(dict.fromkeys([*adata.var_names, *adata.obs.columns]))
     if data.layer is not None:
         raise InputError("--layer applies to .h5ad files only. Leave it out.")
-    texts = [*(data.columns or ()), *(data.covariates or ()), *(data.factors or ())]
+    lists = data.columns, data.covariates, data.factors, data.slopes
+    texts = [text for given in lists for text in given or ()]
     needed = [name for text in texts for name in split_list(text)] if data.columns else None
     if needed is None and fit is not None and data.condition is not None:
         needed = [*fit.variables, *fit.covariates]
+    if needed and data.cluster:
+        needed.append(data.cluster)
     table = cb.read_table(
         files,
         # A mask may name any column of the file.
@@ -131,12 +143,16 @@ def _read_screen(path: Path) -> Any:
         return anndata.read_h5ad(path, backed="r" if has_matrix else None)
 
 
+def _column(name: str, known: list[str], option: str) -> str:
+    return known[locate(spelled_as(name, known), known, option, "column")]
+
+
 def _condition_column(
     source: Any, known: list[str], data: DataOptions, fit: GraphPosterior | None
 ) -> str | None:
     """Return the named column; or else the one called condition, or the one that a fit used."""
     if data.condition is not None:
-        return known[locate(spelled_as(data.condition, known), known, "--condition", "column")]
+        return _column(data.condition, known, "--condition")
     if fit is not None and isinstance(source, pd.DataFrame):
         for name in source.columns.difference(fit.variables):
             if set(map(str, source[name].dropna().unique())) == set(fit.design.conditions):

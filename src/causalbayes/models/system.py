@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.findings import warn
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import TooLargeError
 from causalbayes.models.equations import EquationLayout, lay_out
@@ -212,6 +213,7 @@ def whole_study(data: Study | Table) -> Study:
             f"The PyMC models take at most {_MOST_VARIABLES} variables, not "
             f"{len(study.variables):,}. Choose some with Study(variables=...), or use cb.discover."
         )
+    warn(study.findings)
     return study
 
 

@@ -56,7 +56,7 @@ def scatter(
     pair = [locate(x, study.variables, "x"), locate(y, study.variables, "y")]
     names = choose(conditions, study.conditions, "condition")
     style.require_legible(len(names), _MOST_CONDITIONS, "conditions", "Choose with conditions=.")
-    values, codes = study.rows.values[:, pair], study.rows.codes
+    values, codes = study.measured.values[:, pair], study.measured.codes
     labels, widest = style.tick_labels(names)
     width = max(5.2, (widest + 1.6) * (2 if len(names) > 4 else 1) + 0.8)  # The legend must fit.
     ax = style.one_axes(ax, width, 4.0 + 0.1 * len(names))

@@ -10,6 +10,7 @@ from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.findings import UNCONVERGED, Finding
 from causalbayes.errors import InputError, UnavailableError
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.clusters import cluster_strata
 from causalbayes.study.interventions import Unknown
 from causalbayes.study.statistics import condition_rows
 from causalbayes.study.study import Study, Table, as_study
@@ -75,8 +76,10 @@ def refitted_edges(
     rows: Ints | None = None,
     codes: Ints | None = None,
 ) -> Refitted[Floats]:
-    """Fit the study, or the part that `Study.take` selects, and return the edge probabilities."""
-    fit = posterior.fit.refit(study if rows is None else study.take(rows, codes), rng)
+    """Fit the study, some units of its `strata`, or relabelled rows; return the edges' chances."""
+    if rows is not None:
+        study = study.take_units(rows) if codes is None else study.take(rows, codes)
+    fit = posterior.fit.refit(study, rng)
     return Refitted(fit.marginals.edge, fit.converged)
 
 
@@ -92,7 +95,12 @@ def unconverged_refits(converged: Sequence[bool]) -> tuple[Finding, ...]:
 
 
 def strata(study: Study, *, pool_single_rows: bool) -> list[Ints]:
-    """List the row numbers of each condition; those with one row may form one group together."""
+    """Group what `Study.take_units` selects: whole clusters, or else each condition's rows.
+
+    The conditions with one row may form one group together.
+    """
+    if study.cluster is not None:
+        return cluster_strata(study.measured)
     codes = study.rows.codes
     if pool_single_rows:
         pooled = np.where(np.bincount(codes)[codes] > 1, codes, -1)

@@ -1,5 +1,6 @@
 """One column of a table as numbers with a type, or an error that points at the bad cell."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ VARIABLE_TYPES = ("continuous", "ordinal", "nominal")
 MAX_VARIABLES = 5000
 MAX_LEVELS = 30
 MAX_COVARIATE_LEVELS = 500
+FEW_NUMBERS = 20  # A covariate with no more whole numbers than this is a set of labels.
 
 
 class Column(NamedTuple):
@@ -53,6 +55,20 @@ def read_column(
     ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered
     column = Column(stated or ("ordinal" if ordered else "nominal"), tuple(map(str, levels)))
     return column, np.where(codes < 0, np.nan, codes)
+
+
+def numbers_levels(parts: Iterable[pd.Series]) -> bool:
+    """Whether a covariate, given in parts, is a few whole numbers that recur, as a plate's do."""
+    seen, count = np.empty(0), 0
+    for cells in parts:
+        column, numbers = read_column(cells, None, covariate=True)
+        numbers = numbers[np.isfinite(numbers)]
+        if column.levels or (numbers[:100] % 1).any():
+            return False
+        seen, count = np.union1d(seen, pd.unique(numbers)), count + len(numbers)
+        if len(seen) > FEW_NUMBERS or (seen % 1).any():
+            return False
+    return 0 < 2 * len(seen) <= count
 
 
 def factorize(cells: pd.Series, *, sort: bool = False) -> tuple[np.ndarray, list[Any]]:

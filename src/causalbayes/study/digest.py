@@ -15,27 +15,35 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.display import some
 from causalbayes.errors import DataError, TooLargeError
 from causalbayes.study.columns import MAX_COVARIATE_LEVELS
 from causalbayes.study.intake import Intake, require_rows
+from causalbayes.study.lookalikes import refuse_running_numbers
 from causalbayes.study.recipe import Recipe
 from causalbayes.study.redundancy import refuse_redundant
 from causalbayes.study.rows import Regressor, Rows
+from causalbayes.study.screening import LeftOut, screen
 from causalbayes.study.statistics import Statistics, condition_rows, summarise
 
 _SAMPLED_ROWS = 20_000  # For each condition, unless that would pass this many cells in all:
 _SAMPLED_CELLS = 2_000_000
 _FEWEST_SAMPLED = 8
+_FEWEST_SCREENED = 100
 _MOST_CONDITIONS = 10_000
 
 
 class Reservoir(NamedTuple):
-    """Some rows, in the order of the table, with their conditions and random keys."""
+    """Some rows, in the order of the table, with their conditions and random keys.
+
+    `screened` marks those from a part that was large enough to look for outliers in.
+    """
 
     values: Floats
     codes: Ints
     keys: Floats
+    screened: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +83,12 @@ class Digest:
 
 
 class Reduced(NamedTuple):
-    """A digest, or None if no row was usable; the rows that were read; the missing cells."""
+    """A digest, or None if no row was usable; the rows that were read; what was left out."""
 
     digest: Digest | None
     read: int
     missing: Counter[str]
+    left_out: LeftOut
 
 
 def in_columns(array: Floats, own: tuple[Regressor, ...], wanted: tuple[Regressor, ...]) -> Floats:
@@ -87,6 +96,15 @@ def in_columns(array: Floats, own: tuple[Regressor, ...], wanted: tuple[Regresso
     known = {column: place for place, column in enumerate(own)}
     places = np.array([known.get(column, -1) for column in wanted], dtype=np.int64)
     return np.where(places >= 0, array[..., places], 0.0)
+
+
+def screened_part(intake: Intake, recipe: Recipe) -> Intake:
+    """Screen a part of a table, unless it is too small to stand for the whole."""
+    return intake.screened(recipe) if _is_screened(intake) else intake
+
+
+def _is_screened(intake: Intake) -> bool:
+    return bool(intake.kept.sum() >= _FEWEST_SCREENED)
 
 
 def reduce_rows(intake: Intake, seed: tuple[int, ...]) -> Reduced:
@@ -98,20 +116,22 @@ def reduce_rows(intake: Intake, seed: tuple[int, ...]) -> Reduced:
         low, high = values.min(axis=0), values.max(axis=0)
         statistics = summarise(standard, rows.codes, center, scale * (high > low))
         keys = np.random.default_rng(seed).random(len(values))
-        sample = _thinned(Reservoir(values, rows.codes, keys))
+        screened = np.full(len(values), _is_screened(intake))
+        sample = _thinned(Reservoir(values, rows.codes, keys, screened))
         columns = (*map(Regressor, intake.columns), *intake.regressors)
         digest = Digest(tuple(intake.labels), columns, statistics, low, high, sample)
-    return Reduced(digest, len(intake.kept), Counter(intake.missing))
+    return Reduced(digest, len(intake.kept), Counter(intake.missing), intake.left_out)
 
 
 def merge(parts: Iterable[Reduced]) -> Reduced:
     """Join reductions, in order, holding no more than two at a time."""
-    total, read, missing = None, 0, Counter[str]()
+    total, read, missing, left_out = None, 0, Counter[str](), LeftOut()
     for part in parts:
         total = _merged(total, part.digest) if total and part.digest else total or part.digest
         read += part.read
         missing.update(part.missing)
-    return Reduced(total, read, missing)
+        left_out = left_out.joined(part.left_out)
+    return Reduced(total, read, missing, left_out)
 
 
 class Totals(NamedTuple):
@@ -137,10 +157,27 @@ def finish(reduced: Reduced, recipe: Recipe) -> Totals:
     spread = np.where(varies, np.sqrt(pooled.scatter[0].diagonal() / rows), 1.0)
     center, scale = moments.center + pooled.means[0] * moments.scale, moments.scale * spread
     correlation = pooled.rescaled(center, scale).scatter[0] / rows
-    refuse_redundant(correlation, rows, recipe.variables)
 
-    values, codes, _ = digest.sample
+    values, codes, _, screened = digest.sample
     sample = Rows(values[:, :size], values[:, size:], codes, pd.RangeIndex(len(codes)))
+    # What spans the parts shows only in the sample, and too late to leave it out.
+    if not recipe.named:
+        refuse_running_numbers(dict(zip(recipe.variables, sample.values.T, strict=True)), codes)
+    _, missed = screen(sample, recipe, digest.columns[size:], digest.labels)
+    faults = [
+        f"a gross outlier ({cell.value:g} in column {cell.column!r})"
+        for cell in missed.outliers
+        if not screened[sample.index.get_loc(cell.row)]
+    ] + ["exact repeats of rows"] * bool(missed.copies)
+    if faults:
+        raise DataError(
+            f"The table holds {some(faults)}, which no one part shows, so they cannot be left out "
+            "as it is read.",
+            code="across_parts",
+            remedy="Mend the table, or load it into a Study. If all rows are true observations, "
+            "pass keep_rows=True.",
+        )
+    refuse_redundant(correlation, rows, recipe.variables, sample.values, scale)
     return Totals(digest.labels, digest.columns[size:], moments.rescaled(center, scale), sample)
 
 
@@ -177,7 +214,7 @@ def _thinned(sample: Reservoir) -> Reservoir:
         for rows in conditions
     ]
     kept = np.sort(np.concatenate(chosen))
-    return Reservoir(sample.values[kept], sample.codes[kept], sample.keys[kept])
+    return Reservoir._make(field[kept] for field in sample)
 
 
 def _check_conditions(count: int) -> None:

@@ -24,6 +24,7 @@ from causalbayes.study.design import OBSERVED
 from causalbayes.study.lookalikes import refuse_covariance_matrix, refuse_running_numbers
 from causalbayes.study.recipe import Recipe
 from causalbayes.study.rows import Regressor, Rows
+from causalbayes.study.screening import LeftOut, screen
 from causalbayes.study.transforms import apply_transform
 
 
@@ -37,7 +38,9 @@ class Intake(NamedTuple):
     missing
         The number of missing or infinite cells in each of the recipe's columns.
     kept
-        Which of the frame's rows these are.
+        Which of the frame's rows are complete.
+    left_out
+        The complete rows that `screened` took out.
     """
 
     rows: Rows
@@ -46,6 +49,16 @@ class Intake(NamedTuple):
     regressors: tuple[Regressor, ...]
     missing: dict[str, int]
     kept: Bools
+    left_out: LeftOut = LeftOut()
+
+    def screened(self, recipe: Recipe) -> "Intake":
+        """Leave out gross outliers and copied rows. Categories have neither."""
+        if any(column.levels for column in self.columns.values()):
+            return self
+        stays, left_out = screen(self.rows, recipe, self.regressors, self.labels)
+        if stays.all():
+            return self
+        return self._replace(rows=self.rows.take(np.flatnonzero(stays)), left_out=left_out)
 
 
 def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
@@ -59,6 +72,7 @@ def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
             "Write them to Parquet, and use Study.from_partitions.",
             code="too_many_rows",
         )
+        recipe = recipe.with_levels(lambda name: [frame[name]])
 
     columns, cells = {}, {}
     for name in names:
@@ -70,6 +84,8 @@ def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
     gaps = {name: ~np.isfinite(values) for name, values in cells.items()}
     if recipe.label is not None:
         gaps[recipe.label] = codes < 0
+    if recipe.cluster is not None:
+        gaps[recipe.cluster] = factorize(frame[recipe.cluster])[0] < 0
     missing = {name: int(np.count_nonzero(marks)) for name, marks in gaps.items()}
     kept = np.ones(len(frame), dtype=bool)
     for name in filter(missing.get, gaps):
@@ -89,10 +105,12 @@ def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
 
     _check_categories(frame, recipe, columns, whole=whole)
     values = np.array([cells[name] for name in recipe.variables]).T
-    values = apply_transform(values, recipe.transform, recipe.variables, frame.index)
+    if recipe.transform == "log":  # Normal scores wait until outliers, which they hide, are out.
+        values = apply_transform(values, "log", recipe.variables, frame.index)
     regressors, covariates = _expand(recipe.covariates, columns, cells, len(frame))
     variables = {name: columns[name] for name in recipe.variables}
-    rows = Rows(values, covariates, codes, frame.index)
+    clusters = None if recipe.cluster is None else factorize(frame[recipe.cluster])[0]
+    rows = Rows(values, covariates, codes, frame.index, clusters)
     return Intake(rows, labels, variables, regressors, missing, kept)
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.errors import DataError
+from causalbayes.study.design import Design
+from causalbayes.study.rows import Rows, evenly_spaced
 
 # Sorted, a running number rises by 1 from row to row, except where rows were taken out. Fewer
 # steps, or a smaller share of them, can come about by chance among whole-number measurements.
@@ -39,7 +41,8 @@ def refuse_running_numbers(variables: Mapping[str, Floats], codes: Ints) -> None
     running = [
         name
         for name, values in variables.items()
-        if _counts_rows(values, overall) or _counts_rows(values, codes)
+        if not (values[:1] > np.floor(values[:1])).any()
+        and (_counts_rows(values, overall) or _counts_rows(values, codes))
     ]
     if running and not 1 < len(running) == len(variables):  # In a table of ranks, all columns do.
         raise DataError(
@@ -50,10 +53,41 @@ def refuse_running_numbers(variables: Mapping[str, Floats], codes: Ints) -> None
         )
 
 
+def refuse_constant_controls(rows: Rows, design: Design, *, logged: bool) -> None:
+    """Refuse controls that were divided by themselves, and so seem to have no noise at all.
+
+    A variable may truly be off in the controls, or at the limit of detection. So it takes all the
+    variables, or one that sits at 1 or 100 (or their logarithms) and is finely measured elsewhere.
+    """
+    if design.is_control.all():
+        return
+    references = np.log([1.0, 100.0]) if logged else np.array([1.0, 100.0])
+    treated = evenly_spaced(np.flatnonzero(~design.is_control[rows.codes]), _FIRST_ROWS)
+    for control in np.flatnonzero(design.is_control):
+        own = np.flatnonzero(rows.codes == control)
+        level = rows.values[own[0]]
+        pinned = [
+            node
+            for node in np.flatnonzero((rows.values[own[:3]] == level).all(axis=0) & (len(own) > 1))
+            if (rows.values[own, node] == level[node]).all()
+            and 2 * len(np.unique(rows.values[treated, node])) > len(treated)
+        ]
+        if len(pinned) < len(level):
+            pinned = [node for node in pinned if level[node] in references and len(own) > 2]
+        if pinned:
+            raise DataError(
+                f"The control {design.conditions[control]!r} has one value of "
+                f"{listing(design.variables[node] for node in pinned)} in all its {len(own):,} "
+                "rows, as fold changes do when each control is divided by itself. Controls that do "
+                "not vary would hide every effect. Give the readings from before that division, or "
+                "divide all rows by the mean of the controls."
+            )
+
+
 def _counts_rows(values: Floats, groups: Ints) -> bool:
     # The first rows rule out most measurements, by a fraction or a repeat, and spare the sorting.
     first = np.flatnonzero(np.isfinite(values[:_FIRST_ROWS]))
-    if (values[first] % 1).any() or len(np.unique(values[first] + 1j * groups[first])) < len(first):
+    if (values[first] % 1).any() or len(pd.unique(values[first] + 1j * groups[first])) < len(first):
         return False
     order = np.lexsort((values, groups))
     order = order[np.isfinite(values[order])]

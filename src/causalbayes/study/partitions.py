@@ -18,7 +18,15 @@ from causalbayes.errors import DataError, InputError
 from causalbayes.study.columns import Column
 from causalbayes.study.contents import Contents, Stream
 from causalbayes.study.design import labelled_design
-from causalbayes.study.digest import Reduced, Totals, finish, in_columns, merge, reduce_rows
+from causalbayes.study.digest import (
+    Reduced,
+    Totals,
+    finish,
+    in_columns,
+    merge,
+    reduce_rows,
+    screened_part,
+)
 from causalbayes.study.frames import as_frame
 from causalbayes.study.intake import Intake, take_in
 from causalbayes.study.interventions import Description
@@ -47,6 +55,10 @@ class Partitions(ABC):
     @abstractmethod
     def intakes(self, recipe: Recipe) -> Iterator[Intake]:
         """Read the rows here, in order, a block at a time."""
+
+    @abstractmethod
+    def column(self, name: str) -> Iterator[pd.Series]:
+        """Read one column here, a part at a time."""
 
 
 def open_partitions(source: Any) -> Partitions:
@@ -78,18 +90,21 @@ def streamed_contents(
         )
     # A misspelt target is found before the pass, which may be long.
     labelled_design(recipe.variables, list(interventions or ()), interventions)
+    recipe = recipe.with_levels(parts.column)
     reduced = parts.reduce(recipe, seed, executor, threads, show)
-    totals = finish(reduced, recipe)
+    totals, left_out = finish(reduced, recipe), reduced.left_out
+    design = labelled_design(recipe.variables, totals.labels, interventions)
     return Contents(
         recipe,
-        labelled_design(recipe.variables, totals.labels, interventions),
+        design,
         dict.fromkeys(recipe.variables, Column("continuous")),
         totals.regressors,
         dict(reduced.missing),
-        reduced.read - int(totals.statistics.counts.sum()),
+        reduced.read - int(totals.statistics.counts.sum()) - left_out.outlying - left_out.copies,
+        left_out,
         totals.sample,
         Stream(totals.statistics, partial(_blocks, parts, recipe, totals)),
-    )
+    ).described(design)
 
 
 def _blocks(parts: Partitions, recipe: Recipe, totals: Totals) -> Iterator[Rows]:
@@ -97,7 +112,7 @@ def _blocks(parts: Partitions, recipe: Recipe, totals: Totals) -> Iterator[Rows]
     changed = DataError("The table has changed since the study was made. Make the study again.")
     places = {label: place for place, label in enumerate(totals.labels)}
     unread = totals.statistics.counts.copy()
-    for rows, labels, _, regressors, _, _ in parts.intakes(recipe):
+    for rows, labels, _, regressors, *_ in parts.intakes(recipe):
         if len(rows.codes):
             if set(labels).difference(places) or set(regressors).difference(totals.regressors):
                 raise changed
@@ -135,6 +150,10 @@ class _Dask(Partitions):
         for number, part in enumerate(self._partitions(recipe)):
             yield from _read_partition(recipe, number, part.compute())
 
+    def column(self, name: str) -> Iterator[pd.Series]:
+        for part in self._frame[self._frame.columns[self.columns.index(name)]].to_delayed():
+            yield part.compute()
+
     def _partitions(self, recipe: Recipe) -> Any:
         used = [self._frame.columns[self.columns.index(name)] for name in recipe.columns]
         return self._frame[used].to_delayed()
@@ -144,7 +163,8 @@ def _read_partition(recipe: Recipe, number: int, frame: pd.DataFrame) -> Iterato
     size = block_rows(frame.shape[1])
     try:
         for row in range(0, len(frame), size):
-            yield take_in(as_frame(frame.iloc[row : row + size]), recipe, whole=False)
+            intake = take_in(as_frame(frame.iloc[row : row + size]), recipe, whole=False)
+            yield screened_part(intake, recipe)
     except DataError as error:
         text = f"Partition {number}: {error.text}"
         raise DataError(text, code=error.code, remedy=error.remedy) from None
@@ -189,6 +209,12 @@ class _Parquet(Partitions):
         for stretch in self._stretches(recipe):
             yield from _read_stretch(recipe, stretch)
 
+    def column(self, name: str) -> Iterator[pd.Series]:
+        for part in self._parts:
+            with naming(part.path):
+                for batch in part.batches([name], list(range(len(part.sizes))), block_rows(1)):
+                    yield part.to_frame(batch)[name]
+
     def _stretches(self, recipe: Recipe) -> list[_Stretch]:
         stretches: list[_Stretch] = []
         width = len(recipe.columns)
@@ -209,7 +235,7 @@ def _read_stretch(recipe: Recipe, stretch: _Stretch) -> Iterator[Intake]:
     with naming(part.path):
         for batch in part.batches(columns, stretch.groups, block_rows(len(columns))):
             frame = part.to_frame(batch).set_axis(pd.RangeIndex(row, row + len(batch)))
-            yield take_in(frame, recipe, whole=False)
+            yield screened_part(take_in(frame, recipe, whole=False), recipe)
             row += len(batch)
 
 

@@ -1,14 +1,20 @@
 """What each column of a table is for, and how its cells are to be treated."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Literal, NamedTuple
+
+import pandas as pd
 
 from causalbayes.common.arguments import as_names, check_choice, check_type, locate
 from causalbayes.errors import DataError, InputError
-from causalbayes.study.columns import VARIABLE_TYPES, VariableType, refuse_wide
+from causalbayes.study.columns import VARIABLE_TYPES, VariableType, numbers_levels, refuse_wide
 from causalbayes.study.transforms import TRANSFORMS, Transform
 
 type Missing = Literal["error", "raise", "drop"]
+
+
+class Remaining(tuple[str, ...]):
+    """Variables that nobody named: the columns that are left once some were excluded."""
 
 
 class Recipe(NamedTuple):
@@ -24,6 +30,10 @@ class Recipe(NamedTuple):
         Whether incomplete rows are left out, or else refused.
     named
         Whether the user named the variables, or else they are the columns that were left.
+    cluster
+        The column that labels the rows which are not independent of each other.
+    keep_rows
+        Whether rows with a gross outlier, and exact repeats, stay in.
     """
 
     variables: tuple[str, ...]
@@ -33,11 +43,26 @@ class Recipe(NamedTuple):
     transform: Transform
     drop: bool
     named: bool
+    cluster: str | None
+    keep_rows: bool
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns of the conditions and of the clusters, where there are any."""
+        return [name for name in (self.label, self.cluster) if name is not None]
+
+    def with_levels(self, parts: Callable[[str], Iterable[pd.Series]]) -> "Recipe":
+        """Make nominal each covariate of no stated type whose `parts` hold a few whole numbers."""
+        unstated = (name for name in self.covariates if name not in self.types)
+        coded: dict[str, VariableType] = {
+            n: "nominal" for n in unstated if numbers_levels(parts(n))
+        }
+        return self._replace(types=self.types | coded)
 
     @property
     def columns(self) -> list[str]:
         """The variables, the covariates, and then the labels."""
-        return [*self.variables, *self.covariates, *([] if self.label is None else [self.label])]
+        return [*self.variables, *self.covariates, *self.labels]
 
 
 def make_recipe(
@@ -48,18 +73,23 @@ def make_recipe(
     types: Mapping[str, VariableType] | None,
     transform: Transform,
     missing: Missing,
+    keep_rows: bool,
+    cluster: str | None = None,
     index: Collection[str] = (),
 ) -> Recipe:
     """Check the options. Columns in `index` label the rows, and are used only when named."""
     check_choice(transform, TRANSFORMS, "transform")
     check_choice(missing, ("error", "raise", "drop"), "missing")
+    check_type(keep_rows, bool, "keep_rows")
+    if cluster is not None:
+        cluster = available[locate(cluster, available, "cluster", "column")]
     check_type(types := {} if types is None else types, Mapping, "types")
     stated = {str(name): kind for name, kind in types.items()}
     for name, kind in stated.items():
         check_choice(kind, VARIABLE_TYPES, f"types[{name!r}]")
     adjusted = as_names(() if covariates is None else covariates, "covariates")
     if variables is None:
-        taken = {label, *adjusted, *index}
+        taken = {label, cluster, *adjusted, *index}
         names = tuple(name for name in available if name not in taken)
     else:
         names = as_names(variables, "variables")
@@ -69,9 +99,9 @@ def make_recipe(
         for name in given:
             if name not in known:
                 locate(name, available, where, "column")
-    drop, named = missing == "drop", variables is not None
-    recipe = Recipe(names, adjusted, label, stated, transform, drop, named)
-    as_names(recipe.columns, "variables, covariates and condition")
+    drop, named = missing == "drop", not isinstance(variables, Remaining | None)
+    recipe = Recipe(names, adjusted, label, stated, transform, drop, named, cluster, keep_rows)
+    as_names(recipe.columns, "variables, covariates, cluster and condition")
     if not names:
         raise DataError("No column is left as a variable. Give a table with measurements.")
     return recipe

@@ -37,12 +37,15 @@ class Rows:
         Each row's condition, as a position in the design.
     index
         Each row's label in the user's table.
+    clusters
+        Each row's cluster, as a number, if the rows are not independent.
     """
 
     values: Floats
     covariates: Floats
     codes: Ints
     index: pd.Index
+    clusters: Ints | None = None
 
     @property
     def joined(self) -> Floats:
@@ -51,6 +54,13 @@ class Rows:
             return self.values
         return np.vstack([self.values.T, self.covariates.T]).T
 
+    @property
+    def groups(self) -> Ints:
+        """A number for each pair of a condition and a cluster; not every number occurs."""
+        if self.clusters is None:
+            return self.codes
+        return np.asarray(self.codes * (self.clusters.max() + 1) + self.clusters)
+
     @cached_property
     def standardised(self) -> tuple[Floats, Floats, Floats]:
         """The joined columns in standard units, with their centre and scale."""
@@ -58,7 +68,15 @@ class Rows:
 
     def take(self, rows: Ints | slice) -> "Rows":
         """Select rows by position."""
-        return Rows(self.values[rows], self.covariates[rows], self.codes[rows], self.index[rows])
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Rows(
+            self.values[rows], self.covariates[rows], self.codes[rows], self.index[rows], clusters
+        )
+
+
+def evenly_spaced(table: np.ndarray, count: int) -> np.ndarray:
+    """Return at most so many rows, from the first to the last."""
+    return table[np.linspace(0, len(table) - 1, min(count, len(table))).astype(np.int64)]
 
 
 def block_rows(columns: int) -> int:

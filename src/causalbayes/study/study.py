@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -15,8 +16,10 @@ import pandas as pd
 from causalbayes.common.arguments import as_names, check_choice, listing
 from causalbayes.common.arrays import Bools, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.findings import Finding
 from causalbayes.errors import DataError, UnavailableError
 from causalbayes.study.anndata_input import named_targets, screen_frame
+from causalbayes.study.clusters import Independent, cluster_sample, independent_rows
 from causalbayes.study.columns import Column, VariableType, factorize
 from causalbayes.study.contents import Contents, held_contents
 from causalbayes.study.design import Design, labelled_design, masked_design, read_mask
@@ -24,9 +27,10 @@ from causalbayes.study.fingerprint import Fingerprint
 from causalbayes.study.frames import as_frame, label_column, with_labels
 from causalbayes.study.intake import take_in
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
-from causalbayes.study.recipe import Missing, make_recipe, require_condition
+from causalbayes.study.recipe import Missing, Remaining, make_recipe, require_condition
 from causalbayes.study.residuals import Shape, residual_shape
 from causalbayes.study.rows import Rows, block_rows
+from causalbayes.study.screening import Outlier
 from causalbayes.study.statistics import Statistics, summarise
 from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
 
@@ -61,15 +65,21 @@ class Study(Displayed):
     variables
         The columns to use as nodes. The default is all but the condition and the covariates.
     covariates
-        Columns to adjust for, which are not nodes. Text and categorical ones get an effect for
-        each level; so does a batch number that `types` calls nominal.
+        Columns to adjust for, which are not nodes. Text, categories and up to 20 whole numbers,
+        such as a plate's, get an effect for each level. Other numbers get a slope.
     types
-        "continuous", "ordinal" or "nominal", for any variable or covariate. Otherwise numbers are
-        continuous, ordered categories are ordinal, and the rest are nominal.
+        "continuous", "ordinal" or "nominal", for any variable or covariate. Otherwise a variable's
+        numbers are continuous, ordered categories are ordinal, and the rest are nominal.
     transform
         "log" or "normal_scores" (the Normal quantiles of the ranks), applied to each variable.
     missing
         "drop" leaves out rows with a missing or infinite cell, which are otherwise an error.
+    cluster
+        The column that names the mouse, well or donor, where several rows come from each. A cluster
+        may lie in one condition or in several, and may have levels and slopes of its own.
+    keep_rows
+        Keep the rows that hold a gross outlier, and exact repeats of finely measured rows.
+        Otherwise they are left out, and `findings` names them.
 
     Examples
     --------
@@ -83,6 +93,7 @@ class Study(Displayed):
     design: Design
     covariates: tuple[str, ...]
     regressors: tuple[str, ...]
+    cluster: str | None
     transform: Transform
     dropped_rows: int
     in_memory: bool
@@ -98,18 +109,23 @@ class Study(Displayed):
         types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
+        cluster: str | None = None,
+        keep_rows: bool = False,
     ) -> None:
         if not isinstance(data, Contents):  # The other constructors bring a checked table.
             require_condition(condition, interventions)
             frame, label = with_labels(as_frame(data), condition)
             names = list(frame.columns)
-            recipe = make_recipe(names, label, variables, covariates, types, transform, missing)
+            recipe = make_recipe(
+                names, label, variables, covariates, types, transform, missing, keep_rows, cluster
+            )
             intake = take_in(frame, recipe, whole=True)
             design = labelled_design(recipe.variables, intake.labels, interventions)
             data = held_contents(intake, recipe, design)
         self._contents, self.design = data, data.design
         self.covariates, self.regressors = data.recipe.covariates, tuple(map(str, data.regressors))
         self.transform, self.dropped_rows = data.recipe.transform, data.dropped
+        self.cluster = None if data.rows.clusters is None else data.recipe.cluster
         self.in_memory = data.stream is None
 
     @classmethod
@@ -123,6 +139,8 @@ class Study(Displayed):
         types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
+        cluster: str | None = None,
+        keep_rows: bool = False,
     ) -> Study:
         """Describe perfect interventions cell by cell, and assume that nothing else differs.
 
@@ -141,7 +159,9 @@ class Study(Displayed):
         """
         frame = as_frame(data)
         names = list(frame.columns)
-        recipe = make_recipe(names, None, variables, covariates, types, transform, missing)
+        recipe = make_recipe(
+            names, None, variables, covariates, types, transform, missing, keep_rows, cluster
+        )
         intake = take_in(frame, recipe, whole=True)
         cells = read_mask(mask, frame, recipe.variables)
         cells = cells if intake.kept.all() else cells[intake.kept]
@@ -163,12 +183,14 @@ class Study(Displayed):
         types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
+        cluster: str | None = None,
+        keep_rows: bool = False,
     ) -> Study:
         """Take a perturbation screen from AnnData: dense or sparse; in memory, backed or lazy.
 
         Parameters
         ----------
-        condition, covariates
+        condition, covariates, cluster
             Columns of ``adata.obs``.
         control
             The label or labels of the control cells. Every other label is then read as the name of
@@ -190,7 +212,7 @@ class Study(Displayed):
         """
         require_condition(condition, interventions or control)
         adjusted = as_names(() if covariates is None else covariates, "covariates")
-        notes = [*adjusted, *([] if condition is None else [condition])]
+        notes = [*adjusted, *(name for name in (cluster, condition) if name is not None)]
         frame = screen_frame(adata, variables, notes, layer)
         genes = frame.columns[: frame.shape[1] - len(notes)]
         if control is not None:
@@ -200,11 +222,13 @@ class Study(Displayed):
             frame,
             condition,
             interventions,
-            variables=None if variables is None else genes,
+            variables=Remaining(genes) if isinstance(variables, Remaining | None) else genes,
             covariates=adjusted,
             types=types,
             transform=transform,
             missing=missing,
+            cluster=cluster,
+            keep_rows=keep_rows,
         )
 
     @classmethod
@@ -219,6 +243,7 @@ class Study(Displayed):
         types: Mapping[str, VariableType] | None = None,
         transform: Transform = None,
         missing: Missing = "error",
+        keep_rows: bool = False,
         random_seed: Seed = 0,
         threads: int | None = None,
         executor: Executor | None = None,
@@ -257,7 +282,15 @@ class Study(Displayed):
         parts = open_partitions(source)
         label = label_column(parts.columns, condition)
         recipe = make_recipe(
-            parts.columns, label, variables, covariates, types, transform, missing, parts.index
+            parts.columns,
+            label,
+            variables,
+            covariates,
+            types,
+            transform,
+            missing,
+            keep_rows,
+            index=parts.index,
         )
         seed = int(np.random.default_rng(random_seed).integers(1 << 62))
         return cls(
@@ -300,7 +333,28 @@ class Study(Displayed):
         return dict(self._contents.missing)
 
     @property
+    def outliers(self) -> pd.DataFrame:
+        """The column, row and value of each gross outlier whose row was left out."""
+        return pd.DataFrame(self._contents.left_out.outliers, columns=Outlier._fields)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Which rows were left out as gross outliers or as repeats."""
+        return tuple(self._contents.left_out.findings())
+
+    @property
     def rows(self) -> Rows:
+        """The observations that models read: with clusters, the independent rows they are worth."""
+        return self.measured if self.cluster is None else self._independent.rows
+
+    @cached_property
+    def _independent(self) -> Independent:
+        return independent_rows(
+            self.measured, self.design.is_control, categorical=self.levels is not None
+        )
+
+    @property
+    def measured(self) -> Rows:
         """The checked observations."""
         if not self.in_memory:
             raise _NotInMemoryError(
@@ -319,7 +373,7 @@ class Study(Displayed):
     @property
     def data(self) -> pd.DataFrame:
         """A copy of the variables as they are analysed, after any transform."""
-        frame = pd.DataFrame(self.rows.values.copy(), self.rows.index, list(self.variables))
+        frame = pd.DataFrame(self.measured.values.copy(), self.measured.index, list(self.variables))
         for name, (kind, levels) in self.columns.items():
             if levels:
                 codes = frame[name].astype(int)
@@ -329,18 +383,18 @@ class Study(Displayed):
     @property
     def mask(self) -> Bools:
         """Which cells, by (row, variable), are declared to be set by a perfect intervention."""
-        return self.design.targets(Perfect)[self.rows.codes]
+        return self.design.targets(Perfect)[self.measured.codes]
 
     @property
     def counts(self) -> Ints:
         """The number of rows in each condition."""
-        return np.bincount(self.rows.codes) if self.in_memory else self.statistics.counts
+        return np.bincount(self.measured.codes) if self.in_memory else self.statistics.counts
 
     @property
     def fingerprint(self) -> Fingerprint:
         """A few numbers that tell whether another study holds the same rows."""
-        if self.in_memory:
-            return Fingerprint.of_rows(self.rows, self.columns, self.conditions)
+        if self.in_memory and (self.cluster is None or self.levels):
+            return Fingerprint.of_rows(self.measured, self.columns, self.conditions)
         return Fingerprint.of_statistics(self.statistics, self.variables, self.conditions)
 
     @cached_property
@@ -348,6 +402,8 @@ class Study(Displayed):
         """The count, mean and scatter of each condition."""
         if self._contents.stream is not None:
             return self._contents.stream.statistics
+        if self.cluster is not None:
+            return self._independent.statistics
         standard, center, scale = self.rows.standardised
         return summarise(standard, self.rows.codes, center, scale)
 
@@ -372,10 +428,13 @@ class Study(Displayed):
 
     def with_interventions(self, interventions: Mapping[Any, Description] | None) -> Study:
         """Describe the same rows and conditions in another way."""
-        return self.with_design(labelled_design(self.variables, self.conditions, interventions))
+        design = labelled_design(self.variables, self.conditions, interventions)
+        return self.with_design(self._contents.described(design).design)
 
     def with_design(self, design: Design) -> Study:
         """Swap in another design with the same variables and conditions; for the package's use."""
+        if self.cluster is not None:  # What the rows are worth depends on which are controls.
+            return self._with(design=design)
         study = copy.copy(self)
         study.design = design
         return study
@@ -385,20 +444,30 @@ class Study(Displayed):
 
         `codes` reassigns the selected rows to conditions, by position in `conditions`.
         """
-        present, codes = np.unique(
-            self.rows.codes[rows] if codes is None else codes, return_inverse=True
-        )
+        taken = self.rows.take(rows)
+        return self._of_rows(taken if codes is None else replace(taken, codes=codes))
+
+    def take_units(self, units: Ints) -> Study:
+        """Select whole clusters by number, or rows if there are none; a repeat counts as new."""
+        if self.cluster is None:
+            return self.take(units)
+        rows, clusters = cluster_sample(self.measured, units)
+        return self._of_rows(replace(self.measured.take(rows), clusters=clusters))
+
+    def _of_rows(self, rows: Rows) -> Study:
+        present, codes = np.unique(rows.codes, return_inverse=True)
         declared = list(self.design.interventions.items())
         design = replace(self.design, interventions=dict(declared[c] for c in present))
-        return self._with(rows=replace(self.rows.take(rows), codes=codes), design=design)
+        return self._with(rows=replace(rows, codes=codes), design=design)
 
     def transformed(self, transform: Transform) -> Study:
         """Apply a transform to the variables as they now stand."""
         check_choice(transform, TRANSFORMS, "transform")
         self.require_measurements("A transform")
-        values = apply_transform(self.rows.values, transform, self.variables, self.rows.index)
+        rows = self.measured
+        values = apply_transform(rows.values, transform, self.variables, rows.index)
         recipe = self._contents.recipe._replace(transform=transform or self.transform)
-        return self._with(rows=replace(self.rows, values=values), recipe=recipe)
+        return self._with(rows=replace(rows, values=values), recipe=recipe)
 
     def require_measurements(self, purpose: str) -> None:
         """Refuse categorical variables, for an analysis that rests on a linear model."""
@@ -419,21 +488,30 @@ class Study(Displayed):
             f"Study of {counted(len(self.variables), 'variable')} in "
             f"{counted(len(self.conditions), 'condition')}, with {counts.sum():,} rows"
         )
-        lines = [
-            f"{'Categorical variables' if self.levels else 'Variables'}: {listing(self.variables)}"
-        ]
+        kinds: dict[str, list[str]] = {}
+        for name, column in self.columns.items():
+            kinds.setdefault(column.type.capitalize(), []).append(name)
+        lines = [f"{kind} variables: {listing(names)}" for kind, names in kinds.items()]
         if self.covariates:
-            lines.append(f"Covariates: {listing(self.covariates)}")
+            levels = Counter(name for name, level in self._contents.regressors if level is not None)
+            read = (
+                f"{name!r} ({counted(levels[name], 'level') if levels[name] else 'a slope'})"
+                for name in self.covariates
+            )
+            lines.append(f"Covariates: {', '.join(read)}")
         if self.transform:
             lines.append(f"Transform: {self.transform}")
         if self.dropped_rows:
             lines.append(f"Left out: {counted(self.dropped_rows, 'incomplete row')}")
-        table = {
+        table: dict[str, Any] = {
             "condition": self.conditions,
             "rows": counts,
             "intervention": [describe(i) or "control" for i in self.design.interventions.values()],
         }
-        return Summary(title, lines, table=pd.DataFrame(table))
+        if (clusters := self._contents.rows.clusters) is not None:
+            lines.append(f"Clusters: {self.cluster!r} ({len(np.unique(clusters)):,})")
+            table["effective rows"] = self.statistics.counts
+        return Summary(title, lines, self.findings, pd.DataFrame(table))
 
 
 def as_study(data: Study | Table) -> Study:
