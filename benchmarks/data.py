@@ -211,6 +211,33 @@ def family_scores(options):
     yield {"tool": "pgmpy", "ms": 1e3 * peer.seconds, "largest difference": gap}
 
 
+def outliers(options):
+    """How often honest tails lose a row, and how often a slip is found, in four conditions."""
+    random = np.random.default_rng(0)
+    kinds = {
+        "Gaussian": lambda shape: random.normal(10, 1, shape),
+        "t, 3 df": lambda shape: random.standard_t(3, shape),
+        "Cauchy": random.standard_cauchy,
+        "log-normal, sigma 1": lambda shape: random.lognormal(0, 1, shape),
+        "log-normal, sigma 2": lambda shape: random.lognormal(0, 2, shape),
+        "zero-inflated counts": lambda shape: (
+            random.negative_binomial(2, 0.1, shape) * (random.random(shape) < 0.6)
+        ),
+    }
+    for kind, draw in kinds.items():
+        for rows in 32, 200, 2000:
+            alarms, found, labels = 0, np.zeros(2), np.arange(rows) % 4
+            for _ in range(200):
+                values = draw((rows, 5)).astype(float)
+                alarms += cb.Study(values, labels).outliers["column"].nunique()
+                row = random.choice(np.flatnonzero(values[:, 0]))
+                for slip, value in enumerate([1000 * values[row, 0], -999]):
+                    values[row, 0] = value
+                    found[slip] += row in cb.Study(values, labels).outliers["row"].tolist()
+            shares = {"false alarms %": alarms / 10, "times 1,000 %": found[0] / 2}
+            yield {"values": kind, "rows": rows, **shares, "-999 %": found[1] / 2}
+
+
 def demo(options):
     """`causalbayes demo`, in a new process."""
     command = [sys.executable, "-c", "from causalbayes.cli import main; exit(main(['demo']))"]
@@ -223,4 +250,14 @@ def demo(options):
 
 
 if __name__ == "__main__":
-    main(reading, many_rows, refusal, out_of_core, screens, categorical, family_scores, demo)
+    main(
+        reading,
+        many_rows,
+        refusal,
+        out_of_core,
+        screens,
+        categorical,
+        family_scores,
+        outliers,
+        demo,
+    )
