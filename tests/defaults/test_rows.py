@@ -115,6 +115,15 @@ def test_a_code_is_found_however_common_and_a_slip_under_logarithms(seed):
     assert cell == ("a", 7, pytest.approx(data.loc[7, "a"]))
 
 
+@seeds
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_logarithms_do_not_hide_a_slip_or_cut_a_tail(seed, factor):
+    data = np.exp(table(seed, 25)[NAMES] / 2).assign(condition=np.repeat(CONDITIONS, 25))
+    assert study(data.assign(f=data["f"] ** 6), transform="log").findings == ()
+    data.loc[7, "a"] *= factor
+    assert study(data, transform="log").outliers["row"].tolist() == [7]
+
+
 def test_a_condition_is_never_lost_in_silence():
     data = table(0)
     data.loc[data["condition"] == "tb", "f"] = -999

@@ -7,6 +7,7 @@ heavier that tail, the wider the gap has to be.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ _FAR = 15.0  # In median absolute deviations, which is ten standard deviations o
 _GAP = 3.0  # The least ratio of an outlier's distance to that of the farthest value that stays.
 _SHARE = 0.1  # More values than this beyond a gap are a second population.
 _ZEROS = 0.02  # With more zeros than this, even a column that holds no counts is zero-inflated.
+_LARGEST_LOG = 300.0  # Keeps ratios finite.
 _FEWEST = 4  # The deviations that it takes to judge another.
 # So many rows show whether a column needs a closer look, by limits that are this much looser.
 _GLANCE, _MARGIN = 128, 2 / 3
@@ -26,23 +28,37 @@ _GLANCE, _MARGIN = 128, 2 / 3
 _SPREAD_OF_A_SHIFT = 0.25
 
 
-def gross_outliers(rows: Rows) -> list[tuple[int, int]]:
+def gross_outliers(rows: Rows, *, logged: bool) -> list[tuple[int, int]]:
     """List the gross outliers by row, and by column among the variables and covariates."""
-    size, found = rows.values.shape[1], []
-    for first, table in (0, rows.values), (size, rows.covariates):
-        center, reach = _glance(evenly_spaced(table, _GLANCE))
-        low, high = table.min(axis=0), table.max(axis=0)
-        has_code = _is_code(low) | _is_code(high)
-        stretched = (high - center > reach) | (center - low > reach) | has_code
-        for place in np.flatnonzero(stretched & ((low != 0) | (high != 1))):  # Not indicators.
-            column = table[:, place]
-            marks = _codes(column) if has_code[place] else np.zeros(len(column), dtype=bool)
-            rest = np.flatnonzero(~marks) if marks.any() else slice(None)
-            if _has_gap(column[rest], center[place], reach[place]):
-                far = _beyond_gap(column[rest], rows.codes[rest], size)
-                marks[rest] = far & ~_is_meant(column[rest], far, table, is_covariate=first > 0)
-            found += [(int(row), first + int(place)) for row in np.flatnonzero(marks)]
-    return sorted(found)
+    values, codes, size = rows.values, rows.codes, rows.values.shape[1]
+    found = dict(_by_column(values, codes))
+    # Logarithms narrow the gap that a factor of 1,000 makes, so it may show in the ratios alone.
+    for sign in (1, -1) if logged else ():
+        ratios = np.exp(np.minimum(sign * (values - values[0]), _LARGEST_LOG))
+        for place, marks in _by_column(ratios, codes):
+            far = abs(_scores(values[:, place], codes)) > _FAR / 2
+            found[place] = found.get(place, False) | (marks & far)
+    found |= {size + k: marks for k, marks in _by_column(rows.covariates, codes, is_covariate=True)}
+    return sorted((int(row), k) for k, marks in found.items() for row in np.flatnonzero(marks))
+
+
+def _by_column(
+    table: Floats, codes: Ints, *, is_covariate: bool = False
+) -> Iterator[tuple[int, Bools]]:
+    """Yield each column that has outliers, with their marks."""
+    center, reach = _glance(evenly_spaced(table, _GLANCE))
+    low, high = table.min(axis=0), table.max(axis=0)
+    has_code = _is_code(low) | _is_code(high)
+    stretched = (high - center > reach) | (center - low > reach) | has_code
+    for place in np.flatnonzero(stretched & ((low != 0) | (high != 1))):  # Not indicators.
+        column = table[:, place]
+        marks = _codes(column) if has_code[place] else np.zeros(len(column), dtype=bool)
+        rest = np.flatnonzero(~marks) if marks.any() else slice(None)
+        if _has_gap(column[rest], center[place], reach[place]):
+            far = _beyond_gap(_scores(column[rest], codes[rest]), table.shape[1])
+            marks[rest] = far & ~_is_meant(column[rest], far, table, is_covariate=is_covariate)
+        if marks.any():
+            yield int(place), marks
 
 
 def _glance(some: Floats) -> tuple[Floats, Floats]:
@@ -81,20 +97,26 @@ def _has_gap(column: Floats, center: float, reach: float) -> bool:
     return False
 
 
-def _beyond_gap(column: Floats, codes: Ints, columns: int) -> Bools:
-    marks, middle = np.zeros(len(column), dtype=bool), np.median(column)
+def _scores(column: Floats, codes: Ints) -> Floats:
+    """Measure each value from its condition's median, in median absolute deviations."""
+    middle, groups = np.median(column), [rows for rows in condition_rows(codes) if len(rows)]
     # Of two middle values the nearer one to the other rows, so that a pair has one outlier at most.
-    groups = [rows for rows in condition_rows(codes) if len(rows)]
     centers = np.clip(middle, *_medians(column, groups))
     deviations = column - centers
     # Ties with the median, such as the zeros of sparse counts, say nothing about the tail.
     if len(sizes := abs(deviations[deviations != 0])) <= _FEWEST:
-        return marks
+        return np.zeros(len(column))
     own = _medians(abs(deviations), groups)[0].clip(_SPREAD_OF_A_SHIFT * abs(centers - middle))
-    scores = deviations / np.maximum(own, np.median(sizes))
+    return np.asarray(deviations / np.maximum(own, np.median(sizes)))
+
+
+def _beyond_gap(scores: Floats, columns: int) -> Bools:
+    marks, count = np.zeros(len(scores), dtype=bool), int(np.count_nonzero(scores))
+    if not count:
+        return marks
     # Chance makes wider gaps among few rows, and among many columns.
-    power = (5 + math.log(columns) / 2) / math.log(len(sizes))
-    most = min(max(int(_SHARE * len(column)), 3), (len(sizes) - 1) // 2)
+    power = (5 + math.log(columns) / 2) / math.log(count)
+    most = min(max(int(_SHARE * len(scores)), 3), (count - 1) // 2)
     for side in scores, -scores:
         top = np.maximum(-np.sort(np.partition(-side, most)[: most + 1]), 1.0)
         far, below = top[:-1], top[1:]

@@ -81,6 +81,8 @@ def make_recipe(
     check_choice(transform, TRANSFORMS, "transform")
     check_choice(missing, ("error", "raise", "drop"), "missing")
     check_type(keep_rows, bool, "keep_rows")
+    if pd.api.types.is_list_like(cluster):
+        raise TypeError("cluster must be the name of one column. Add the labels to the table.")
     if cluster is not None:
         cluster = available[locate(cluster, available, "cluster", "column")]
     check_type(types := {} if types is None else types, Mapping, "types")

@@ -76,12 +76,12 @@ def screen(
     copies = repeated_rows(rows)
     stays[copies] = False
     places, size = np.flatnonzero(stays), len(recipe.variables)
-    outliers = []
-    for place, column in gross_outliers(rows.take(places) if len(copies) else rows):
+    outliers, logged = [], recipe.transform == "log"
+    for place, column in gross_outliers(rows.take(places) if len(copies) else rows, logged=logged):
         stays[row := places[place]] = False
         if column < size:
             name, value = recipe.variables[column], rows.values[row, column]
-            value = np.exp(value) if recipe.transform == "log" else value
+            value = np.exp(value) if logged else value
         else:
             name, value = regressors[column - size].column, rows.covariates[row, column - size]
         outliers.append(Outlier(name, rows.index[row], float(value)))
