@@ -76,14 +76,20 @@ class GraphDraws:
     def links(self, cut: Ints | None = None) -> csr_array:
         """Mark the arrows by (child, parent), where draw * p + j stands for variable j of a draw.
 
-        The variables in `cut` lose their parents.
+        The variables in `cut` lose their parents. The caller may write to the result.
         """
+        links = self._links.copy()
+        if cut is not None:
+            links.data[np.repeat(self._marked(cut), np.diff(links.indptr))] = 0
+            links.eliminate_zeros()
+        return links
+
+    @cached_property
+    def _links(self) -> csr_array:
         from scipy.sparse import csr_array
 
         size, cells = self.chosen.shape[1], self.chosen.size
         counts = (self.sets >= 0).sum(axis=1)[self.chosen]
-        if cut is not None:
-            counts[:, cut] = 0
         starts = np.append(0, np.cumsum(counts))
         child = np.repeat(np.arange(cells), counts.ravel())
         parent = self.sets[self.chosen.ravel()[child], np.arange(len(child)) - starts[child]]
