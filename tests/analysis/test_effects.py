@@ -152,6 +152,7 @@ def test_hard_shifted_and_random_interventions(chain):
     np.testing.assert_allclose(moments(shift={"b": 2}), shifted, atol=0.08)
     spread = [[0, 2, 2 * second], [1, 3, np.hypot(3 * second, 1)]]
     np.testing.assert_allclose(moments({"b": stats.norm(2, 3)}), spread, atol=0.1)
+    np.testing.assert_allclose(moments({"b": stats.Normal(mu=2, sigma=3)}), spread, atol=0.1)
     np.testing.assert_allclose(moments({"b": [-1, 5]}), spread, atol=0.1)
     both = moments({"a": 1}, shift={"c": 1}, variables="c", noise=False)
     np.testing.assert_allclose(both, [[first * second + 1], [0]], atol=0.06)

@@ -126,11 +126,13 @@ def _by_position(
 
 def _draw_setting(value: Any, where: str, count: int, rng: np.random.Generator) -> Floats:
     """Draw the value that one variable is set to."""
+    if hasattr(value, "icdf"):  # SciPy's newer distributions, such as stats.Normal.
+        return np.asarray(value.sample(count, rng=rng), dtype=float)
     is_random = hasattr(value, "rvs")
     values = np.asarray(value.rvs(size=count, random_state=rng) if is_random else value)
     if values.dtype.kind not in "iuf" or values.ndim > 1:
         raise TypeError(
-            f"{where} must be a number, a list of numbers or a frozen scipy.stats distribution, "
+            f"{where} must be a number, a list of numbers or a scipy.stats distribution, "
             f"not {value!r}. To move a variable and keep its causes, use shift=."
         )
     if not (values.size and np.isfinite(values).all()):
