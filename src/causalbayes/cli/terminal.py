@@ -27,7 +27,8 @@ def complain(kind: str, message: Exception | str) -> None:
 
 def _write(text: str, stream: TextIO) -> None:
     text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-    print(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+    encoding = stream.encoding or "utf-8"  # A StringIO has none.
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def _plain(table: Any) -> Any:
