@@ -32,20 +32,29 @@ def screen(rows, size, seed=0):
 
 def reading(options):
     """Reading a million rows of 12 measurements and a label."""
-    data = screen(1_000_000, 12).round(4)
+    measured = screen(1_000_000, 12).round(4)
+    counts = (10 * measured.iloc[:, :12].abs()).astype(int).assign(condition=measured.condition)
     forms = {
-        "commas": {},
-        "semicolons and decimal commas": {"sep": ";", "decimal": ","},
-        "quoted labels": {"quoting": 2},
+        "commas": (measured, {}),
+        "quoted labels": (measured, {"quoting": 2}),
+        "counts": (counts, {}),
+        "semicolons and decimal commas": (measured, {"sep": ";", "decimal": ","}),
+        "500 rows of 2,000 measurements": (screen(500, 2000).round(4), {}),
     }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        for form, dialect in forms.items():
+        for form, (data, dialect) in forms.items():
             data.to_csv(path, index=False, **dialect)
-            ours = timed(lambda: cb.read_table(path), warm_up=True)
-            peer = timed(lambda dialect=dialect: pd.read_csv(path, **dialect))
+            ours = timed(lambda: cb.read_table(path), repeats=3, warm_up=True)
+            peer = timed(lambda dialect=dialect: pd.read_csv(path, **dialect), repeats=3)
             assert ours.result.equals(data)
-            yield {"file": form, "read_table s": ours.seconds, "read_csv s": peer.seconds}
+            yield {
+                "file": form,
+                "read_table s": ours.seconds,
+                "read_csv s": peer.seconds,
+                "read_table CPU s": ours.cpu_seconds,
+                "read_csv CPU s": peer.cpu_seconds,
+            }
 
 
 def _fit_in_memory(rows):

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import gzip
 import io
+import itertools
 import re
 import warnings
 
@@ -93,16 +94,30 @@ def test_text_files_read_as_the_clean_one(read, form):
     assert_frame_equal(read(SAVED[form]), SAMPLE, check_exact=True)
 
 
-@pytest.mark.parametrize(
-    "flaw", ["", "," * 11, "# refilled" + "," * 11, HEADER, "n/a" + "," * 11 + "pma"]
-)
-@pytest.mark.parametrize("top", ["", "Title\n\n"])
-def test_a_long_file_reads_as_a_short_one(read, monkeypatch, top, flaw):
-    text = top + joined(HEADER, *LINES, *[flaw] * bool(flaw), *LINES[:9])
-    expected = read(text, row_numbers=True)
-    monkeypatch.setattr("causalbayes.study.reading.clean._START", 1000)
-    monkeypatch.setattr("causalbayes.study.reading.clean._FEWEST_ROWS", 5)
-    assert_frame_equal(read(text, row_numbers=True), expected, check_exact=True)
+@pytest.mark.parametrize("flaw", ["", "," * 11, "# refilled", "# refilled" + "," * 11, HEADER])
+def test_rows_keep_their_numbers_across_the_blocks_that_arrow_reads(read, monkeypatch, flaw):
+    monkeypatch.setattr("causalbayes.study.reading.cells._BLOCK", 1000)
+    table = read(joined("Title", "", HEADER, *LINES[:90], flaw, *LINES[90:]), row_numbers=True)
+    assert_frame_equal(table, SAMPLE.set_axis(np.r_[4:94, 95:130]), check_exact=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(read, encoding):
+    text = joined(HEADER, *LINES * 150, LINES[0] + "é")
+    assert read(text.encode(encoding)).condition.iloc[-1] == "cd3_cd28é"
+
+
+@pytest.mark.parametrize("comma", [" , ", " ,", ", "])
+@pytest.mark.parametrize("margin", ["", " "])
+def test_padded_quotes_are_never_split_at_the_spaces(read, comma, margin):
+    lines = SAMPLE.to_csv(index=False, quoting=csv.QUOTE_ALL).replace(",", comma).splitlines()
+    text = joined(*(margin + line for line in lines))
+    assert_frame_equal(read(text, separator=","), SAMPLE)
+    try:
+        table = read(text)
+    except FileFormatError as error:
+        table = read(text, separator=",") if "separator=" in str(error) else None
+    assert_frame_equal(table, SAMPLE)
 
 
 def test_columns_aligned_by_spaces(read):
@@ -132,7 +147,9 @@ def test_a_first_column_of_data_stays(read):
     assert "id" in read(NUMBERED.to_csv(index_label="id"), condition="id")
 
 
-@pytest.mark.parametrize("labels", [("1.1", "1.10"), ("01", "1"), ("1" * 20, "1" * 19 + "2")])
+@pytest.mark.parametrize(
+    "labels", [("1.1", "1.10"), ("01", "1"), ("1E01", "1E1"), ("1" * 20, "1" * 19 + "2")]
+)
 def test_labels_that_are_equal_as_numbers_stay_apart(read, tmp_path, labels):
     table = SAMPLE.assign(clone=np.resize(labels, len(SAMPLE)))
     for label, rows in table.groupby("clone"):
@@ -141,6 +158,17 @@ def test_labels_that_are_equal_as_numbers_stay_apart(read, tmp_path, labels):
         assert_frame_equal(read(table.to_csv(index=False)), table)
     with pytest.warns(FileWarning, match="would merge as numbers"):
         assert set(cb.read_table(tmp_path).clone) == set(labels)
+
+
+def test_whole_labels_stay_whole_beside_a_blank(read):
+    table = read(SAMPLE.assign(condition=np.resize(["1", "2", ""], len(SAMPLE))).to_csv())
+    assert cb.Study(table, "condition", missing="drop").conditions == ("1", "2")
+
+
+def test_a_column_of_numbers_in_one_file_and_of_labels_in_another(tmp_path):
+    (tmp_path / "a.csv").write_text("x,plate\n0.5,1\n1.5,NA\n2.7,2\n")
+    (tmp_path / "b.csv").write_text("x,plate\n0.2,1\n1.1,2b\n")
+    assert cb.read_table(tmp_path).plate.fillna("?").tolist() == ["1", "?", "2", "1", "2b"]
 
 
 def test_measurements_may_be_spelled_in_two_ways(read):
@@ -207,12 +235,31 @@ def test_observations_are_not_taken_for_summaries(read, seed):
         assert len(read(table.to_csv(index=False))) == len(table)
 
 
-def test_a_correlation_matrix_keeps_its_row_labels(read, tmp_path):
+@pytest.mark.filterwarnings("error::causalbayes.errors.FileWarning")
+def test_the_centre_point_of_a_factorial_design_is_an_observation(read):
+    coded = np.array([*itertools.product([-1, 1], repeat=3), (0, 0, 0)])
+    table = pd.DataFrame(coded * [25, 10, 5] + [150, 30, 20], columns=["heat", "time", "speed"])
+    table["yield"] = 50 + coded @ [9.3, -4.1, 2.2]
+    table["point"] = np.where(coded.any(axis=1), "corner", "centre")
+    assert_frame_equal(read(table.round(1).to_csv(index=False)), table)
+
+
+def test_a_saved_correlation_matrix_is_not_fitted_as_rows(read, tmp_path):
     matrix = SAMPLE.corr(numeric_only=True)
     matrix.to_parquet(tmp_path / "matrix.parquet")
-    assert_frame_equal(cb.read_table(tmp_path / "matrix.parquet"), matrix)
-    assert_frame_equal(read(matrix.to_csv(), row_numbers=True), matrix)
-    assert read(matrix.to_csv(index_label="protein")).index.equals(matrix.index)
+    for table in (
+        cb.read_table(tmp_path / "matrix.parquet"),
+        read(matrix.to_csv(), row_numbers=True),
+        read(matrix.to_csv(index_label="protein")),
+    ):
+        with pytest.raises(InputError, match="square and symmetric"):
+            cb.Study(table)
+
+
+def test_an_empty_worksheet(tmp_path):
+    pd.DataFrame().to_excel(tmp_path / "a.xlsx")
+    with pytest.raises(FileFormatError, match="is empty"):
+        cb.read_table(tmp_path / "a.xlsx")
 
 
 def test_a_label_merged_down_its_rows(tmp_path):
@@ -232,6 +279,16 @@ def test_a_table_of_targets(tmp_path, text):
     (tmp_path / "targets.csv").write_text(text)
     found = cb.read_targets(tmp_path / "targets.csv", cb.Study(SAMPLE, "condition"))
     assert found == {"pma": [cb.Shift("pkc")], "b2camp": ["raf", "mek"], "cd3_cd28": []}
+
+
+def test_a_second_column_of_targets_is_not_lost_in_silence(tmp_path):
+    path, study = tmp_path / "targets.csv", cb.Study(SAMPLE, "condition")
+    path.write_text("condition,target,\npma,pkc,\nb2camp,raf,mek\n")
+    with pytest.warns(FileWarning, match="no name is left out"):
+        cb.read_targets(path, study)
+    path.write_text("condition,target,Target 2\npma,pkc,\nb2camp,raf,mek\n")
+    with pytest.raises(FileFormatError, match="'Target 2' too"):
+        cb.read_targets(path, study)
 
 
 @pytest.mark.parametrize("names", ["cause;effect", "From;To", "source;target"])
@@ -312,7 +369,7 @@ def test_missing_numbers(read, token):
         ("low,wet\nhigh,dry\nlow,dry\nhigh,wet\n", "looks like data"),
         (CLEAN.replace("mek", ""), "Name every column"),
         ("a,b\n1.5,2,3\n2.5,3,4\n", "row 2 has 3 cells"),
-        ("a, mg;b, mg\n1,5;2,5\n3,1;4,2\n", "both commas and ';'"),
+        ("a, mg;b, mg\n1,5;2,5\n3,1;4,2\n", "both ',' and ';'"),
         (CLEAN.replace("mek", "raf"), "named 'raf'"),
         (joined(HEADER, "au," * 11, *LINES), "row 1 and the next"),
         (joined(HEADER, "au," * 11 + "name", *LINES), "units"),
@@ -324,6 +381,8 @@ def test_missing_numbers(read, token):
         (CLEAN.replace(",pma", ',"', 2), "quotation mark"),
         (CLEAN.encode("utf-16-le"), "NUL.*encoding="),
         (CLEAN.replace("pma", "pma\0"), "NUL"),
+        ("µ,b\n1,2\n".encode() + "3,é\n".encode("cp1252"), "not text in a usual encoding"),
+        (SAMPLE.to_string(index=False), "unclear what separates.*separator="),
         ("a;b\n1,234;1\n2,500;2\n", "'1,234' in row 2.*decimal="),
         ("a;b\n1.234;1\n980;2\n", "'1.234' in row 2.*decimal="),
         ("a;b\n1.5;1\n2,5;2\n", "mixes decimal points.*row 2.*row 3"),
@@ -399,6 +458,13 @@ def test_a_damaged_file_gives_a_table_or_a_clear_error(read, kind, place, byte):
     content[-place % len(content)] = byte
     with contextlib.suppress(InputError):
         assert len(read(bytes(content), f"table.{kind}")) == 3
+
+
+def test_what_a_folder_holds_besides_tables_is_named(tmp_path):
+    for name in "a.csv", "b.dat", "_c.csv", ".DS_Store", "~$a.xlsx":
+        (tmp_path / name).write_text(CLEAN)
+    with pytest.warns(FileWarning, match=": '_c.csv', 'b.dat' will not be read"):
+        assert_frame_equal(cb.read_table(tmp_path), SAMPLE)
 
 
 def test_a_path_with_nothing_to_read(tmp_path):

@@ -11,13 +11,20 @@ import pandas as pd
 
 import causalbayes as cb
 from causalbayes.common.arguments import listing
-from causalbayes.common.files import COMPRESSED, FIGURES, NETCDF, TABLES, check_suffix, replacing
+from causalbayes.common.files import (
+    COMPRESSED,
+    DELIMITED,
+    FIGURES,
+    NETCDF,
+    TABLES,
+    check_suffix,
+    replacing,
+)
 from causalbayes.errors import InputError, TooLargeError
 from causalbayes.study.parquet import is_dataset
 
-_TEXT = (".csv", ".tsv", ".tab", ".txt")
 _PACKED = (".gz", ".bz2", ".xz", ".zip")
-_TABLE = (*_TEXT, ".xlsx", ".parquet", ".json")
+_TABLE = (*DELIMITED, ".xlsx", ".parquet", ".json")
 _SUFFIXES = {
     "output": NETCDF,
     "effects": _TABLE,
@@ -107,7 +114,7 @@ def _check_format(path: Path, suffixes: tuple[str, ...]) -> None:
     if suffixes is FIGURES and path.suffix.lower() not in FIGURES:
         raise InputError(f"--figure {path}: end the name in {listing(FIGURES)}.")
     if suffixes is _TABLE and path.suffix.lower() in _PACKED:
-        path, suffixes = _unpacked(path), (*_TEXT, ".json")
+        path, suffixes = _unpacked(path), (*DELIMITED, ".json")
     check_suffix(path, suffixes)
 
 

@@ -17,9 +17,10 @@ type FilePath = str | os.PathLike[str]
 NETCDF = (".nc", ".nc4", ".h5", ".hdf5")
 FIGURES = (".png", ".svg", ".pdf")
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".zst")
-TABLES = (
-    ".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods",
-)  # fmt: skip
+DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLES = (*DELIMITED, *PARQUET, *WORKBOOKS)
 # Endings that promise a format. Any other, as in "fit.run2", is only a part of the name.
 _FORMATS = (
     *NETCDF, *FIGURES, *COMPRESSED, *TABLES, ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".eps",

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from causalbayes.common.arguments import listing, locate
+from causalbayes.common.files import PARQUET
 from causalbayes.errors import FileFormatError
 from causalbayes.study.frames import arrow_frame, saved_index
 
-PARQUET = (".parquet", ".pq")
 # How Dask and Spark, Arrow, and polars name the files of one table.
 _PART = re.compile(r"(part[-._]\d.*|[0-9a-f]{32}-\d+|0000[0-9a-f]{4})\.parquet")
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")

@@ -3,133 +3,141 @@
 import csv
 import re
 import statistics
-from collections.abc import Callable
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from causalbayes.common.arguments import listing, locate
+from causalbayes.common.arrays import Ints
 from causalbayes.errors import FileFormatError
 from causalbayes.study.columns import refuse_wide
 from causalbayes.study.reading.numbers import unambiguous
 
 _SAMPLE = 4000  # The bytes that show the separator,
-_START = 1 << 20  # and those that show the encoding and the usual number of cells.
+_START = 1 << 17  # and those that show the usual number of cells.
 _BLOCK = 1 << 22  # Bytes that Arrow parses at a time, and so the longest row.
+# Encodings first differ at a byte-order mark, or on the first line that is not ASCII.
+_TELLING = re.compile(rb"[\xfe\xff]{2}|[\x80-\xff][^\r\n]*\r?\n?")
 
 
 class Cells(NamedTuple):
-    """A rectangle of text whose rows are numbered from 1, and how many cells each row came with."""
+    """A rectangle of text, null where a cell is empty, and how many cells each row came with."""
 
-    grid: pd.DataFrame
-    lengths: pd.Series
+    grid: pa.Table
+    lengths: Ints
     separator: str | None = None
 
 
-def read_text(path: Path, separator: str | None, encoding: str | None) -> tuple[bytes, str]:
-    """Return a delimited file, which may be compressed, as UTF-8; and its separator."""
+def text_cells(
+    path: Path,
+    separator: str | None = None,
+    encoding: str | None = None,
+    *,
+    any_width: bool = False,
+) -> Cells:
+    """Split a delimited file, which may be compressed."""
     import clevercsv
+
+    content = _as_utf8(path, encoding)
+    start = content[: content.find(b"\n", _START) + 1 or None].decode()
+    sample = start[: start.find("\n", _SAMPLE) + 1 or None][: 10 * _SAMPLE]
+    if separator is None:
+        separator = getattr(clevercsv.Detector().detect(sample), "delimiter", "") or ","
+        if separator not in ",;\t| ":  # Such as the _ in labels, where spaces align the columns.
+            raise unclear_columns("it is unclear what separates its columns.")
+    if separator == " ":  # Columns may be aligned.
+        content = re.sub(rb"(?m)^ +| +(?= |\r|$)", b"", content)
+    elif ' "' in start:  # Arrow sees a quote only at the very start of a cell.
+        content = re.sub(f'(?m)(?:^|(?<={re.escape(separator)})) +(?="[^"])'.encode(), b"", content)
+    lines = content[: content.find(b"\n", _START) + 1 or None].decode().splitlines()[:1000]
+    width = statistics.mode([*filter(None, map(len, _split(lines, separator))), 1])
+    if not any_width:
+        refuse_wide(width, "columns")
+    cells = _parse(content or b"\n", separator, width)
+    for column in cells.grid.columns if b'"' in content else ():
+        # A lost quote leaves a line break and a whole row's separators in one cell.
+        if any(b"\n" in bytes(chunk.buffers()[2] or b"") for chunk in column.chunks):
+            spill = pc.greater_equal(pc.count_substring(column, separator), width - 1)
+            if row := pc.index(pc.and_(spill, pc.match_substring(column, "\n")), True).as_py() + 1:
+                raise FileFormatError(
+                    f"row {row} opens a quotation mark that takes in the next row. Close it."
+                )
+    return cells
+
+
+def _as_utf8(path: Path, encoding: str | None) -> bytes:
     import ftfy
 
     with pa.input_stream(path) as stream:
-        content = stream.read()
-    # The start of a long file shows its encoding. It must not end inside a character.
-    end = next((at for at in range(_START, len(content), 2) if content[at - 1] < 128), None)
+        content: bytes = stream.read()
     try:
-        encoding = encoding or ftfy.guess_bytes(content[:end])[1]
-        if not (encoding == "utf-8" and content.isascii()):  # Or else nothing would change.
+        if encoding is None and not content.isascii() and (telling := _TELLING.search(content)):
+            encoding = ftfy.guess_bytes(telling[0])[1]
+        if encoding == "utf-8":  # Checking it in place is much quicker than decoding it.
+            ends = pa.py_buffer(np.array([0, len(content)], np.int64))
+            pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
+        elif encoding:
             content = content.decode(encoding).encode()
-        sample = first_lines(content, _SAMPLE).decode()
-    except (UnicodeError, LookupError) as error:
-        raise _not_text(str(error)) from error
-    if (at := content.find(b"\0")) >= 0:
-        raise _not_text(f"row {content.count(b'\n', 0, at) + 1} holds a NUL character")
-    sample = sample[: 10 * _SAMPLE]
-    separator = separator or getattr(clevercsv.Detector().detect(sample), "delimiter", "") or ","
-    if not separator.isascii():
-        raise unclear_columns("it is unclear what separates its columns.")
-    if separator == " ":  # Columns may be aligned.
-        content = re.sub(rb"(?m)^ +| +(?= |\r|$)", b"", content)
-    elif f'{separator} "' in sample:  # Arrow sees a quote only at the very start of a cell.
-        content = re.sub(f'(?<={re.escape(separator)}) +(?="[^"])'.encode(), b"", content)
-    return content, separator
+        if (at := content.find(b"\0")) >= 0:
+            row = content.count(b"\n", 0, at) + 1
+            raise UnicodeError(f"row {row} holds a NUL character, as utf-16-le text does")
+    except (UnicodeError, LookupError, pa.ArrowInvalid) as error:
+        raise FileFormatError(
+            f"it is damaged, or is not text in a usual encoding ({error}).",
+            code="not_text",
+            remedy="Save it as CSV in UTF-8, or pass encoding=.",
+        ) from error
+    return content
 
 
-def first_lines(content: bytes, size: int) -> bytes:
-    """Return whole lines, of at least so many bytes."""
-    return content[: content.find(b"\n", size) + 1 or None]
-
-
-def text_cells(content: bytes, separator: str, *, any_width: bool = True) -> Cells:
+def _parse(content: bytes, separator: str, width: int, *, threads: bool = True) -> Cells:
     """Let Arrow read the rows of the usual width, and put the few others in their places."""
-    others: dict[int, str] = {}
+    odd: dict[int | None, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        others[row.number] = row.text
+        odd[row.number] = row.text
         return "skip"
 
-    def split(lines: list[str]) -> list[list[str]]:
-        try:
-            return [next(csv.reader([line], delimiter=separator), []) for line in lines]
-        except csv.Error as error:
-            raise FileFormatError("it has an unclosed quotation mark. Mend it.") from error
-
-    first = split(first_lines(content, _START).decode().splitlines()[:1000])
-    width = statistics.mode([*filter(None, map(len, first)), 1])
-    if not any_width:
-        refuse_wide(width, "columns")
-    grid = parse(content or b"\n", separator, [pa.large_string()] * width, on_odd_row=set_aside)
-    grid.index = pd.RangeIndex(1, len(grid) + len(others) + 1).difference(list(others))
-    lengths = pd.Series(width, grid.index)
-    if rows := split(list(others.values())):
-        ragged = pd.DataFrame([dict(enumerate(row)) for row in rows], list(others), dtype="str")
-        grid = pd.concat([grid, ragged]).sort_index().fillna("")
-        lengths = pd.concat([lengths, pd.Series(list(map(len, rows)), list(others))]).sort_index()
-    if b'"' in content and (row := swallowing_row(grid, separator, width)):
-        raise FileFormatError(
-            f"row {row} opens a quotation mark that takes in the next row. Close or delete it."
-        )
-    return Cells(grid, lengths, separator)
-
-
-def parse(
-    content: bytes,
-    separator: str,
-    types: list[pa.DataType],
-    skip: int = 0,
-    on_odd_row: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
-) -> pd.DataFrame:
-    """Split text into numbered columns. Arrow numbers odd rows only if it uses one thread."""
-    kinds = {str(place): kind for place, kind in enumerate(types)}
-    table = pyarrow.csv.read_csv(
+    kinds = dict.fromkeys(map(str, range(width)), pa.large_string())
+    grid = pyarrow.csv.read_csv(
         pa.py_buffer(content),
-        pyarrow.csv.ReadOptions(
-            use_threads=on_odd_row is None,
-            block_size=_BLOCK if on_odd_row else None,
-            column_names=list(kinds),
-            skip_rows_after_names=skip,
-        ),
+        pyarrow.csv.ReadOptions(use_threads=threads, block_size=_BLOCK, column_names=list(kinds)),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=b'"' in content,
             ignore_empty_lines=False,
-            invalid_row_handler=on_odd_row,
+            invalid_row_handler=set_aside,
         ),
-        pyarrow.csv.ConvertOptions(column_types=kinds, null_values=["", "NA"]),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=kinds, null_values=[""], strings_can_be_null=True
+        ),
     )
-    return table.to_pandas(split_blocks=True).set_axis(range(len(types)), axis="columns")
+    if None in odd:  # Arrow numbers the rows only if it uses one thread.
+        return _parse(content, separator, width, threads=False)
+    lengths = np.full(len(grid), width)
+    if rows := _split(list(odd.values()), separator):
+        before = np.array(list(odd)) - 1 - np.arange(len(rows))
+        order = np.insert(np.arange(len(grid)), before, len(grid) + np.arange(len(rows)))
+        grid = pa.concat_tables([grid, _grid(rows)], promote_options="default").take(order)
+        lengths = np.insert(lengths, before, list(map(len, rows)))
+    return Cells(grid, lengths, separator)
 
 
-def swallowing_row(grid: pd.DataFrame, separator: str, width: int) -> int | None:
-    """Find a row with a cell that holds a line break and a whole row's separators."""
-    for _, cells in grid.select_dtypes(exclude="number").items():
-        broken = cells[cells.str.contains("\n", regex=False)]
-        if (swallowed := broken.str.count(re.escape(separator)) >= width - 1).any():
-            return int(swallowed.idxmax())
-    return None
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    try:
+        return [next(csv.reader([line], delimiter=separator), []) for line in lines]
+    except csv.Error as error:
+        raise FileFormatError("it has an unclosed quotation mark. Mend it.") from error
+
+
+def _grid(rows: list[list[str]]) -> pa.Table:
+    columns = ([cell or None for cell in column] for column in zip_longest(*rows))
+    return pa.table({str(p): pa.array(cells, pa.large_string()) for p, cells in enumerate(columns)})
 
 
 def sheet_cells(path: Path, sheet: str | None) -> Cells:
@@ -151,24 +159,15 @@ def sheet_cells(path: Path, sheet: str | None) -> Cells:
             sheet = next(iter(used or book.sheet_names), "")
         locate(sheet, book.sheet_names, "sheet", "sheet")
         page = book.get_sheet_by_name(sheet, load_merged_cells=path.suffix.lower() != ".ods")
-        rows = page.to_python(skip_empty_area=False)
+        rows = page.to_python(skip_empty_area=False) or [[""]]
     texts = [[unambiguous(v) if isinstance(v, float) else str(v) for v in row] for row in rows]
     for (top, left), (bottom, _) in page.merged_cell_ranges or ():
         for row in texts[top + 1 : bottom + 1]:  # A cell merged downwards holds for each row.
             row[left : left + 1] = texts[top][left : left + 1]
-    grid = pd.DataFrame(texts, range(1, len(texts) + 1), dtype="str")
-    return Cells(grid, pd.Series(grid.shape[1], grid.index))
+    return Cells(_grid(texts), np.array(list(map(len, texts))))
 
 
 def unclear_columns(text: str) -> FileFormatError:
     """Make the error for a fault that another header or separator may explain."""
     remedy = "If the file is right, pass header_row= or separator=."
     return FileFormatError(text, code="unclear_columns", remedy=remedy)
-
-
-def _not_text(cause: str) -> FileFormatError:
-    return FileFormatError(
-        f"it is damaged, or is not text in a usual encoding ({cause}).",
-        code="not_text",
-        remedy="Save it as CSV in UTF-8, or pass encoding=.",
-    )

@@ -9,14 +9,13 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from causalbayes.common.arguments import as_names, listing
-from causalbayes.common.files import FilePath
+from causalbayes.common.files import TABLES, FilePath
 from causalbayes.errors import FileFormatError, InputError
-from causalbayes.study.parquet import PARQUET, is_dataset
+from causalbayes.study.parquet import is_dataset
+from causalbayes.study.reading.labels import warn
 
 type Source = FilePath | Iterable[FilePath] | Mapping[str, FilePath]
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_TABLES = (".csv", ".tsv", ".tab", ".txt", *PARQUET, *WORKBOOKS)
 _COMPRESSED = (".gz", ".bz2", ".zst")
 
 
@@ -45,9 +44,14 @@ def list_parts(
 def _files(path: Path) -> list[Path]:
     if not path.is_dir() or is_dataset(path):
         return [path]
-    entries = sorted(entry for entry in path.iterdir() if entry.name[0] not in "._~")  # Not locks.
-    if not (files := [entry for entry in entries if suffix(entry) in _TABLES]):
-        raise FileFormatError(f"The folder {path} holds no file that ends in {listing(_TABLES)}.")
+    entries = sorted(entry for entry in path.iterdir() if entry.name[0] not in ".~")  # Not locks.
+    files = [entry for entry in entries if suffix(entry) in TABLES and entry.name[0] != "_"]
+    if not files:
+        raise FileFormatError(f"The folder {path} holds no file that ends in {listing(TABLES)}.")
+    if others := [entry.name for entry in entries if entry not in files]:
+        warn(
+            f"{path}: {listing(others)} will not be read. If that leaves out data, list the files."
+        )
     return files
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from causalbayes.common.arguments import listing
 from causalbayes.errors import FileWarning
 from causalbayes.study.reading.numbers import is_number
 
+_JUDGED = 4000
 # Letter case is all that tells the genotypes AA, Aa and aa apart.
 _GENOTYPE = re.compile(r"([a-z])|(([a-z])[/|]?\3[ ;]?)+", re.IGNORECASE)
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u2060\ufeff]")
@@ -57,18 +59,23 @@ def unify_labels(column: pd.Series, *, match_case: bool) -> pd.Series:
     return column.map(unified).astype("category" if column.dtype == "category" else "str")
 
 
-def keep_apart(numbers: pd.Series, spelled: pd.Series) -> pd.Series:
-    """Return the text instead of the numbers if it has labels like 1.1 and 1.10, or 01 and 1."""
-    labels = pd.Series(spelled.astype("category").cat.categories, dtype="str")
-    labels = labels[labels.str.fullmatch(r"[0-9]*\.?[0-9]+")]  # Not -0.0 and 0.0.
-    equal = labels[labels.astype(numbers.dtype).duplicated(keep=False)]
-    if equal.empty:
-        return numbers
-    warn(
-        f"Column {numbers.name!r} is read as text, since {listing(equal.sort_values())} would "
-        "merge as numbers. If they mean the same, write them alike."
-    )
-    return spelled.astype("str")
+def recurs(column: pa.ChunkedArray) -> bool:
+    """Whether a column's values recur as labels do, judged by some thousands at its start."""
+    return len(column[:_JUDGED].unique()) <= min(len(column), _JUDGED) / 2
+
+
+def would_merge(name: str, spelled: pa.ChunkedArray) -> bool:
+    """Whether numbers are labels like 1.1 and 1.10, or 01 and 1. If so, warn."""
+    spellings: dict[float, list[str]] = {}
+    for label in spelled.unique().drop_null().to_pylist():
+        if is_number(label) and label[0] != "-":  # Rounding leaves -0.0 beside 0.0.
+            spellings.setdefault(float(label), []).append(label)
+    if equal := sorted(label for group in spellings.values() if len(group) > 1 for label in group):
+        warn(
+            f"Column {name!r} is read as text, since {listing(equal)} would merge as numbers. "
+            "If they mean the same, write them alike."
+        )
+    return bool(equal)
 
 
 def warn(text: str, *, code: str = "", remedy: str = "") -> None:

@@ -4,8 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from causalbayes.common.arguments import listing
+from causalbayes.common.arrays import Bools, Ints
 from causalbayes.common.display import counted
 from causalbayes.errors import FileFormatError
 from causalbayes.study.reading.cells import Cells, unclear_columns
@@ -13,53 +16,61 @@ from causalbayes.study.reading.labels import folded, tidy
 from causalbayes.study.reading.numbers import is_number, is_text
 
 _HEAD = 200  # The header is looked for in this many rows and columns.
-_REMARK = ("#", "```")
+_RIVALS: dict[str | None, str] = {",": ";\t", " ": ",;\t|"}  # Likelier separators.
+_REMARK = r"^\s*(#|```)"
 
 
-def find_table(cells: Cells, header_row: int | None, known: Collection[str] = ()) -> pd.DataFrame:
-    """Cut the table out from titles, blank rows, remarks and repeated headers.
+def find_table(
+    cells: Cells, header_row: int | None, known: Collection[str] = ()
+) -> tuple[pa.Table, pd.Index]:
+    """Cut the table out from titles, blank rows, remarks and repeated headers; number its rows.
 
     The first row with two of the `known` names is the header. A column with no name gets "".
     """
-    grid = cells.grid
-    if grid.shape[1] > 1:
-        lone = grid.loc[_rows_like(grid.iloc[:, :0:-1], [""] * (grid.shape[1] - 1)), 0].str.strip()
-        grid = _without(grid, lone.index[lone.str.startswith(_REMARK)].difference([header_row]))
-    grid = _without(grid, _rows_like(grid, [""] * grid.shape[1]))
-    if grid.empty:
+    columns, used = cells.grid.columns, np.ones(len(cells.grid), bool)
+    lone = _rows_like(columns[1:] or columns, [""] * (len(columns) - 1 or 1))
+    first = columns[0].take(lone) if len(lone) else columns[0][:0]  # Taking none would copy.
+    remark = pc.match_substring_regex(first, _REMARK).fill_null(False).to_numpy()
+    used[lone[_holds(first, "") | remark & (lone + 1 != header_row)]] = False
+    if not len(top := np.flatnonzero(used)[:_HEAD]):
         raise FileFormatError("it is empty. Export it again.")
-    head = grid.iloc[:_HEAD, :_HEAD].map(str.strip)
+    head = [_stripped(column[: top[-1] + 1].take(top)) for column in columns[:_HEAD]]
+    head = pd.DataFrame(np.array(head, object).T, top + 1, dtype=object)
     if known and header_row is None:
         naming = head.index[head.map(folded).isin(list(known)).sum(axis="columns") > 1]
         header_row = naming[0] if len(naming) else None
     header = header_row or _find_header(head, cells)
-    if header not in grid.index:
+    if not used[header - 1 : header].any():
         raise FileFormatError(f"row {header} is empty. Give the row with the column names.")
-    written = grid.loc[header].str.strip().tolist()
-    body = grid.loc[header + 1 :]
+    written = [(column[header - 1].as_py() or "").strip() for column in columns]
+    used[:header] = False
     if any(map(is_text, written)):
-        body = _without(body, _rows_like(body, written))
-    if body.empty:
+        used[header + _rows_like([column[header:] for column in columns], written)] = False
+    if not used.any():
         raise FileFormatError(f"it has no data below the names in row {header}. Check it.")
-    names = [tidy(name) for name in written[: cells.lengths[header]]]
+    names = [tidy(name) for name in written[: cells.lengths[header - 1]]]
     # NumPy writes "# " before the names.
     names = names[1:] if names[0] == "#" and cells.separator == " " else names
     names[:1] = [name.removeprefix("# ") for name in names[:1]]
-    return _named(body, names, header, cells)
+    return _named(cells, used, names, header)
 
 
-def _rows_like(grid: pd.DataFrame, wanted: list[str]) -> pd.Index:
-    """Return the rows that hold these cells. Few are left to look at after the first column."""
-    rows = grid.index
-    for place, text in zip(grid, wanted, strict=True):
+def _stripped(column: pa.ChunkedArray) -> list[str]:
+    return [(cell or "").strip() for cell in column.to_pylist()]
+
+
+def _holds(column: pa.ChunkedArray, text: str) -> Bools:
+    same = pc.equal(pc.utf8_trim_whitespace(column), text) if text else pc.utf8_is_space(column)
+    return np.asarray(same.fill_null(not text))
+
+
+def _rows_like(columns: list[pa.ChunkedArray], wanted: list[str]) -> Ints:
+    """Return the rows that hold these cells. Few are left to look at after one column."""
+    rows = np.flatnonzero(_holds(columns[0], wanted[0]))
+    for column, text in zip(columns[1:], wanted[1:], strict=True):
         if len(rows):
-            column = grid[place] if len(rows) == len(grid) else grid[place].loc[rows]
-            rows = rows[(column.str.strip() == text).to_numpy()]
+            rows = rows[_holds(column.take(rows), text)]
     return rows
-
-
-def _without(grid: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
-    return grid.drop(rows) if len(rows) else grid  # Dropping nothing would still copy.
 
 
 def _find_header(head: pd.DataFrame, cells: Cells) -> int:
@@ -69,8 +80,8 @@ def _find_header(head: pd.DataFrame, cells: Cells) -> int:
     numeric = head.columns[body.iloc[-40:].map(is_number).mean() > 0.5]
     full = (head[used[1:] if len(used) > 1 else used] != "").all(axis="columns")
     # R leaves out the header's cell over its row names.
-    short = (cells.lengths[head.index] == len(used) - 1) & (len(used) > 2)
-    short &= (head[used[:-1]] != "").all(axis="columns")
+    short = (head[used[:-1]] != "").all(axis="columns") & (len(used) > 2)
+    short &= cells.lengths[head.index - 1] == len(used) - 1
 
     def is_data(row: int) -> bool:
         """Whether a row is like those below it: numbers over numbers, or labels that recur."""
@@ -102,33 +113,34 @@ def _find_header(head: pd.DataFrame, cells: Cells) -> int:
                 f"row {row} and the next both hold text above the numbers "
                 f"({listing(second.iloc[:4])}). Keep one row of names, and no row of units."
             )
-        for rival in ";\t" if cells.separator == "," else "":
+        for rival in _RIVALS.get(cells.separator, ""):
             if all(rival in "".join(line) for line in head.loc[row:].to_numpy()):
-                raise unclear_columns(f"every row holds both commas and {rival!r}.")
+                raise unclear_columns(f"every row holds both {cells.separator!r} and {rival!r}.")
         return int(row)
     split = f", when split at {cells.separator!r}" if cells.separator else ""
     raise unclear_columns(f"no row near the top names every column{split}. Name them.")
 
 
-def _named(body: pd.DataFrame, names: list[str], header: int, cells: Cells) -> pd.DataFrame:
+def _named(cells: Cells, used: Bools, names: list[str], header: int) -> tuple[pa.Table, pd.Index]:
     """Name the columns that are in use, and refuse rows with too few or too many cells."""
-    lengths, width = cells.lengths.loc[header + 1 :].reindex(body.index), len(names)
-    if width > 1 and (lengths == width + 1).all() and (body[width].str.strip() != "").any():
-        measured = body[0].iloc[:_HEAD].str.fullmatch(r"[-+]?\d*[.,]\d+").any()
-        if body[0].is_unique and not measured:
+    rows, lengths, width = pd.Index(np.flatnonzero(used) + 1), cells.lengths[used], len(names)
+    body = cells.grid[header:] if used[header:].all() else cells.grid.filter(used)
+    if width > 1 and (lengths == width + 1).all() and not _holds(body[width], "").all():
+        measured = pc.match_substring_regex(body[0][:_HEAD], r"^[-+]?\d*[.,]\d+$")
+        if len(body[0].unique()) == len(rows) and not pc.any(measured).as_py():
             names, width = ["", *names], width + 1
     named = max((place + 1 for place, name in enumerate(names) if name), default=0)
-    names = [*names, *[""] * (body.shape[1] - width)]
-    filled = {p: (body[p].str.strip() != "").to_numpy() for p, n in enumerate(names) if not n}
-    complete = min(width, lengths.min())
+    names = [*names, *[""] * (body.num_columns - width)]
+    filled = {place: ~_holds(body[place], "") for place, name in enumerate(names) if not name}
+    complete = min(width, int(lengths.min()))
     spilling = [cells for place, cells in filled.items() if place >= max(named, complete)]
-    if (wrong := np.any([(lengths < named).to_numpy(), *spilling], axis=0)).any():
-        row = body.index[wrong.argmax()]
-        shown = listing(cell[:40] for cell in body.loc[row].iloc[:4] if cell)
+    if (wrong := np.any([lengths < named, *spilling], axis=0)).any():
+        at = int(wrong.argmax())
+        shown = listing(cell[:40] for cell in [*body[at:][:1].to_pylist()[0].values()][:4] if cell)
         split = f", or quote cells that hold {cells.separator!r}" if cells.separator else ""
         raise unclear_columns(
-            f"row {row} has {counted(lengths[row], 'cell')} ({shown}), but the header in row "
+            f"row {rows[at]} has {counted(lengths[at], 'cell')} ({shown}), but the header in row "
             f"{header} has {named}. Mend or delete that row{split}."
         )
     kept = [place for place, name in enumerate(names) if name or filled[place].any()]
-    return body[kept].set_axis([names[place] for place in kept], axis="columns")
+    return body.select(kept).rename_columns([names[place] for place in kept]), rows

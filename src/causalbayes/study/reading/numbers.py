@@ -4,12 +4,11 @@ import re
 from contextlib import suppress
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from causalbayes.common.arrays import Ints
+from causalbayes.common.resources import thread_map
 from causalbayes.errors import FileFormatError
 
 type Decimal = Literal[".", ","]
@@ -39,106 +38,89 @@ def is_text(cell: str) -> bool:
     return not (is_number(cell) or re.fullmatch(_NO_NUMBER, cell))
 
 
-def shows_point(number: str) -> bool:
-    """Whether a number has a point that cannot be a thousands separator."""
-    return "." in number and not re.fullmatch(_EITHER, number)
-
-
 def unambiguous(value: float) -> str:
     """Write a number so that its point cannot be taken for a thousands separator."""
     text = repr(value).removesuffix(".0")
     return f"{text}0" if re.fullmatch(_EITHER, text) else text
 
 
-def recurs(column: pd.Series) -> bool:
-    """Whether a column's values recur as labels do, judged by some thousands of them."""
-    sample = column.iloc[:: len(column) // 4000 + 1]
-    return bool(sample.nunique() <= len(sample) / 2)
-
-
 def read_numbers(
-    text: pd.DataFrame, decimal: Decimal | None, separator: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the table with its numbers converted, and the table as it was spelled.
+    text: pa.Table, rows: pd.Index, decimal: Decimal | None, separator: str | None
+) -> tuple[pd.DataFrame, dict[str, pa.ChunkedArray]]:
+    """Return the table with its numbers converted, and each column as text with decimal points.
 
     A column's decimal mark is the one that its cells show, or else the one that the file shows.
     """
-    spelled = {name: _whole(cells) for name, cells in text.items()}
-    frame = {name: cells for name, cells in spelled.items() if cells.dtype.kind in "if"}
-    varied = [name for name, cells in spelled.items() if cells.dtype == "str" and not recurs(cells)]
-    plain = {name: found for name in varied if (found := plain_numbers(spelled[name])) is not None}
-    coded = {n: _distinct(spelled[n]) for n in text if n not in plain and n not in frame}
-    commas = separator == ";" or any("," in _shown_marks(cells) for cells, _ in coded.values())
+    spelled = dict(zip(text.column_names, text.columns, strict=True))
+    numbers = dict(zip(spelled, thread_map(_cast, text.columns, pa.cpu_count()), strict=True))
+    coded = {name: _coded(spelled[name]) for name in spelled if numbers[name] is None}
+    shown = {name: _shown_marks(cells, rows) for name, cells in coded.items()}
+    commas = separator == ";" or any("," in marks for marks in shown.values())
+    pointed = [name for name in spelled if name not in coded and numbers[name].type == "float64"]
     if decimal == "," or (decimal is None and commas):  # Then 1.234 may be a whole number.
-        coded |= {name: _distinct(spelled[name]) for name in plain}
-    else:
-        frame |= plain
-    shown = {name: _shown_marks(cells) for name, (cells, _) in coded.items()}
+        coded |= {name: _coded(spelled[name]) for name in pointed}
+        shown |= {name: _shown_marks(coded[name], rows) for name in pointed}
     in_file: set[Decimal] = {mark for marks in shown.values() for mark in marks}
-    in_file.update("." for numbers in frame.values() if numbers.dtype == float)
-    for name, (cells, codes) in coded.items():
-        cells = _respell(cells, decimal or _choose_mark(name, cells, shown[name], in_file, commas))
-        numbers = plain_numbers(cells) if cells.notna().any() else None
-        values = cells if numbers is None else numbers
-        frame[name] = pd.Series(values.array.take(codes), text.index, copy=False)
-        spelled[name] = pd.Series(pd.Categorical(cells).take(codes), text.index, copy=False)
-    return pd.DataFrame({n: frame[n] for n in text}, copy=False), pd.DataFrame(spelled, copy=False)
+    in_file |= {"."} if pointed and not commas else set()
+    for name, cells in coded.items():
+        mark = decimal or _choose_mark(name, cells, rows, shown[name], in_file, commas)
+        distinct = _respell(cells.dictionary, mark)
+        values = _cast(pc.if_else(_fits(distinct, _NO_NUMBER), None, distinct))
+        spelled[name] = pa.chunked_array([distinct.take(cells.indices)])
+        numbers[name] = spelled[name] if values is None else values.take(cells.indices)
+    return pa.table(numbers).to_pandas().set_axis(rows), spelled
 
 
-def _whole(cells: pd.Series) -> pd.Series:
-    """Convert a column of counts, whose spelling cannot matter."""
-    if cells.dtype == "str" and cells.iloc[0].isdigit():
-        counts = pc.match_substring_regex(text := pa.array(cells), "^(0|[1-9][0-9]{0,17})$")
-        if pc.all(counts).as_py():
-            return pd.Series(text.cast(pa.int64()).to_numpy(), cells.index)
-    return cells
-
-
-def _respell(cells: pd.Series, mark: Decimal) -> pd.Series:
-    """Write numbers with a point and no grouping, and leave out what marks a missing cell."""
-    numeric = cells.str.fullmatch(_NUMBER[mark])
-    numbers = cells[numeric].str.replace(f"^[+]|[{_OTHER[mark]}{_GROUPING}]", "", regex=True)
-    numbers = numbers.str.replace(mark, ".").str.replace("\u2212", "-").reindex(cells.index)
-    if numeric.any() and cells[~numeric].str.fullmatch(_NO_NUMBER).all():
-        return numbers
-    return numbers.fillna(cells).mask(cells.str.fullmatch(f"(?:{_NO_LABEL})"))
-
-
-def plain_numbers(cells: pd.Series) -> pd.Series | None:
+def _cast(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Convert a column that needs no interpretation, as most do."""
-    if cells.iloc[:100].str.contains("[xX]").any():  # Arrow would read 0x10 as 16.
-        return None
-    for kind in pa.int64(), pa.float64():
+    for kind in (pa.int64(), pa.float64()) if cells.null_count < len(cells) else ():
         with suppress(pa.ArrowInvalid):
-            pa.array(cells.iloc[:100]).cast(kind)  # A cast reads every cell before it fails.
-            numbers = pa.array(cells).cast(kind).to_numpy(zero_copy_only=False)
-            return pd.Series(numbers, cells.index, copy=False)
-    return None
+            cells[:100].cast(pa.float64())  # Arrow would read 0x10 as the whole number 16.
+            cells[:100].cast(kind)  # A cast reads every cell before it fails.
+            return cells.cast(kind)
+    absent = pc.equal(cells, "NA")  # As R writes a missing number.
+    return _cast(pc.if_else(absent, None, cells)) if pc.any(absent).as_py() else None
 
 
-def _distinct(column: pd.Series) -> tuple[pd.Series, Ints]:
-    """Return each distinct cell under the number of its first row, and each row's place there."""
-    coded = column.cat if column.dtype == "category" else None
-    codes, cells = (coded.codes.to_numpy(), coded.categories) if coded else column.factorize()
-    first = np.maximum.accumulate(codes).searchsorted(np.arange(len(cells), dtype=codes.dtype))
-    return pd.Series(cells.str.strip(), column.index[first]), codes
+def _coded(column: pa.ChunkedArray) -> pa.DictionaryArray:
+    """List the distinct cells, so that each is interpreted once."""
+    cells = column.dictionary_encode().combine_chunks()
+    return pa.DictionaryArray.from_arrays(cells.indices, pc.utf8_trim_whitespace(cells.dictionary))
 
 
-def _shown_marks(cells: pd.Series) -> dict[Decimal, str]:
+def _fits(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _respell(cells: pa.Array, mark: Decimal) -> pa.Array:
+    """Write numbers with a point and no grouping, and leave out what marks a missing label."""
+    numbers = pc.replace_substring_regex(cells, f"^[+]|[{_OTHER[mark]}{_GROUPING}]", "")
+    numbers = pc.replace_substring(pc.replace_substring(numbers, mark, "."), "\u2212", "-")
+    cells = pc.if_else(_fits(cells, _NUMBER[mark]), numbers, cells)
+    return pc.if_else(_fits(cells, _NO_LABEL), None, cells)
+
+
+def _example(cells: pa.DictionaryArray, chosen: pa.Array, rows: pd.Index) -> str:
+    """Quote the first of the chosen distinct cells, if there is one."""
+    if (code := pc.index(chosen, True).as_py()) < 0:
+        return ""
+    return f"{cells.dictionary[code].as_py()!r} in row {rows[cells.indices.index(code).as_py()]}"
+
+
+def _shown_marks(cells: pa.DictionaryArray, rows: pd.Index) -> dict[Decimal, str]:
     """Quote, for each decimal mark, a cell that is a number under that mark alone."""
-    if (cells := cells[cells.str.contains("[0-9][.,]|[.,][0-9]")]).empty:
-        return {}
-    fits = {mark: cells.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
-    only = {mark: cells[fits[mark] & ~fits[other]] for mark, other in _OTHER.items()}
-    return {mark: _example(found) for mark, found in only.items() if len(found)}
-
-
-def _example(cells: pd.Series) -> str:
-    return f"{cells.iloc[0]!r} in row {cells.index[0]}"
+    fits = {mark: _fits(cells.dictionary, pattern) for mark, pattern in _NUMBER.items()}
+    only = {mark: pc.and_not(fits[mark], fits[other]) for mark, other in _OTHER.items()}
+    return {mark: found for mark in only if (found := _example(cells, only[mark], rows))}
 
 
 def _choose_mark(
-    name: str, cells: pd.Series, own: dict[Decimal, str], in_file: set[Decimal], commas: bool
+    name: str,
+    cells: pa.DictionaryArray,
+    rows: pd.Index,
+    own: dict[Decimal, str],
+    in_file: set[Decimal],
+    commas: bool,
 ) -> Decimal:
     if len(own) == 2:
         raise FileFormatError(
@@ -147,10 +129,11 @@ def _choose_mark(
         )
     if len(marks := set(own) or in_file) == 1:
         return min(marks)
-    if len(doubtful := cells[cells.str.fullmatch(_EITHER) & (commas | cells.str.contains(","))]):
+    either = _EITHER if commas else _EITHER.replace("[.,]", ",")
+    if doubtful := _example(cells, _fits(cells.dictionary, either), rows):
         raise FileFormatError(
-            f"column {name!r} holds {_example(doubtful)}, which may have a decimal mark or a "
-            "thousands separator.",
+            f"column {name!r} holds {doubtful}, which may have a decimal mark or a thousands "
+            "separator.",
             code="unclear_decimal",
             remedy='Pass decimal="." or decimal=",".',
         )

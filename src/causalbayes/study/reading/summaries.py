@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from causalbayes.common.arrays import Floats, Ints
 from causalbayes.errors import FileFormatError
@@ -19,13 +20,14 @@ _NAMES = ("means", "sums", "standard deviations", "medians")
 _CHANCE, _CHANCE_ALONE = 1e-7, 1e-3
 
 
-def refuse_summary_rows(numbers: pd.DataFrame, labels: list[pd.Series]) -> None:
+def refuse_summary_rows(numbers: pd.DataFrame, labels: list[pa.ChunkedArray]) -> None:
     """Refuse a row that holds, to its last digit, a statistic of the table or of one group.
 
     `labels` are the columns that may group the rows.
     """
     if numbers.shape[1] < 2:
         return
+    numbers = numbers.iloc[:, :_WEIGHED]
     columns, count = [column.to_numpy() for _, column in numbers.items()], len(numbers)
     groups = [_groups(column) for column in labels]
     alone = {rows[0] for kind in groups for rows in kind if len(rows) == 1}
@@ -36,7 +38,7 @@ def refuse_summary_rows(numbers: pd.DataFrame, labels: list[pd.Series]) -> None:
     for rows, suspects in _parts(blocks, count):
         for statistic, place in _matches(columns, rows, suspects):
             row = suspects[place]
-            chance = _chance(numbers.iloc[:, :_WEIGHED], rows, row, statistic)
+            chance = _chance(numbers, rows, row, statistic)
             first, last, number = numbers.index[[rows[0], rows[-1], row]]
             held = f"it holds the {_NAMES[statistic]} of {len(rows):,} rows from {first} to {last}"
             if chance < (_CHANCE_ALONE if row in alone else _CHANCE):
@@ -49,8 +51,8 @@ def refuse_summary_rows(numbers: pd.DataFrame, labels: list[pd.Series]) -> None:
         warn(doubts[0])
 
 
-def _groups(labels: pd.Series) -> list[Ints]:
-    codes = labels.factorize(use_na_sentinel=False)[0]
+def _groups(labels: pa.ChunkedArray) -> list[Ints]:
+    codes = labels.dictionary_encode("encode").combine_chunks().indices.to_numpy()
     codes = codes.astype(np.min_scalar_type(codes.max()))  # Small codes sort in linear time.
     return np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
 
@@ -108,5 +110,7 @@ def _chance(numbers: pd.DataFrame, rows: Ints, row: int, statistic: int) -> floa
     gap = distance.min().to_numpy()
     density = margin / np.where(gap > 3 * spread, gap, spread * left)
     share = np.maximum(density, ((distance <= margin).sum() - 1) / distance.count())
-    telling = share[(share < _COARSE) & (spread > 0) & (block.count() >= 3)]
+    # The centre point of a factorial design is set midway between the levels.
+    centred = np.isclose(cells, (block.min() + block.max()) / 2, rtol=1e-12, atol=0)
+    telling = share[(share < _COARSE) & (spread > 0) & (block.count() >= 3) & ~centred]
     return float(telling.prod()) if len(telling) > 1 else 1.0

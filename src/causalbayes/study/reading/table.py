@@ -1,33 +1,41 @@
 """One reader for text, Excel and Parquet files, and for one file or sheet for each condition."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from causalbayes.common.arguments import as_names, check_choice, check_count, listing, locate
+from causalbayes.common.files import PARQUET, WORKBOOKS
 from causalbayes.errors import FileFormatError, InputError
 from causalbayes.study.columns import refuse_wide
-from causalbayes.study.parquet import PARQUET, read_parquet
-from causalbayes.study.reading.cells import read_text, sheet_cells, text_cells
-from causalbayes.study.reading.clean import read_clean
-from causalbayes.study.reading.files import WORKBOOKS, Source, list_parts, naming, suffix
+from causalbayes.study.parquet import read_parquet
+from causalbayes.study.reading.cells import Cells, sheet_cells, text_cells
+from causalbayes.study.reading.files import Source, list_parts, naming, suffix
 from causalbayes.study.reading.labels import (
     folded,
-    keep_apart,
+    recurs,
     spelled_as,
     tidy,
     unify_labels,
     warn,
+    would_merge,
 )
 from causalbayes.study.reading.layout import find_table
-from causalbayes.study.reading.numbers import Decimal, is_text, read_numbers, recurs
+from causalbayes.study.reading.numbers import Decimal, is_text, read_numbers
 from causalbayes.study.reading.summaries import refuse_summary_rows
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.1|__index_level_0__")
 _ROW_NUMBER = re.compile(r"index|level_0|id|row|row_?(id|names|number)|#", re.IGNORECASE)
+_GROUPINGS = 4  # Columns of labels whose groups are searched for summary rows.
+
+# A table, and its columns as they were spelled if they came as text.
+type _Part = tuple[pd.DataFrame, dict[str, pa.ChunkedArray]]
 
 
 def read_table(
@@ -87,40 +95,31 @@ def read_table(
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
         raise InputError(f"separator must be one character, such as ';', not {separator!r}.")
     wanted = None if columns is None else as_names(columns, "columns")
-    frames, spellings = {}, {}
+    parts: dict[str, _Part] = {}
     for label, path, chosen in list_parts(source, sheet):
         with naming(path, chosen):
             if suffix(path) in WORKBOOKS:
-                text = find_table(sheet_cells(path, chosen), header_row)
-                frame, spelled, labels = _convert(text, wanted, condition, decimal, None)
+                cells = sheet_cells(path, chosen)
             elif chosen is not None:
                 raise FileFormatError("it is not a workbook, and has no sheets. Name none.")
             elif suffix(path) in PARQUET or path.is_dir():
-                frame = read_parquet(path).rename(columns=lambda name: tidy(str(name)))
-                # Parquet comes without unnamed row labels; those of a symmetric table are plain.
-                square = len(frame) == frame.shape[1] == frame.select_dtypes(float).shape[1]
-                labels = frame.columns if square and np.allclose(frame, frame.T) else None
-                frame.index = pd.RangeIndex(1, len(frame) + 1)
-                frame = spelled = _select(frame, wanted, condition)
+                parts[label] = _read_typed(path, wanted, condition), {}
+                continue
             else:
-                content, mark = read_text(path, separator, encoding)
-                text = None if decimal == "," else read_clean(content, mark, header_row)
-                if text is None:
-                    text = find_table(text_cells(content, mark, any_width=bool(wanted)), header_row)
-                frame, spelled, labels = _convert(text, wanted, condition, decimal, mark)
-        frames[label], spellings[label] = frame, spelled[frame.columns]
-    if len(frames) > 1 or isinstance(source, Mapping):
-        frame = _stacked(frames, condition, row_numbers, relabel=isinstance(source, Mapping))
-        spelled, labels = _stacked(spellings, condition, False, relabel=False), None
+                cells = text_cells(path, separator, encoding, any_width=bool(wanted))
+            parts[label] = _read_cells(cells, header_row, wanted, condition, decimal)
+    frame, spelled = parts[label]
+    if (relabel := isinstance(source, Mapping)) or len(parts) > 1:
+        frame, spelled = _stacked(parts, condition, row_numbers, relabel)
     treatment = spelled_as(condition, frame.columns)
-    for name, column in frame.items():
-        if column.dtype in (int, float):
-            if spelled[name].dtype not in (int, float) and (name == treatment or recurs(column)):
-                frame[name] = keep_apart(column, spelled[name].set_axis(frame.index))
-        elif getattr(column.dtype, "categories", column).dtype == "str":
-            frame[name] = unify_labels(column, match_case=match_case)
-    if labels is not None:
-        return frame.set_axis(labels)
+    for name, kind in frame.dtypes.items():
+        if kind in (int, float) and name in spelled:
+            if (name == treatment or recurs(spelled[name])) and would_merge(name, spelled[name]):
+                frame[name] = _as_text(frame[name], spelled[name])
+            elif name == treatment and frame[name].hasnans:  # The label 1 must not become 1.0.
+                frame[name] = frame[name].convert_dtypes()
+        elif kind == "str" or (kind == "category" and kind.categories.dtype == "str"):
+            frame[name] = unify_labels(frame[name], match_case=match_case)
     return frame if row_numbers else frame.reset_index(drop=True)
 
 
@@ -129,65 +128,80 @@ def read_words(path: Path, known: Mapping[str, str]) -> pd.DataFrame:
     known = {**known, **{name.replace("_", " "): usual for name, usual in known.items()}}
     with naming(path):
         if suffix(path) in PARQUET:
-            table = read_parquet(path).convert_dtypes()
-            table.index = pd.RangeIndex(1, len(table) + 1)
+            table = _read_typed(path, None, "").convert_dtypes()
         else:
             book = suffix(path) in WORKBOOKS
-            cells = sheet_cells(path, None) if book else text_cells(*read_text(path, None, None))
-            table = find_table(cells, None, known)
-            table = _select(table.loc[:, table.columns != ""], None, "")
-            table = read_numbers(table, None, cells.separator)[1]
+            cells = sheet_cells(path, None) if book else text_cells(path)
+            text, rows = find_table(cells, None, known)
+            names = text.column_names
+            if "" in dropwhile(lambda name: not name, names):  # Leading ones are a saved index.
+                warn(f"{path}: a column with no name is left out. Name it, or move its entries.")
+            text = text.select(_chosen(list(filter(None, names)), None, ""))
+            table = pa.table(read_numbers(text, rows, None, cells.separator)[1]).to_pandas()
+            table.index = rows
         table = table.rename(columns=lambda name: known.get(folded(str(name)), name))
-        return _select(table, None, "").astype("str").fillna("").map(tidy)
+        return table[_chosen(list(table), None, "")].astype("str").fillna("").map(tidy)
 
 
-def _convert(
-    text: pd.DataFrame,
+def _read_typed(path: Path, wanted: tuple[str, ...] | None, condition: str) -> pd.DataFrame:
+    frame = read_parquet(path).rename(columns=lambda name: tidy(str(name)))
+    return frame[_chosen(list(frame), wanted, condition)].set_axis(range(1, len(frame) + 1))
+
+
+def _read_cells(
+    cells: Cells,
+    header_row: int | None,
     wanted: tuple[str, ...] | None,
     condition: str,
     decimal: Decimal | None,
-    separator: str | None,
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str] | None]:
-    """Return the chosen columns converted, and as they were spelled; and a matrix's row labels."""
-    given = list(text.columns)
-    first = [tidy(str(cell)) for cell in text.iloc[: len(given), 0]]
-    labels = first if sorted(first) == sorted(given[1:]) else None
-    if labels and _UNNAMED.fullmatch(given[0]):
-        text, given = text.iloc[:, 1:], given[1:]
-    text.columns = [name or f"column {place + 1}" for place, name in enumerate(given)]
-    frame, spelled = read_numbers(_select(text, wanted, condition), decimal, separator)
+) -> _Part:
+    text, rows = find_table(cells, header_row)
+    given = text.column_names
+    text = text.rename_columns([name or f"column {place + 1}" for place, name in enumerate(given)])
+    chosen = text.select(_chosen(text.column_names, wanted, condition))
+    frame, spelled = read_numbers(chosen, rows, decimal, cells.separator)
     for name in given[:-1] if wanted is None else ():
-        if frame.columns[0] == condition or not _is_saved_index(frame.iloc[:, 0], name):
+        if frame.columns[0] == condition or not _is_saved_index(frame, name):
             break
         frame = frame.iloc[:, 1:]
     # Columns that were not asked for still show which rows belong together.
-    worded = text.loc[:, [is_text(str(cell).strip()) for cell in text.iloc[len(text) // 2]]]
-    grouping = [column for _, column in worded.items() if recurs(column)][:3]
-    grouping += [frame[condition]] if condition in frame and condition not in worded else []
-    refuse_summary_rows(frame.select_dtypes("number"), grouping)
-    return frame, spelled, labels
+    grouping = (
+        column
+        for name, column in zip(text.column_names, text.columns, strict=True)
+        if name == condition
+        or (is_text((column[len(rows) // 2].as_py() or "").strip()) and recurs(column))
+    )
+    refuse_summary_rows(frame.select_dtypes("number"), list(islice(grouping, _GROUPINGS)))
+    return frame, spelled
 
 
-def _select(frame: pd.DataFrame, wanted: tuple[str, ...] | None, condition: str) -> pd.DataFrame:
+def _as_text(values: pd.Series, spelled: pa.ChunkedArray) -> pd.Series:
+    return spelled.to_pandas().set_axis(values.index).mask(values.isna().to_numpy())
+
+
+def _chosen(names: list[str], wanted: tuple[str, ...] | None, condition: str) -> list[str]:
     """Return the wanted columns and the condition, or all columns if they are within the limit."""
-    names = chosen = list(frame.columns)
+    chosen = names
     if wanted is None:
         refuse_wide(len(names), "columns")
     else:
         chosen = [spelled_as(name, names) for name in wanted]
         chosen = [names[locate(name, names, "columns", "column")] for name in chosen]
         chosen += {spelled_as(condition, names)}.intersection(names)
-    if repeated := set(frame.columns[frame.columns.duplicated()]).intersection(chosen):
+    if repeated := {name for name, count in Counter(names).items() if count > 1} & set(chosen):
         raise FileFormatError(
             f"more than one column is named {listing(sorted(repeated))}. Rename or drop them."
         )
-    return frame[list(dict.fromkeys(chosen))]
+    return list(dict.fromkeys(chosen))
 
 
-def _is_saved_index(column: pd.Series, name: str) -> bool:
-    """Whether a leading column holds row labels. Warn unless it merely counts, with no name."""
+def _is_saved_index(frame: pd.DataFrame, name: str) -> bool:
+    """Whether the first column holds row labels. Warn unless leaving it out loses nothing."""
+    column = frame.iloc[:, 0]
     whole = column.dtype == int
     if _UNNAMED.fullmatch(name):
+        if np.array_equal(column, frame.columns[1:]):  # A matrix, whose rows repeat the names.
+            return True
         if whole and (np.diff(column) == 1).sum() >= 0.75 * (len(column) - 1):
             return True
         rising = whole and (np.diff(column) > 0).mean() > 0.75  # Filtered tables, joined.
@@ -202,19 +216,18 @@ def _is_saved_index(column: pd.Series, name: str) -> bool:
     return bool(labelling)
 
 
-def _stacked(
-    frames: dict[str, pd.DataFrame], condition: str, row_numbers: bool, *, relabel: bool
-) -> pd.DataFrame:
+def _stacked(parts: dict[str, _Part], condition: str, row_numbers: bool, relabel: bool) -> _Part:
     """Join tables by their column names."""
-    first, names = next((label, list(frame.columns)) for label, frame in frames.items())
+    first, names = next((label, list(frame)) for label, (frame, _) in parts.items())
     labelled = spelled_as(condition, names) in names
     if labelled and relabel:
         raise FileFormatError(
             f"The files already have a column {condition!r}. Name another with condition=."
         )
-    parts = []
-    for label, frame in frames.items():
-        part = frame.set_axis([spelled_as(name, names) for name in frame.columns], axis="columns")
+    frames, texts = [], []
+    for label, (frame, spelled) in parts.items():
+        usual = {name: spelled_as(name, names) for name in frame}
+        part = frame.rename(columns=usual)
         if sorted(part.columns) != sorted(names):
             odd = sorted(set(part.columns) ^ set(names)) or part.columns[part.columns.duplicated()]
             raise FileFormatError(
@@ -223,7 +236,10 @@ def _stacked(
             )
         if row_numbers:
             part.index = part.index.astype("str") + f" of {label}"
-        parts.append(part if labelled else part.assign(**{condition: label}))
-    frame = pd.concat(parts)
-    # A column may be numbers in one file and labels in another.
-    return frame.astype({name: "str" for name, kind in frame.dtypes.items() if kind == "object"})
+        frames.append(part if labelled else part.assign(**{condition: label}))
+        texts.append({usual[name]: spelled[name] for name in frame if name in spelled})
+    frame = pd.concat(frames)
+    spelled = {n: pa.chunked_array([text[n] for text in texts]) for n in names if all(texts)}
+    for name in frame.columns[frame.dtypes == "object"]:  # Numbers in one file, labels in another.
+        frame[name] = _as_text(frame[name], spelled[name]) if spelled else frame[name].astype("str")
+    return frame, spelled

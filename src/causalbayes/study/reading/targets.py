@@ -1,6 +1,7 @@
 """What each treatment was aimed at, as people write it in a table or on a command line."""
 
 import csv
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -71,6 +72,11 @@ def read_aims(path: Path) -> list[Aim]:
         raise FileFormatError(
             f"{path} has the columns {listing(table.columns)}. A table of targets needs condition "
             "and target, and may have kind."
+        )
+    if more := [name for name in table if re.fullmatch(r"(?i)target.?\d+", name)]:
+        raise FileFormatError(
+            f"{path} has targets in {listing(more)} too. Join them with + in the column target, "
+            "or give each a row."
         )
     kinds = table.reindex(columns=["kind"], fill_value="")["kind"].str.casefold()
     kinds = kinds.mask(kinds.str.startswith("unknown"), "unknown")
