@@ -86,3 +86,26 @@ def equations(sim):
     slopes = np.array([sim.weights_in(name) for name in sim.data["condition"].unique()])
     values = sim.data.drop(columns="condition").to_numpy().reshape(len(slopes), -1, VARIABLES)
     return slopes, values - values @ slopes
+
+
+def draw_structure(scenario, size, treatments, rows, seed):
+    """A graph of mean degree 2.5 with hidden causes or loops, under treatments of any kind."""
+    rng = np.random.default_rng([seed, size, len(scenario)])
+    dag = cb.datasets.random_dag(size, degree=2.5, random_seed=rng)
+    names, arrows = np.array(dag.variables), dag.directed.copy()
+    for _ in range(max(size // 10, 1) * (scenario in ("loop", "both"))):
+        # Close a path of one arrow or of two.
+        cause, effect = rng.permutation(np.argwhere(dag.directed | dag.directed @ dag.directed))[0]
+        arrows[effect, cause] = True
+    counts = {"one hidden cause": [3], "both": [3], "three hidden causes": [2, 2, 3]}
+    counts["pervasive cause"] = [size]
+    aims = rng.permutation(names)[:treatments]
+    done = {f"t{number}": KINDS[rng.integers(3)](aim) for number, aim in enumerate(aims)}
+    return cb.datasets.simulate(
+        cb.Graph.from_matrices(names, arrows),
+        hidden=[rng.permutation(names)[:count] for count in counts.get(scenario, [])],
+        rows=rows,
+        interventions=done,
+        strength={name: rng.choice([-1, 1]) * rng.uniform(0.5, 2.5) for name in done},
+        random_seed=rng,
+    )

@@ -1,9 +1,11 @@
-"""From a study to the posterior over DAGs."""
+"""From a study to the posterior over graphs."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Literal
 
 from causalbayes.api.inputs import check_inputs
+from causalbayes.api.model_choice import choose_model, treatments_worked
 from causalbayes.checks.cautions import cautioned
 from causalbayes.checks.controls import as_fitted
 from causalbayes.common.arguments import check_choice
@@ -17,13 +19,19 @@ from causalbayes.mechanisms.base import Score
 from causalbayes.mechanisms.prior import Prior
 from causalbayes.mechanisms.table.score import ScoreTable
 from causalbayes.posterior.dag import fit_dag
+from causalbayes.posterior.fit import Fit
+from causalbayes.posterior.general import fit_general
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.study import Study, Table
+
+# The general model needs only a good DAG to start from, so past this size a short run will do.
+_SUMMED, _ROUGH = 20, MCMC(chains=2, tolerance=0.1, max_sweeps=1000)
 
 
 def discover(
     study: Study | Table | ScoreTable,
     *,
+    model: Literal["auto", "dag", "general"] = "auto",
     score: Score | None = None,
     knowledge: Knowledge | None = None,
     prior: Prior = "sparse",
@@ -43,6 +51,10 @@ def discover(
     ----------
     study
         A `Study`; a DataFrame or 2-D array of observations; or a `ScoreTable`.
+    model
+        "general" allows hidden causes, loops and drift between conditions. "dag" assumes that there
+        are none. "auto" takes "general" for up to 30 measured variables under treatments, unless
+        `method` is given. The result says which ran, and why.
     score
         The default is ``BGe()`` for measurements, and ``BDeu()`` for categories.
     knowledge
@@ -56,7 +68,8 @@ def discover(
         A cap on each variable's parents. One below the truth reverses arrows, so there is none
         by default.
     method
-        "exact" sums over all DAGs, and "mcmc" samples them. `MCMC` sets the sampler's options.
+        "exact" sums over all DAGs, and "mcmc" samples them. `MCMC` sets the sampler's options,
+        for the general model too.
         "auto" sums if that should take under half a minute, which is up to about 21 variables.
         The sampler takes up to 2,000. If its chains do not agree, or Ctrl-C stops them, it returns
         what it has drawn with a `ConvergenceWarning`.
@@ -79,9 +92,21 @@ def discover(
     if not isinstance(method, MCMC):
         check_choice(method, ("auto", *ENGINES), "method")
     workers = thread_count(threads)
-    source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
-    source = as_fitted(source)
+    inputs = check_inputs(study, score, prior, knowledge, max_parents)
+    inputs = inputs._replace(source=as_fitted(inputs.source))
+    chosen, reason = choose_model(model, inputs, method)
     running = Running(random_seed, workers, executor, progressbar)
-    posterior = cautioned(fit_dag(source, chosen, weights, method, running), source)
+    if chosen == "dag":
+        fit: Fit = fit_dag(*inputs, method, running)
+    else:
+        fit = start = fit_dag(*inputs, "auto" if inputs.prior.size <= _SUMMED else _ROUGH, running)
+        assert isinstance(inputs.source, Study)
+        if model == "general" or treatments_worked(start):
+            options = method if isinstance(method, MCMC) else None
+            fit = fit_general(inputs.source, start, options, running)
+        else:
+            reason = "no treatment changed anything, and observations cannot test a richer one"
+            fit = start if start.method == "exact" else fit_dag(*inputs, method, running)
+    posterior = replace(cautioned(fit, inputs.source), reason=reason)
     warn(posterior.findings)
     return posterior

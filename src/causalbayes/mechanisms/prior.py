@@ -54,6 +54,8 @@ class StructurePrior:
         (cause, effect) matrices from the knowledge. Required edges are permitted.
     count_orders
         Whether a DAG counts once for each of its topological orders.
+    hidden_causes, feedback
+        Whether the knowledge allows these, for the general model.
     """
 
     size_log_weights: Floats
@@ -61,6 +63,8 @@ class StructurePrior:
     permitted: Bools
     log_odds: Floats
     count_orders: bool
+    hidden_causes: bool = True
+    feedback: bool = True
 
     @property
     def size(self) -> int:
@@ -149,4 +153,4 @@ def structure_prior(
                 code="cap_too_low",
                 remedy="Raise max_parents, or require fewer edges.",
             )
-    return StructurePrior(weights, *constraints[:3], count_orders=prior == "order")
+    return StructurePrior(weights, *constraints[:3], prior == "order", *constraints[3:])

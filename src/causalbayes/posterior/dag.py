@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import override
+from typing import Any, override
 
 import numpy as np
 import xarray as xr
@@ -29,6 +29,7 @@ from causalbayes.study.study import Study
 
 # Identifiability is judged on this many DAGs, or on as many as fill this many matrix cells.
 _CLASS_DRAWS, _CLASS_CELLS = 1000, 50_000_000
+_FLAGS = ("count_orders", "hidden_causes", "feedback")
 _PRIOR_MATRICES = ("required", "permitted", "log_odds")
 _STATE_ARRAYS = ("mechanism_states", "scored_states")
 
@@ -180,7 +181,7 @@ class DagFit(Fit):
             groups["mechanisms"] = xr.Dataset({name: (dims, states) for name, states in both})
         options = {"type": type(score).__name__, "fields": asdict(score)}  # type: ignore[call-overload]
         named = options if score.reads_rows else None
-        return Stored({"score": named, "count_orders": prior.count_orders}, groups)
+        return Stored({"score": named} | {flag: getattr(prior, flag) for flag in _FLAGS}, groups)
 
     @classmethod
     @override
@@ -188,11 +189,13 @@ class DagFit(Fit):
         settings, groups = stored
         named = settings["score"]
         score = AsListed() if named is None else score_named(named["type"])(**named["fields"])
-        arrays = {str(name): array.to_numpy() for name, array in groups["prior"].items()}
+        arrays: dict[str, Any] = {
+            str(name): array.to_numpy() for name, array in groups["prior"].items()
+        }
         model = DagModel(
             score,
             score.bind_stored(groups["score"], design) if "score" in groups else None,
-            StructurePrior(**arrays, count_orders=settings["count_orders"]),
+            StructurePrior(**arrays, **{flag: settings[flag] for flag in _FLAGS}),
             ENGINES[settings["method"]].from_dataset(groups["graphs"]),
         )
         if named is None:

@@ -148,6 +148,11 @@ class Fit(ABC):
         return self.states
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """Lines for the summary, on what the model chose for itself."""
+        return ()
+
+    @property
     def converged(self) -> bool:
         """False if a sampler stopped before its chains agreed."""
         return self.diagnostics is None or self.diagnostics.converged

@@ -44,6 +44,12 @@ class Mixture(Fit):
     def dag(self) -> DagModel:
         return self._heaviest.dag
 
+    @property
+    @override
+    def notes(self) -> tuple[str, ...]:
+        mean = f"The mean of {len(self.parts)} fits, so only what they share is sure"
+        return mean, *(f"- {note}" for part in self.parts for note in part.notes)
+
     @cached_property
     @override
     def marginals(self) -> Marginals:

@@ -13,7 +13,7 @@ import xarray as xr
 
 from causalbayes.common.arguments import check_number, check_type
 from causalbayes.common.arrays import Bools, Floats, Seed, edge_array, pair_array
-from causalbayes.common.display import Displayed, Summary, counted
+from causalbayes.common.display import Displayed, Summary, counted, some
 from causalbayes.common.files import FilePath
 from causalbayes.common.findings import Cautioned, Finding, as_attributes
 from causalbayes.engines.base import GraphDistribution
@@ -31,7 +31,12 @@ from causalbayes.mechanisms.linear import Levels
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.posterior import storage
 from causalbayes.posterior.fit import Fit, affordable
-from causalbayes.posterior.summaries import edge_table, one_row_a_pair, summary_matrices
+from causalbayes.posterior.summaries import (
+    edge_table,
+    linked_groups,
+    one_row_a_pair,
+    summary_matrices,
+)
 from causalbayes.posterior.treatments import told_apart, treatment_table
 from causalbayes.study.design import Design
 from causalbayes.study.fingerprint import Fingerprint
@@ -51,6 +56,8 @@ class GraphPosterior(Displayed, Cautioned):
         As in the study.
     findings, cautions
         The ways in which the data disagreed with the assumptions: each as a `Finding`, and as text.
+    reason
+        Why this `model` ran.
     fit, fingerprint
         For the package's own use: the fitted model, and what identifies the study's rows.
 
@@ -69,6 +76,7 @@ class GraphPosterior(Displayed, Cautioned):
     covariates: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     fingerprint: Fingerprint | None = None
+    reason: str = ""
 
     @property
     def design(self) -> Design:
@@ -77,7 +85,7 @@ class GraphPosterior(Displayed, Cautioned):
 
     @property
     def model(self) -> str:
-        """The model that ran."""
+        """The model that ran: "general", with hidden causes and loops, or "dag", without."""
         return self.fit.model
 
     @property
@@ -147,7 +155,10 @@ class GraphPosterior(Displayed, Cautioned):
 
     @cached_property
     def log_evidence(self) -> float:
-        """The log marginal likelihood over all DAGs; for a table, its log total weight."""
+        """The log marginal likelihood over all DAGs; for a table, its log total weight.
+
+        Under the general model, this and `best_dag` are those of the DAG fit that it started from.
+        """
         if self.graphs.log_total is None:
             raise UnavailableError(
                 'log_evidence needs the exact engine. Fit with method="exact", on fewer variables '
@@ -181,14 +192,18 @@ class GraphPosterior(Displayed, Cautioned):
         """Tabulate the arrows with at least this probability, the likeliest first.
 
         `reverse` is the probability of the opposite arrow, and `adjacency` that of either. Where
-        `identifiable` is False, more rows from this design would not settle the direction. A
-        sampled fit adds the columns of its `diagnostics`, and whether the run `converged`.
+        `identifiable` is False, more rows from this design would not settle the direction, or
+        under the general model tell the arrow from a hidden cause. That model adds the pair's
+        probability of a `hidden` cause and of a `loop`. A sampled fit adds the columns of its
+        `diagnostics`, and whether the run `converged`.
         """
         fit, marginals = self.fit, self.fit.marginals
         columns: dict[str, Any] = {
             "adjacency": marginals.adjacency,
             "identifiable": fit.identifiable,
         }
+        if self.model != "dag":
+            columns |= {"hidden": marginals.hidden, "loop": marginals.loop}
         table = edge_table(self.variables, marginals.edge, _probability(threshold), **columns)
         return self._carrying(table if fit.diagnostics is None else fit.diagnostics.beside(table))
 
@@ -289,18 +304,34 @@ class GraphPosterior(Displayed, Cautioned):
         return self.graphs.best()
 
     def _summary(self) -> Summary:
-        title = f"Posterior over DAGs on {counted(len(self.variables), 'variable')} ({self.method})"
-        pairs = one_row_a_pair(self.edges())
+        kind, size = "DAGs" if self.model == "dag" else "graphs", len(self.variables)
+        edges, marginals = self.edges(), self.fit.marginals
+        pairs = one_row_a_pair(edges)
         likely = pairs[pairs["adjacency"] > 0.5]
         lines = [
-            f"{self.fit.marginals.edge.sum():.1f} edges expected; "
+            f"The {self.model} model{f', as {self.reason}' if self.reason else ''}. "
+            f"{self._assumptions()}",
+            *self.fit.notes,
+            f"{marginals.edge.sum():.1f} edges expected; "
             f"{len(likely)} likely, of which {(~likely['identifiable']).sum()} have a direction "
-            "that this design cannot identify"
+            "that this design cannot identify",
         ]
+        for words, matrix in ("hidden cause", marginals.hidden), ("loop", marginals.loop):
+            if groups := linked_groups(matrix > 0.5, self.variables):
+                lines.append(f"Likely joined by a {words}: {some(groups, '; ')}")
+        shown = edges[edges.index.isin(pairs.index) | (edges["probability"] > 0.5)]
         if self.fit.diagnostics is not None:
             lines.append(self.diagnostics.verdict)
-            pairs = pairs.drop(columns=["r_hat", "ess", "gap", "converged"])
-        return Summary(title, lines, self.findings, pairs[pairs["adjacency"] >= 0.2])
+            shown = shown.drop(columns=["r_hat", "ess", "gap", "converged"])
+        title = f"Posterior over {kind} on {counted(size, 'variable')} ({self.method})"
+        return Summary(title, lines, self.findings, shown[shown["adjacency"] >= 0.2])
+
+    def _assumptions(self) -> str:
+        if self.model == "dag":
+            return "Every arrow assumes that there is no hidden cause and no loop."
+        allowed = {"hidden causes": self.prior.hidden_causes, "loops": self.prior.feedback}
+        allows = ", ".join([*(name for name in allowed if allowed[name]), "drift"])
+        return f"It assumes linear equations at equilibrium, and allows {allows}."
 
 
 def load(path: FilePath) -> GraphPosterior:

@@ -11,6 +11,7 @@ from causalbayes.common.findings import Finding
 from causalbayes.posterior import container
 from causalbayes.posterior.dag import DagFit
 from causalbayes.posterior.fit import Fit, Stored, restore_fit, store_fit
+from causalbayes.posterior.general import GeneralFit
 from causalbayes.posterior.mixture import Mixture
 from causalbayes.study import interventions
 from causalbayes.study.design import Design
@@ -20,7 +21,7 @@ from causalbayes.study.transforms import Transform
 
 FORMAT_VERSION = 2
 
-FITS = DagFit, Mixture  # Imported here, so that `restore_fit` finds them.
+FITS = DagFit, GeneralFit, Mixture  # Imported here, so that `restore_fit` finds them.
 _KINDS: dict[str, type] = {
     name: getattr(interventions, name)
     for name in ("Aimed", "Perfect", "Shift", "Soft", "Activity", "Unknown")
@@ -35,6 +36,7 @@ class Contents(NamedTuple):
     covariates: tuple[str, ...]
     findings: tuple[Finding, ...]
     fingerprint: Fingerprint | None
+    reason: str
 
 
 def write(path: FilePath, contents: Contents) -> None:
@@ -51,6 +53,7 @@ def write(path: FilePath, contents: Contents) -> None:
         "masked": design.masked,
         "transform": contents.transform,
         "covariates": contents.covariates,
+        "reason": contents.reason,
         "cautions": list(map(str, contents.findings)),
         "findings": [[found.code, found.finding, found.advice] for found in contents.findings],
         "fingerprint": fingerprint and fingerprint.to_json(),
@@ -78,6 +81,7 @@ def read(path: FilePath) -> Contents:
             tuple(header["covariates"]),
             tuple(Finding(*fields) for fields in header["findings"]),
             header["fingerprint"] and Fingerprint.from_json(header["fingerprint"]),
+            header["reason"],
         )
 
 
@@ -94,4 +98,5 @@ def _added_in_format_2(
         fingerprint = Fingerprint.of_statistics(
             Statistics(**arrays), design.variables, design.conditions
         ).to_json()
-    return {"kind": "dag", "findings": findings, "fingerprint": fingerprint}
+    added = {"kind": "dag", "reason": "", "hidden_causes": True, "feedback": True}
+    return added | {"findings": findings, "fingerprint": fingerprint}

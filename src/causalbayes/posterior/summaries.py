@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalbayes.common.arrays import Bools, Floats
+from causalbayes.graphs.edges import loop_groups
 from causalbayes.posterior.fit import Marginals
 
 _DECIDED = 0.8  # The share of a pair's probability that one direction needs to be an arrow.
@@ -40,6 +41,12 @@ def one_row_a_pair(table: pd.DataFrame) -> pd.DataFrame:
     """Keep only the likelier direction of each pair in an edge table."""
     ends = np.sort(table[["cause", "effect"]].to_numpy(), axis=1)
     return table[~pd.DataFrame(ends).duplicated().to_numpy()]
+
+
+def linked_groups(links: Bools, variables: Sequence[str]) -> list[str]:
+    """Write out the groups of variables that a symmetric matrix connects."""
+    groups = loop_groups(links) if links.any() else []
+    return [", ".join(variables[node] for node in group) for group in groups]
 
 
 def summary_matrices(

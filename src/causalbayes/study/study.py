@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from causalbayes.common.arguments import as_names, check_choice, listing
-from causalbayes.common.arrays import Bools, Ints, Seed
+from causalbayes.common.arrays import Bools, Floats, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.findings import Finding
 from causalbayes.errors import DataError, UnavailableError
@@ -468,6 +468,10 @@ class Study(Displayed):
         values = apply_transform(rows.values, transform, self.variables, rows.index)
         recipe = self._contents.recipe._replace(transform=transform or self.transform)
         return self._with(rows=replace(rows, values=values), recipe=recipe)
+
+    def with_values(self, values: Floats) -> Study:
+        """Put other numbers, by (row, variable), in place of the variables' own."""
+        return self._with(rows=replace(self.rows, values=np.asfortranarray(values)))
 
     def require_measurements(self, purpose: str) -> None:
         """Refuse categorical variables, for an analysis that rests on a linear model."""

@@ -128,7 +128,7 @@ class GaussianScore(BoundScore):
                 score = LocalScore(self.mechanisms(tau), self.size, seconds, is_linear=True)
             else:
                 model = self._known_mechanisms(tau)
-                score = LocalScore(model, self.size, is_linear=True, score_subsets=_score_subsets)
+                score = LocalScore(model, self.size, is_linear=True, score_subsets=score_subsets)
             self._components[index] = score
         return self._components[index]
 
@@ -338,6 +338,6 @@ class GaussianScore(BoundScore):
         )
 
 
-def _score_subsets(model: Regressions, child: int, candidates: Ints) -> Floats:
+def score_subsets(model: Regressions, child: int, candidates: Ints) -> Floats:
     """Wrap the kernel, which would be compiled afresh in a process that unpickles it."""
     return all_regression_scores(model, child, candidates)

@@ -1,0 +1,113 @@
+"""The default model under hidden causes and loops, on simulations."""
+
+import time
+import warnings
+from functools import cache
+from itertools import pairwise, product
+
+import numpy as np
+from harness import main
+from scenarios import draw_structure
+
+import causalbayes as cb
+from causalbayes.errors import ConvergenceWarning
+
+VIOLATIONS = ("one hidden cause", "three hidden causes", "pervasive cause", "loop", "both")
+ROWS = (50, 500, 2000)
+FIRST_SEED = 1000  # The constants were settled on seeds below this.
+BINS = (0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1.001)
+
+warnings.simplefilter("ignore", ConvergenceWarning)
+
+
+@cache
+def fitted(scenario, treatments, rows, seed, size=8, model="auto"):
+    """Return what one fit claims beside what is true."""
+    sim = draw_structure(scenario, size, treatments, rows, seed)
+    started = time.process_time()
+    post = cb.discover(sim.study(), model=model, threads=1)
+    seconds, others = time.process_time() - started, ~np.eye(size, dtype=bool)
+    draws, truth = cb.causal_effect(post, draws=1000, random_seed=0), sim.total_effects.to_numpy()
+    low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+    return {
+        "arrows": (post.edge_probability.to_numpy()[others], sim.graph.directed[others]),
+        "hidden": (post.hidden_probability.to_numpy()[others], sim.graph.bidirected[others]),
+        "covered": ((low <= truth) & (truth <= high))[others & (truth != 0)],
+        "seconds": seconds,
+        "converged": post.converged,
+    }
+
+
+def summary(cases):
+    fits, dags = ([fitted(*case, model=model) for case in cases] for model in ("auto", "dag"))
+    (stated, true), (plain, _) = (np.hstack([f["arrows"] for f in each]) for each in (fits, dags))
+    sure = stated > 0.95
+    return {
+        "fits": len(fits),
+        "sure and right": f"{true[sure].sum():.0f} of {sure.sum()}",
+        "%": 100 * true[sure].mean(),
+        "true arrows that are sure, %": 100 * sure[true > 0].mean(),
+        "90% intervals cover, %": 100 * np.concatenate([f["covered"] for f in fits]).mean(),
+        "converged": sum(fit["converged"] for fit in fits),
+        "median CPU s": np.median([fit["seconds"] for fit in fits]),
+        "most": max(fit["seconds"] for fit in fits),
+        '% right under "dag"': 100 * true[plain > 0.95].mean(),
+    }
+
+
+def small_cases(scenario, treatments, repeats):
+    designs = list(product(treatments, ROWS, range(repeats)))
+    return [
+        (scenario, count, rows, FIRST_SEED + k, 8) for k, (count, rows, _) in enumerate(designs)
+    ]
+
+
+def main_cases():
+    yield "none, six treatments", small_cases("none", [6], 8)
+    for scenario in VIOLATIONS:
+        yield scenario, small_cases(scenario, [3, 5, 8], 3)
+
+
+def eight(options):
+    """Eight variables; three, five or eight treatments; 50, 500 or 2,000 rows in each."""
+    for name, cases in main_cases():
+        yield {"violation": name} | summary(cases)
+
+
+def calibration(options):
+    """Stated probabilities and their frequencies, over the fits of `eight`."""
+    fits = [fitted(*case, model="auto") for _, cases in main_cases() for case in cases]
+    for low, high in pairwise(BINS):
+        row = {"stated": f"{low:g} to {min(high, 1):g}"}
+        for kind, copies in ("arrows", 1), ("hidden", 2):
+            stated, true = np.hstack([fit[kind] for fit in fits])
+            inside = (low <= stated) & (stated < high)
+            row[f"{kind}: count"] = int(inside.sum()) // copies
+            row[f"{kind}: mean"], row[f"{kind}: true"] = stated[inside].mean(), true[inside].mean()
+        yield row
+
+
+def few_treatments(options):
+    """Eight variables with one or two treatments, all violations together."""
+    for count in 1, 2:
+        cases = [case for scenario in VIOLATIONS for case in small_cases(scenario, [count], 1)]
+        yield {"treatments": count} | summary(cases)
+
+
+def few_rows(options):
+    """Eight variables and six treatments with few rows, all violations together."""
+    for rows in 3, 5, 10, 20:
+        cases = [(s, 6, rows, FIRST_SEED + k, 8) for s in VIOLATIONS for k in range(3)]
+        yield {"rows": rows} | summary(cases)
+
+
+def large(options):
+    """More variables, with half as many treatments and 500 rows in each."""
+    for size in 20, 30:
+        scenarios = ("none", "three hidden causes", "both", "pervasive cause")
+        cases = [(s, size // 2, 500, FIRST_SEED + k, size) for k, s in enumerate(scenarios)]
+        yield {"variables": size} | summary(cases)
+
+
+if __name__ == "__main__":
+    main(eight, calibration, few_treatments, few_rows, large)

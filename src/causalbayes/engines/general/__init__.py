@@ -1,0 +1,1 @@
+"""Searching and sampling the structures of the general model."""

@@ -1,0 +1,117 @@
+"""The general engine's answer: structures, each with a draw of its equations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.engines.mcmc.batch_means import edge_errors
+from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.draws import Draws
+from causalbayes.engines.mcmc.options import MCMC
+from causalbayes.graphs.draws import GraphDraws
+from causalbayes.kernels.scores.sets import masks_to_sets
+from causalbayes.mechanisms.general.model import Setting
+from causalbayes.mechanisms.linear import LinearSystems
+
+_DIMS = {
+    "parents": ("draw", "variable"),
+    "hidden": ("draw", "hidden_cause", "variable"),
+    "slopes": ("arrow",),
+    "intercept": ("draw", "variable"),
+    "noise_sd": ("draw", "variable"),
+    "loadings": ("draw", "hidden_cause", "variable"),
+    "states": ("condition", "variable", "state"),
+    "log_weights": ("chain", "step"),
+}
+
+
+def arrow_draws(parents: Ints, log_weights: Floats) -> Draws:
+    """Tabulate the distinct families of parent masks by (chain, draw, variable)."""
+    tables = [np.unique(masks, return_inverse=True) for masks in parents.transpose(2, 0, 1)]
+    counts = [len(masks) for masks, _ in tables]
+    rows = np.stack([numbers for _, numbers in tables], axis=2) + np.cumsum([0, *counts[:-1]])
+    child, masks = np.repeat(np.arange(len(counts)), counts), np.concatenate([m for m, _ in tables])
+    keys, component = np.arange(len(child)), np.zeros_like(child)
+    return Draws(rows.astype(np.int32), log_weights, keys, child, component, masks_to_sets(masks))
+
+
+@dataclass(frozen=True, eq=False)
+class StructureDraws:
+    """Equally weighted draws, chain after chain, in the study's units.
+
+    Attributes
+    ----------
+    parents, hidden
+        Bit masks by (draw, variable), and the children by (draw, hidden cause, variable).
+    slopes
+        One for each arrow, by draw, then child, then parent.
+    states
+        The probabilities by (condition, variable, state).
+    log_weights
+        By (chain, draw within it).
+    """
+
+    parents: Ints
+    hidden: Bools
+    slopes: Floats
+    intercept: Floats
+    noise_sd: Floats
+    loadings: Floats
+    states: Floats
+    log_weights: Floats
+    setting: Setting
+    sweeps: int
+    ending: str
+    options: MCMC
+
+    @cached_property
+    def graphs(self) -> GraphDraws:
+        """The graphs."""
+        chosen = self._table.rows.reshape(self.parents.shape).astype(np.int64)
+        return GraphDraws(self._table.sets, chosen, self.hidden)
+
+    @cached_property
+    def systems(self) -> LinearSystems:
+        """The graphs with their equations."""
+        slopes = self.graphs.links()
+        slopes.data[:] = self.slopes
+        return LinearSystems(self.graphs, slopes, self.intercept, self.noise_sd, self.loadings)
+
+    def diagnostics(self, variables: tuple[str, ...]) -> Diagnostics:
+        """Say how well the chains agree."""
+        run = self.log_weights, self.sweeps, self.ending, self.options
+        return Diagnostics(variables, edge_errors(self._table), *run)
+
+    def to_dataset(self) -> xr.Dataset:
+        """Lay out for storage."""
+        return xr.Dataset(
+            {name: (dims, getattr(self, name)) for name, dims in _DIMS.items()},
+            attrs=self.setting._asdict()
+            | {"sweeps": self.sweeps, "ending": self.ending}
+            | {"tolerance": self.options.tolerance, "max_sweeps": self.options.max_sweeps},
+        )
+
+    @classmethod
+    def from_dataset(cls, stored: xr.Dataset) -> StructureDraws:
+        """Undo `to_dataset`."""
+        attrs = stored.attrs
+        return cls(
+            **{name: stored[name].to_numpy() for name in _DIMS},
+            setting=Setting(*(float(attrs[name]) for name in Setting._fields)),
+            sweeps=int(attrs["sweeps"]),
+            ending=str(attrs["ending"]),
+            options=MCMC(
+                chains=stored.sizes["chain"],
+                tolerance=float(attrs["tolerance"]),
+                max_sweeps=int(attrs["max_sweeps"]),
+            ),
+        )
+
+    @cached_property
+    def _table(self) -> Draws:
+        return arrow_draws(self.parents.reshape(*self.log_weights.shape, -1), self.log_weights)

@@ -1,0 +1,184 @@
+"""Searching, and then sampling until the chains agree."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.common.resources import progress
+from causalbayes.engines.choice import Running
+from causalbayes.engines.general.result import StructureDraws, arrow_draws
+from causalbayes.engines.general.search import NEAR, Explorer
+from causalbayes.engines.general.walker import Walker
+from causalbayes.engines.mcmc.batch_means import BATCHES, edge_errors
+from causalbayes.engines.mcmc.options import MCMC
+from causalbayes.kernels.general.readout import Drawn, find_blocks
+from causalbayes.kernels.general.structure import HIDDEN, PARENTS
+from causalbayes.mechanisms.general.model import GeneralModel
+from causalbayes.mechanisms.general.prior import as_bits
+
+DEFAULT_OPTIONS = MCMC(tolerance=0.025)
+
+_WORK_PER_PAIR, _USUAL_TREATMENTS = 4e7, 15  # The default budget; see `_budget`.
+_SEARCHING, _RESTARTING = 0.45, 0.8  # The shares of the budget within which these may happen.
+_ROUND, _FEWEST_DRAWS, _MOST_DRAWS = 8 * BATCHES, 1000, 2000  # In each chain.
+_FEWEST_SWEEPS = 500  # Earlier agreement may only mean that no chain has left its start.
+_WARM_UP = 0.25
+_JUMP_OPTIMA, _ARCHIVE, _ARCHIVED = 12, 400, 16  # The last is for each chain and round.
+_SAME_STATES = 32  # Draws of one family that share a draw of its states.
+
+
+def run_general(
+    model: GeneralModel, dag: Bools | None, options: MCMC | None, running: Running
+) -> StructureDraws:
+    """Sample structures and their equations. Without `options`, the work has a budget."""
+    budget, chosen = _budget(model), options or DEFAULT_OPTIONS
+    with ExitStack() as stack:
+        executor = chosen.executor or running.executor
+        executor = executor or stack.enter_context(ThreadPoolExecutor(running.threads))
+        report = stack.enter_context(progress("Sampling graphs", budget, show=running.progressbar))
+        explorer = Explorer(model, np.random.default_rng(running.random_seed), executor, report)
+        stack.callback(explorer.stop.set)
+        explorer.search(dag, _SEARCHING * budget)
+        chains = _Chains(explorer, chosen, np.inf if options else budget)
+        try:
+            while not (ending := chains.ending()):
+                chains.advance()
+        except KeyboardInterrupt:
+            if not chains.kept[1].size:
+                raise
+            ending = "interrupted"
+    explorer.stop.clear()
+    return _read_out(explorer, *chains.kept, chains.sweeps, ending, replace(chosen, executor=None))
+
+
+def _budget(model: GeneralModel) -> float:
+    """Return the work after which a run ends: it grows with the pairs and with many treatments."""
+    size, treatments = model.prior.aimed.shape
+    return float(_WORK_PER_PAIR * max(size, 8) ** 2 * max(treatments / _USUAL_TREATMENTS, 1))
+
+
+class _Chains:
+    """The chains between rounds.
+
+    If the search has confirmed its best structure, they start near that, and share what they find.
+    Otherwise each stays with one restart, so that only what all restarts hold comes out as sure.
+    """
+
+    def __init__(self, explorer: Explorer, options: MCMC, budget: float) -> None:
+        self._explorer, self._options, self._budget = explorer, options, budget
+        self._size, self._apart = explorer.model.score.size, not explorer.is_confirmed
+        found = [restart.best for restart in explorer.restarts] if self._apart else explorer.optima
+        spread = np.linspace(0, len(found) - 1, options.chains).round().astype(int)
+        self._positions = [found[number].structure for number in spread]
+        self._archive = np.array([optimum.structure for optimum in explorer.optima[:_ARCHIVE]])
+        self._thinning, self._steps, self._since_restart = 1, 0, 0
+        self.kept = self._no_draws()
+
+    @property
+    def sweeps(self) -> int:
+        """The steps of each chain for each variable."""
+        return self._steps // self._size
+
+    def ending(self) -> str | None:
+        """Say why the run should end, if it should."""
+        (structures, trace), work = self.kept, self._explorer.work
+        if not trace.size:
+            return None
+        spent = work >= self._budget or self.sweeps >= self._options.max_sweeps
+        long = (
+            trace.shape[1] >= _FEWEST_DRAWS and self._since_restart >= _FEWEST_SWEEPS * self._size
+        )
+        if long or (spent and trace.shape[1] >= _FEWEST_DRAWS / 2):
+            errors = edge_errors(arrow_draws(structures[..., PARENTS], trace))
+            if errors.error.max() <= self._options.tolerance:
+                return "converged"
+        return "budget" if spent else None
+
+    def advance(self) -> None:
+        """Run one round, and restart the chains that fell far behind another."""
+        explorer = self._explorer
+        optima = np.array([found.structure for found in explorer.optima[:_JUMP_OPTIMA]])
+        archive = np.concatenate([optima, self._archive])
+        if self._apart:
+            optima, archive = optima[:0], archive[:0]
+        sample = partial(
+            Walker.sample, draws=_ROUND, thinning=self._thinning, optima=optima, archive=archive
+        )
+        before, steps = explorer.work, _ROUND * self._thinning
+        rounds = explorer.map([partial(sample, start=start) for start in self._positions])
+        structures, trace, found = zip(*rounds, strict=True)
+        explorer.note(found)
+        fresh = np.concatenate([self._archive, *(d[:: _ROUND // _ARCHIVED] for d in structures)])
+        self._archive = explorer.rng.permutation(fresh)[:_ARCHIVE]
+        self._positions = [drawn[-1] for drawn in structures]
+        self._steps, self._since_restart = self._steps + steps, self._since_restart + steps
+        joined = [np.hstack(pair) for pair in zip(self.kept, (structures, trace), strict=True)]
+
+        # Thin early, as long as enough draws then still fit into the budget and the fewest sweeps.
+        rounds_left = (self._budget - explorer.work) / (2 * (explorer.work - before))
+        is_dense = 2 * self._thinning * _FEWEST_DRAWS <= _FEWEST_SWEEPS * self._size
+        length = joined[1].shape[1]
+        step = 1 + (length > _MOST_DRAWS or (is_dense and rounds_left * _ROUND > _MOST_DRAWS))
+        self._thinning *= step
+        count = min(int((1 - _WARM_UP) * self._since_restart / self._thinning), length // step)
+        first = length - step * (count - count % BATCHES) + step - 1
+        self.kept = joined[0][:, first::step], joined[1][:, first::step]
+
+        tops = self.kept[1].max(axis=1)
+        behind = tops < tops.max() - NEAR
+        if self._apart:  # Sampling searches too, and may yet bring two chains together.
+            self._apart = bool((~behind).sum() < 2)
+        elif behind.any() and explorer.work < _RESTARTING * self._budget:
+            for chain in np.flatnonzero(behind):
+                self._positions[chain] = self._positions[tops.argmax()]
+            self.kept, self._since_restart = self._no_draws(), 0
+
+    def _no_draws(self) -> tuple[Ints, Floats]:
+        chains, shape = self._options.chains, self._positions[0].shape
+        return np.empty((chains, 0, *shape), np.int64), np.empty((chains, 0))
+
+
+def _read_out(
+    explorer: Explorer, structures: Ints, trace: Floats, sweeps: int, ending: str, options: MCMC
+) -> StructureDraws:
+    """Give each structure a draw of its equations, and find the probabilities of the states."""
+    model, size = explorer.model, explorer.model.score.size
+    flat = structures.reshape(-1, *structures.shape[2:]).copy()
+    flat[:, :, HIDDEN] = -np.sort(-flat[:, :, HIDDEN])
+    drawn, causes = _draw_equations(explorer, flat), np.count_nonzero(flat[:, :, HIDDEN], 1).max()
+    equations = model.in_units(drawn.equations, explorer.setting.offset_variance, explorer.rng)
+    states = np.tile(np.eye(4)[0], (len(model.score.design.conditions), size, 1))
+    states[model.score.treated] = drawn.states.transpose(1, 0, 2) / len(flat)
+    return StructureDraws(
+        flat[:, :, PARENTS].copy(),
+        as_bits(flat[:, :causes, HIDDEN], size).mT,
+        equations.slopes[as_bits(flat[:, :, PARENTS], size).mT],
+        equations.intercept,
+        equations.noise_sd,
+        equations.loadings[:, :, :causes].mT,
+        states,
+        trace,
+        explorer.setting,
+        sweeps,
+        ending,
+        options,
+    )
+
+
+def _draw_equations(explorer: Explorer, structures: Ints) -> Drawn:
+    """Group the draws by block, so that each distinct block is laid out and factorised once."""
+    blocks, keys = np.empty((2, *structures.shape[:2]), np.int64)
+    find_blocks(explorer.model.prior, structures, blocks, keys)
+    bits = 1 << np.arange(blocks.shape[1])
+    members = np.where(blocks, blocks, bits)
+    draws, nodes = np.nonzero(members & -members == bits)
+    order = np.argsort(keys[draws, nodes], kind="stable")
+    draws, members, keys = draws[order], members[draws, nodes][order], keys[draws, nodes][order]
+    is_chunk = (np.arange(len(draws)) % _SAME_STATES == 0) & (np.bitwise_count(members) == 1)
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]) | is_chunk)
+    jobs = np.column_stack([members[starts], starts, np.append(starts[1:], len(draws))])
+    return Walker(explorer.atlas, explorer.rng).draw_equations(structures, jobs, draws)

@@ -1,0 +1,229 @@
+"""Finding the best structures, and the offset variance and drift that suit them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Bools, Ints
+from causalbayes.common.resources import run_tasks
+from causalbayes.engines.general.atlas import Atlas, Learned, Stop
+from causalbayes.engines.general.kicks import kick
+from causalbayes.engines.general.starts import imputed_graph
+from causalbayes.engines.general.walker import Optimum, Walker
+from causalbayes.kernels.general.memo import Memo
+from causalbayes.kernels.general.structure import HIDDEN, PARENTS
+from causalbayes.mechanisms.general.model import GeneralModel, Setting
+from causalbayes.mechanisms.general.prior import as_masks
+
+NEAR = 12.0  # In nats: how far below the best structure another is still worth knowing.
+
+_EVERY_VARIABLE = -1
+_ANNEALING_STEPS, _KICKED_STEPS, _HEAT = 250, 50, 1.5  # Steps for each variable.
+_SMALL = 12  # Up to this many variables, every start is cheap enough to anneal.
+_RESTARTS, _KICKS = 4, 3
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 12
+
+type Task[R] = Callable[[Walker], R]
+
+
+class Restart(NamedTuple):
+    """One independent search: where it began, its best structure, and whether that is stuck."""
+
+    start: Ints
+    best: Optimum
+    stuck: bool = True
+
+
+class Explorer:
+    """Runs rounds of tasks under one setting at a time, and keeps the optima that they meet.
+
+    Attributes
+    ----------
+    restarts
+        The independent searches, the best first.
+    work
+        All the work so far, in about nanoseconds of one core.
+    """
+
+    def __init__(
+        self,
+        model: GeneralModel,
+        rng: np.random.Generator,
+        executor: Executor,
+        report: Callable[[float], None],
+    ) -> None:
+        self.model, self.rng, self._executor, self._report = model, rng, executor, report
+        self.setting, self.stop = Setting(min(model.offset_variances), max(model.drifts)), Stop()
+        self.atlas = Atlas(model.prior, model.data(self.setting)[0], self.stop)
+        self.optima: list[Optimum] = []
+        self.restarts: list[Restart] = []
+        self.work = 0
+
+    def map[R](self, tasks: Sequence[Task[R]]) -> list[R]:
+        """Give each task a walker of its own, and then pool what they have learned."""
+        jobs = list(zip(tasks, self.rng.spawn(len(tasks)), strict=True))
+        done = run_tasks(partial(_walk, self.atlas), jobs, "", executor=self._executor, show=False)
+        for _, learned in done:
+            self.atlas.take_in(learned)
+            self.work += learned.work
+            self._report(learned.work)
+        return [result for result, _ in done]
+
+    def note(self, found: Iterable[Optimum]) -> None:
+        """Keep the distinct optima that are near the best, the best first."""
+        ranked = _ranked([*self.optima, *found])
+        self.optima = [near for near in ranked if near.log_weight > ranked[0].log_weight - NEAR]
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether two independent searches have reached the best structure, or one as good."""
+        first, second, *_ = (restart.best.log_weight for restart in self.restarts)
+        return second > first - NEAR
+
+    def search(self, dag: Bools | None, budget: float) -> None:
+        """Anneal from several starts, then kick the results until two agree and none improves."""
+        size = self.model.score.size
+        plain = imputed_graph(self.model, self.atlas.data, 0, self.rng)
+        best = self._weighed([self._as_start(g) for g in (plain, dag) if g is not None])[0]
+        self._choose_setting(best.structure)
+        starts = self._weighed([best.structure, *self._hidden_starts()])
+        if size > _SMALL:
+            starts = [s for s in starts if s.log_weight > starts[0].log_weight - 3 * size]
+        chosen = [starts[number % len(starts)].structure for number in range(_RESTARTS)]
+        self._run([partial(_anneal, start, start, budget / 3 / _RESTARTS) for start in chosen])
+        self._settle(budget / 12)
+
+        for turn in range(1, _MOST_ROUNDS):
+            leader, left = self.restarts[0], budget - self.work
+            if left <= 0:
+                break
+            share = max(left, budget / 6) / (2 * _RESTARTS)
+            self._run([partial(_improve, restart, leader, share) for restart in self.restarts])
+            gained = self.restarts[0].best.log_weight > leader.best.log_weight + 1
+            if turn >= max(_FEWEST_ROUNDS, size // 6) and self.is_confirmed and not gained:
+                break
+        self._settle(budget / 12)
+
+    def _run(self, tasks: Sequence[Task[tuple[Restart, list[Optimum]]]]) -> None:
+        restarts, found = zip(*self.map(tasks), strict=True)
+        self.restarts = sorted(restarts, key=lambda restart: -restart.best.log_weight)
+        self.note(optimum for listed in found for optimum in listed)
+
+    def _hidden_starts(self) -> list[Ints]:
+        size, data = self.model.score.size, self.atlas.data
+        if self.model.prior.confoundable.bit_count() < 2:
+            return []
+        counts = [count for count in (1, 2) if size > 3 * count and data.rows.sum() > 2 * size]
+        graphs = [imputed_graph(self.model, data, count, self.rng) for count in counts]
+        if size <= _SMALL:  # One cause of everything, and no arrows.
+            graphs.append(np.arange(size + 1)[:, None] == [size] * size)
+        return [self._as_start(graph) for graph in graphs]
+
+    def _as_start(self, graph: Bools) -> Ints:
+        """Lay out a graph by (cause, effect) in which hidden causes follow the variables."""
+        size, prior, start = self.model.score.size, self.model.prior, self.atlas.blank_structure()
+        start[:, PARENTS] = as_masks(graph[:size, :size]) | prior.required
+        causes = as_masks(graph[size:, :size].T) & prior.confoundable
+        start[: len(causes), HIDDEN] = causes * (np.bitwise_count(causes) > 1)
+        return start
+
+    def _weighed(self, structures: Sequence[Ints]) -> list[Optimum]:
+        return _ranked(self.map([partial(_weigh, structure) for structure in structures]))
+
+    def _settle(self, budget: float) -> None:
+        """Choose the setting for the best structure, and anneal again, while that changes it."""
+        for _ in range(2):
+            old, best = self.atlas.memo, self.restarts[0].best.structure
+            if not self._choose_setting(best):
+                break
+            self._run([partial(_move, r, old, budget / _RESTARTS) for r in self.restarts])
+
+    def _choose_setting(self, structure: Ints) -> bool:
+        """Climb the grid of settings, one axis at a time; tell whether the setting changed."""
+        model, best, heights = self.model, self.setting, dict[Setting, float]()
+
+        def height(setting: Setting) -> float:
+            if setting not in heights:
+                data, constant = model.data(setting)
+                walker = Walker(Atlas(model.prior, data, self.stop), self.rng)
+                found = _reweigh(structure, self.atlas.memo, walker)
+                heights[setting] = model.log_prior(setting) + constant + found.log_weight
+                self.work += walker.work
+            return heights[setting]
+
+        for _ in range(2):
+            best = max(
+                [best, *(Setting(t, best.drift) for t in model.offset_variances)], key=height
+            )
+            best = max([best, *(best._replace(drift=nu) for nu in model.drifts)], key=height)
+        if changed := best != self.setting:
+            self.setting, self.optima = best, []
+            self.atlas = Atlas(model.prior, model.data(best)[0], self.stop)
+        return changed
+
+
+def _ranked(found: Iterable[Optimum]) -> list[Optimum]:
+    """Return the distinct structures that have any weight, the best first."""
+    distinct: dict[bytes, Optimum] = {}
+    for optimum in sorted(found, key=lambda optimum: -optimum.log_weight):
+        if optimum.log_weight > -np.inf or not distinct:
+            distinct.setdefault(optimum.key, optimum)
+    return list(distinct.values())
+
+
+def _walk[R](atlas: Atlas, job: tuple[Task[R], np.random.Generator]) -> tuple[R, Learned]:
+    task, rng = job
+    walker = Walker(atlas, rng)
+    return task(walker), walker.learned()
+
+
+def _weigh(structure: Ints, walker: Walker) -> Optimum:
+    blank, known = walker.atlas.blank_structure(), walker.atlas.memo
+    return walker.weigh(structure, _EVERY_VARIABLE, blank, known, side_effects=False)
+
+
+def _reweigh(structure: Ints, old: Memo, walker: Walker) -> Optimum:
+    """Weigh a structure from another setting: with its own states, and with two fresh guesses."""
+    options = [(0, False), (_EVERY_VARIABLE, False), (_EVERY_VARIABLE, True)]
+    return _ranked(
+        walker.weigh(structure, guessed, structure, old, side_effects=wide)
+        for guessed, wide in options
+    )[0]
+
+
+def _anneal(start: Ints, at: Ints, budget: float, walker: Walker) -> tuple[Restart, list[Optimum]]:
+    found = walker.climb(at, _ANNEALING_STEPS * len(at), _HEAT, budget)
+    return Restart(start, found), [found]
+
+
+def _move(
+    restart: Restart, old: Memo, budget: float, walker: Walker
+) -> tuple[Restart, list[Optimum]]:
+    """Carry a search over from another setting."""
+    moved = _reweigh(restart.best.structure, old, walker)
+    return _anneal(restart.start, moved.structure, budget, walker)
+
+
+def _improve(
+    restart: Restart, leader: Restart, budget: float, walker: Walker
+) -> tuple[Restart, list[Optimum]]:
+    """Kick a search's best structure a few times, with a short climb after each.
+
+    A search that is stuck far behind first tries again from the leader's start. It never takes the
+    leader's result, which it could then no longer confirm.
+    """
+    found, start, until = [restart.best], restart.start, walker.work + budget
+    if restart.stuck and restart.best.log_weight < leader.best.log_weight - NEAR:
+        found = _ranked([*found, _anneal(start, leader.start, budget / 2, walker)[0].best])
+        start = start if found[0] is restart.best else leader.start
+    for left in range(_KICKS, 0, -1):
+        best, wide = found[0].structure, walker.rng.random() < 0.3
+        kicked, touched = kick(walker.atlas.prior, best, walker.rng)
+        landed = walker.weigh(kicked, touched, best, walker.learned().memo, side_effects=wide)
+        if landed.log_weight > -np.inf:
+            steps, share = _KICKED_STEPS * len(best), (until - walker.work) / left
+            found = _ranked([*found, walker.climb(landed.structure, steps, 1.0, share)])
+    return Restart(start, found[0], found[0].log_weight < restart.best.log_weight + 1), found

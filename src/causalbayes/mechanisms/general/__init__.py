@@ -1,0 +1,1 @@
+"""Linear equations with loops, hidden causes, and drift between conditions."""

@@ -1,0 +1,137 @@
+"""The general model bound to a study: its data under each offset variance and drift."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Bools, Floats
+from causalbayes.kernels.general.layout import Data
+from causalbayes.kernels.scores.mechanisms import UNCHANGED, gather
+from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.mechanisms.general.drift import Drift
+from causalbayes.mechanisms.general.prior import general_prior
+from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.study.interventions import Perfect
+from causalbayes.study.statistics import covariate_slopes
+
+MAX_VARIABLES = 60  # Sets of variables are the bits of one integer.
+_SPARE_ROWS = 10  # Beyond two for each variable, to judge what the others leave of each.
+_LEAST_RESIDUAL = 0.25
+
+
+class Setting(NamedTuple):
+    """The variance of the offsets between conditions, tau, and their drift, nu."""
+
+    offset_variance: float
+    drift: float
+
+
+class DenseEquations(NamedTuple):
+    """The controls' equations by (draw, variable), in the study's units.
+
+    The slopes have a further axis of parents, and the loadings one of slots.
+    """
+
+    slopes: Floats
+    intercept: Floats
+    noise_sd: Floats
+    loadings: Floats
+
+
+class GeneralModel:
+    """Statistics and priors.
+
+    Attributes
+    ----------
+    score
+        The DAG model's score on this model's scale. It weighs the variables that are in no block.
+    graph_prior, prior
+        The prior over arrows, and the whole prior as the kernels take it.
+    offset_variances, drifts
+        The values that the evidence chooses from, with their prior probabilities.
+    """
+
+    def __init__(self, score: GaussianScore, graph_prior: StructurePrior, aimed: Bools) -> None:
+        self.score, self.graph_prior = _rescaled(score), graph_prior
+        self.prior = general_prior(self.score, graph_prior, aimed)
+        self._drift = Drift(self.score.statistics, score.size, score.conjugate)
+        self.offset_variances = {
+            float(tau): float(np.exp(score.log_priors[score.offset_variances == tau]).sum())
+            for tau in np.unique(score.offset_variances)
+        }
+        self.drifts = self._drift.choices(comparable=not score.design.is_plain)
+
+    def log_prior(self, setting: Setting) -> float:
+        """Return the log prior of one of the settings to choose from."""
+        return math.log(self.offset_variances[setting.offset_variance] * self.drifts[setting.drift])
+
+    def data(self, setting: Setting) -> tuple[Data, float]:
+        """Lay out the data for the kernels; also return what the setting adds to any evidence."""
+        tau, nu = setting
+        statistics, rows, constant = self._drift.at(nu)
+        score = replace(self.score, statistics=statistics, _scatters={})
+        controls, treated, size = score.design.is_control, score.treated, score.size
+        families = score._mechanisms(tau)
+        families = families._replace(counts=rows[treated], control_rows=float(rows[controls].sum()))
+        for child in range(size):
+            families.perfect[child] = gather(families, child, np.empty(0, np.int64)).own
+        members = np.vstack([controls, np.arange(len(controls)) == treated[:, None]])
+        weights, terms = score.offsets(tau)
+        data = Data(
+            families,
+            score.grams(members, weights[0, UNCHANGED], np.arange(len(score.ridge))),
+            members @ rows,
+            np.array(WIDE + statistics.means[treated, :size].T ** 2, order="C"),
+            float(terms[0, UNCHANGED].sum()),
+        )
+        return data, constant
+
+    def in_units(self, drawn: Floats, tau: float, rng: np.random.Generator) -> DenseEquations:
+        """Turn the kernels' parameters into the equations of an average control."""
+        score, width = self.score, len(self.score.ridge)
+        size, fixed, statistics = score.size, len(score.precisions), score.statistics
+        center, scale = statistics.center[:size], statistics.scale[:size]
+        coefficients, loadings = drawn[..., :width], drawn[..., width + 2 :]
+        noise, controls = np.exp(drawn[..., width]), score.design.is_control
+        regressors = np.average(score.means, 0, statistics.counts * (controls | ~controls.any()))
+        counts = statistics.counts * controls
+        share, variances = counts / max(int(counts.sum()), 1), tau / (1 + counts * tau)
+        shrunk = (share * counts * variances) @ score.means
+        spread = np.sqrt(share**2 @ variances * (noise**2 + (loadings**2).sum(axis=2)))
+        level = coefficients[..., :fixed] @ regressors[:fixed]
+        level += shrunk[fixed:] - coefficients @ shrunk + spread * rng.standard_normal(noise.shape)
+        # A variable that was never seen left alone stays as it was set.
+        held, (mean, sd) = (
+            score.design.targets(Perfect).all(axis=0),
+            statistics.control_moments(controls),
+        )
+        level, noise = np.where(held, mean[:size], level), np.where(held, sd[:size], noise)
+        slopes = coefficients[..., fixed:] * scale[:, None] / scale
+        intercept = center + scale * level - slopes @ center
+        return DenseEquations(slopes, intercept, scale * noise, scale[:, None] * loadings)
+
+
+def _rescaled(score: GaussianScore) -> GaussianScore:
+    """Stretch the variables that the others nearly determine, and read a mask as conditions.
+
+    Otherwise the prior's scale of noise is too large for them, and needless hidden causes that
+    inflate the total noise would outweigh the truth.
+    """
+    statistics, size = score.statistics, score.size
+    scatter, scale = statistics.scatter.sum(axis=0), statistics.scale.copy()
+    spare = int((statistics.counts - 1).sum()) - len(scatter)
+    if spare >= size + _SPARE_ROWS:
+        slopes = covariate_slopes(scatter, size, 1 / WIDE)
+        within = scatter[:size, :size] - scatter[:size, size:] @ slopes
+        precision = np.linalg.inv(within + 1e-9 * np.diag(within.diagonal() + 1)).diagonal()
+        residual = np.where(within.diagonal() > 1e-6, 1 / (precision * (spare + 1)), 1.0)
+        scale[:size] *= np.sqrt(np.minimum(residual / _LEAST_RESIDUAL, 1))
+    return replace(
+        score,
+        design=replace(score.design, masked=False),
+        side_effects=0.0 if score.design.masked else score.side_effects,
+        statistics=statistics.rescaled(statistics.center, scale),
+        _scatters={},
+    )

@@ -1,0 +1,175 @@
+"""A fit of the general model, with loops and hidden causes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast, override
+
+import numpy as np
+
+from causalbayes.common.arrays import Bools, Floats, Ints
+from causalbayes.engines.choice import Running
+from causalbayes.engines.general.result import StructureDraws
+from causalbayes.engines.general.run import DEFAULT_OPTIONS, run_general
+from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.options import MCMC
+from causalbayes.graphs.draws import GraphDraws
+from causalbayes.mechanisms.gaussian.score import GaussianScore
+from causalbayes.mechanisms.general.identification import tested_arrows
+from causalbayes.mechanisms.general.model import GeneralModel
+from causalbayes.mechanisms.general.scales import on_scale, rival_scales
+from causalbayes.mechanisms.linear import Levels, LinearSystems
+from causalbayes.posterior.dag import DagFit
+from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored, store_fit
+from causalbayes.posterior.mixture import Mixture
+from causalbayes.study.design import Design
+from causalbayes.study.interventions import Unknown
+from causalbayes.study.study import Study
+
+_CLASS_DRAWS = 400
+
+
+def fit_general(study: Study, start: DagFit, options: MCMC | None, running: Running) -> Fit:
+    """Fit the general model from a DAG fit; on several scales if no one scale suits it."""
+    scales, dag = rival_scales(study), start.dag.graphs.best()
+    streams = np.random.default_rng(running.random_seed).spawn(len(scales))
+    parts = tuple(
+        _fit_scale(study, start, scale, dag, options, running._replace(random_seed=stream))
+        for scale, stream in zip(scales, streams, strict=True)
+    )
+    if len(parts) == 1:
+        return parts[0]
+    return Mixture(study.design, parts, np.full(len(parts), 1 / len(parts)))
+
+
+def _fit_scale(
+    study: Study,
+    start: DagFit,
+    scale: str,
+    dag: Bools | None,
+    options: MCMC | None,
+    running: Running,
+) -> GeneralFit:
+    score = cast(GaussianScore, start.dag.score.bind(on_scale(study, scale)))
+    model = GeneralModel(score, start.dag.prior, _expected_changes(study.design, start))
+    return GeneralFit(study.design, start, scale, run_general(model, dag, options, running))
+
+
+def _expected_changes(design: Design, start: DagFit) -> Bools:
+    """Mark the declared targets, and under `Unknown()` what the DAG fit takes for changed."""
+    aimed = design.targets()
+    for row, (condition, declared) in enumerate(design.interventions.items()):
+        if Unknown() in declared and start.states is not None:
+            aimed[row] |= start.states[start.design.conditions.index(condition), :, 0] < 0.5
+    return aimed
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralFit(Fit):
+    """Draws of structures and equations on one scale, and the DAG fit that they started from."""
+
+    kind = "general"
+
+    design: Design
+    start: DagFit
+    scale: str
+    draws: StructureDraws
+
+    @property
+    @override
+    def model(self) -> str:
+        return "general"
+
+    @property
+    @override
+    def method(self) -> str:
+        return "mcmc"
+
+    @property
+    @override
+    def dag(self) -> DagModel:
+        return self.start.dag
+
+    @property
+    @override
+    def notes(self) -> tuple[str, ...]:
+        tau, nu = self.draws.setting
+        drift = "" if np.isinf(nu) else f"; a condition counts for about {nu:,.0f} rows at most"
+        return (f"Values {self.scale}; offsets between conditions of variance {tau:g}{drift}",)
+
+    @cached_property
+    @override
+    def marginals(self) -> Marginals:
+        arrows, hidden = self.draws.graphs.matrices(), self.draws.hidden
+        others, paths = ~np.eye(arrows.shape[1], dtype=bool), arrows.astype(np.float32)
+        for _ in range(arrows.shape[1].bit_length()):
+            paths = np.minimum(paths + paths @ paths, 1)
+        links = arrows, arrows | arrows.mT, hidden.mT @ hidden, paths * paths.mT > 0
+        return Marginals(*(link.mean(axis=0) * others for link in links))
+
+    @cached_property
+    @override
+    def identifiable(self) -> Bools:
+        """The pairs with a tested arrow in most of the graphs that join them."""
+        graphs = self.draws.graphs[:: max(len(self.draws.graphs) // _CLASS_DRAWS, 1)]
+        tested = tested_arrows(graphs, self.states[:, :, 0] < 0.5, self.dag.prior)
+        arrows = graphs.matrices()
+        return np.asarray(2 * (tested | tested.mT).sum(axis=0) > (arrows | arrows.mT).sum(axis=0))
+
+    @property
+    @override
+    def states(self) -> Floats:
+        return self.draws.states
+
+    @cached_property
+    @override
+    def diagnostics(self) -> Diagnostics:
+        return self.draws.diagnostics(self.design.variables)
+
+    @property
+    @override
+    def levels(self) -> Levels | None:
+        return self.start.levels
+
+    @override
+    def draw_graphs(self, count: int, rng: np.random.Generator) -> GraphDraws:
+        return self.draws.graphs[self._pick(count, rng)]
+
+    @override
+    def draw_chains(self, count: int, rng: np.random.Generator) -> list[GraphDraws]:
+        chains, length = self.draws.log_weights.shape
+        each = int(np.clip(count // chains, 1, length))
+        spaced = np.arange(each) * length // each
+        return [self.draws.graphs[chain * length + spaced] for chain in range(chains)]
+
+    @override
+    def draw_systems(
+        self, count: int, rng: np.random.Generator, needed: Callable[[GraphDraws], Bools]
+    ) -> LinearSystems:
+        return self.draws.systems[self._pick(count, rng)]
+
+    @override
+    def refit(self, study: Study, rng: np.random.Generator) -> GeneralFit:
+        """Search afresh, from no graph of this fit's. The DAG fit is not repeated."""
+        options = None if self.draws.options == DEFAULT_OPTIONS else self.draws.options
+        return _fit_scale(study, self.start, self.scale, None, options, Running(rng))
+
+    @override
+    def store(self) -> Stored:
+        start, graphs = store_fit(self.start), self.draws.to_dataset()
+        graphs["edge_probability"] = ("cause", "effect"), self.marginals.edge
+        settings = {"scale": self.scale, "start": start.settings}
+        return Stored(settings, {"graphs": graphs} | start.under("start"))
+
+    @classmethod
+    @override
+    def restore(cls, stored: Stored, design: Design) -> GeneralFit:
+        start = DagFit.restore(stored.part(stored.settings["start"], "start"), design)
+        draws = StructureDraws.from_dataset(stored.groups["graphs"])
+        return cls(design, start, stored.settings["scale"], draws)
+
+    def _pick(self, count: int, rng: np.random.Generator) -> Ints:
+        """Pick draws at random, repeating none until all are used."""
+        return np.resize(rng.permutation(len(self.draws.parents)), count)
