@@ -13,7 +13,7 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.choice import Running
 from causalbayes.engines.general.result import StructureDraws
 from causalbayes.engines.general.run import DEFAULT_OPTIONS, run_general
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.mechanisms.gaussian.score import GaussianScore
@@ -114,7 +114,7 @@ class GeneralFit(Fit):
     def identifiable(self) -> Bools:
         """The pairs with a tested arrow in most of the graphs that join them."""
         graphs = self.draws.graphs[:: max(len(self.draws.graphs) // _CLASS_DRAWS, 1)]
-        tested = tested_arrows(graphs, self.states[:, :, 0] < 0.5, self.dag.prior)
+        tested = tested_arrows(graphs, self.scored_states[:, :, 0] < 0.5, self.dag.prior)
         arrows = graphs.matrices()
         return np.asarray(2 * (tested | tested.mT).sum(axis=0) > (arrows | arrows.mT).sum(axis=0))
 
@@ -123,9 +123,14 @@ class GeneralFit(Fit):
     def states(self) -> Floats:
         return self.draws.states
 
+    @property
+    @override
+    def scored_states(self) -> Floats:
+        return self.draws.scored_states
+
     @cached_property
     @override
-    def diagnostics(self) -> Diagnostics:
+    def diagnostics(self) -> EdgeDiagnostics:
         return self.draws.diagnostics(self.design.variables)
 
     @property

@@ -10,7 +10,7 @@ import xarray as xr
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.mcmc.batch_means import edge_errors
-from causalbayes.engines.mcmc.diagnostics import Diagnostics
+from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.engines.mcmc.draws import Draws
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.graphs.draws import GraphDraws
@@ -26,6 +26,7 @@ _DIMS = {
     "noise_sd": ("draw", "variable"),
     "loadings": ("draw", "hidden_cause", "variable"),
     "states": ("condition", "variable", "state"),
+    "scored_states": ("condition", "variable", "state"),
     "log_weights": ("chain", "step"),
 }
 
@@ -50,8 +51,8 @@ class StructureDraws:
         Bit masks by (draw, variable), and the children by (draw, hidden cause, variable).
     slopes
         One for each arrow, by draw, then child, then parent.
-    states
-        The probabilities by (condition, variable, state).
+    states, scored_states
+        By (condition, variable, state): as reported, and as the structures were weighed.
     log_weights
         By (chain, draw within it).
     """
@@ -63,6 +64,7 @@ class StructureDraws:
     noise_sd: Floats
     loadings: Floats
     states: Floats
+    scored_states: Floats
     log_weights: Floats
     setting: Setting
     sweeps: int
@@ -82,10 +84,10 @@ class StructureDraws:
         slopes.data[:] = self.slopes
         return LinearSystems(self.graphs, slopes, self.intercept, self.noise_sd, self.loadings)
 
-    def diagnostics(self, variables: tuple[str, ...]) -> Diagnostics:
+    def diagnostics(self, variables: tuple[str, ...]) -> EdgeDiagnostics:
         """Say how well the chains agree."""
         run = self.log_weights, self.sweeps, self.ending, self.options
-        return Diagnostics(variables, edge_errors(self._table), *run)
+        return EdgeDiagnostics(variables, edge_errors(self._table), *run)
 
     def to_dataset(self) -> xr.Dataset:
         """Lay out for storage."""

@@ -146,11 +146,11 @@ def _read_out(
     explorer: Explorer, structures: Ints, trace: Floats, sweeps: int, ending: str, options: MCMC
 ) -> StructureDraws:
     """Give each structure a draw of its equations, and find the probabilities of the states."""
-    model, size = explorer.model, explorer.model.score.size
+    model, size, tau = explorer.model, explorer.model.score.size, explorer.setting.offset_variance
     flat = structures.reshape(-1, *structures.shape[2:]).copy()
     flat[:, :, HIDDEN] = -np.sort(-flat[:, :, HIDDEN])
     drawn, causes = _draw_equations(explorer, flat), np.count_nonzero(flat[:, :, HIDDEN], 1).max()
-    equations = model.in_units(drawn.equations, explorer.setting.offset_variance, explorer.rng)
+    equations = model.in_units(drawn.equations, tau, explorer.rng)
     states = np.tile(np.eye(4)[0], (len(model.score.design.conditions), size, 1))
     states[model.score.treated] = drawn.states.transpose(1, 0, 2) / len(flat)
     return StructureDraws(
@@ -160,6 +160,7 @@ def _read_out(
         equations.intercept,
         equations.noise_sd,
         equations.loadings[:, :, :causes].mT,
+        model.as_reported(states, equations.slopes[:: len(flat) // 100 + 1], tau),
         states,
         trace,
         explorer.setting,

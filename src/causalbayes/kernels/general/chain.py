@@ -96,7 +96,7 @@ def advance(
             move = _choose_move(turn, chain.random)
             if move >= 0:
                 _try_move(prior, chain, move, heats[step], turn < _QUICK_MOVES)
-        scorer.counts[WORK] += 1000 + 100 * len(anchor)
+        scorer.counts[WORK] += 3500 + 80 * len(anchor)
         if len(draws) and (step + 1) % thinning == 0:
             copy_structure(anchor, draws[step // thinning])
             trace[step // thinning] = chain.log_weights[CURRENT]

@@ -172,6 +172,6 @@ def _work(block: Block, steps: int) -> int:
     """Count the operations of a fit, so that a budget is the same on every machine."""
     groups, depth, _ = block.grams.shape
     shared, width = len(block.precisions) - block.starts[-1], depth + block.causes + block.members
-    each_group = 600 + shared**2 + width**2 * depth // 4
-    each_step = 2000 + groups * each_group + len(block.precisions) * shared**2 // 6
-    return int(3000 + groups * depth**2 + steps * each_step)
+    each_group = 1500 + shared**2 + width**2 * depth // 5
+    each_step = 3000 + groups * each_group + len(block.precisions) * shared**2 // 10
+    return int(4000 + groups * depth**2 + steps * each_step)

@@ -66,13 +66,13 @@ class Coefficients:
             freedom = np.maximum(freedom - fewest - len(parents) - (len(columns) - 1), fewest)
         coefficients, noise = draw_regression(grams, freedom, which, rng)
 
-        means, spread = self._control_offset
+        means, spread = self.control_offset
         offset = means[columns[-1]] - coefficients @ means[columns[:-1]]
         offset += spread * noise * rng.standard_normal(count)
         center, scale = self.score.statistics.center, self.score.statistics.scale
         nuisance, standard = np.split(coefficients, [len(self.score.precisions)], axis=1)
         slopes = standard * scale[child] / scale[parents]
-        level = center[child] + scale[child] * (nuisance @ self._control_regressors + offset)
+        level = center[child] + scale[child] * (nuisance @ self.control_regressors + offset)
         return Equation(level - slopes @ center[parents], slopes, scale[child] * noise)
 
     def likeliest(self, child: int, parents: Ints) -> tuple[Floats, float]:
@@ -115,14 +115,14 @@ class Coefficients:
         return self.score.offsets(self.offset_variance)[0]
 
     @cached_property
-    def _control_regressors(self) -> Floats:
+    def control_regressors(self) -> Floats:
         """1, and the covariates' means in the controls; in all rows if there are none."""
         score, controls = self.score, self.score.design.is_control
         counts = score.statistics.counts * (controls | ~controls.any())
         return np.asarray(np.average(score.means[:, : len(score.precisions)], 0, counts))
 
     @cached_property
-    def _control_offset(self) -> tuple[Floats, float]:
+    def control_offset(self) -> tuple[Floats, float]:
         """The shrunken means whose residual is the controls' average offset, and its sd / sigma."""
         counts = self.score.statistics.counts * self.score.design.is_control
         share = counts / max(int(counts.sum()), 1)

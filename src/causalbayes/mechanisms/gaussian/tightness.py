@@ -29,16 +29,21 @@ def narrowing(statistics: Statistics, design: Design, t: float) -> Floats:
     To divide a variable by this is to give it t_j. That is BGe with a diagonal scale matrix, under
     which equivalent DAGs still tie.
     """
-    variances = _residual_variances(statistics, design)
+    variances = residual_variances(statistics, design)
     # The floor moves a slope by up to t / (r sqrt(N)) standard errors. While that is less than luck
     # does to one of p slopes, it makes no edge sure, and the classical score stands.
     bias = t / (variances.min() * math.sqrt(statistics.counts.sum()))
     if bias**2 <= 2 * math.log(len(variances)):
         return np.ones_like(variances)
+    return stretching(variances)
+
+
+def stretching(variances: Floats) -> Floats:
+    """Return sqrt(t_j / t), given each r."""
     return np.sqrt(np.minimum(variances / _TIGHT, 1.0))
 
 
-def _residual_variances(statistics: Statistics, design: Design) -> Floats:
+def residual_variances(statistics: Statistics, design: Design) -> Floats:
     """Estimate r for each variable; infinite if nothing explains it.
 
     A treatment can loosen a link, so each variable is regressed twice: in the conditions that are

@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.arrays import Bools, Floats, softmax
 from causalbayes.kernels.general.layout import Data
 from causalbayes.kernels.scores.mechanisms import UNCHANGED, gather
-from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.mechanisms.base import FamilyStates
+from causalbayes.mechanisms.gaussian.equations import Coefficients
+from causalbayes.mechanisms.gaussian.score import GaussianScore
+from causalbayes.mechanisms.gaussian.shifts import credit_shifts
+from causalbayes.mechanisms.gaussian.tightness import residual_variances, stretching
 from causalbayes.mechanisms.general.drift import Drift
 from causalbayes.mechanisms.general.prior import general_prior
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.study.interventions import Perfect
-from causalbayes.study.statistics import covariate_slopes
 
 MAX_VARIABLES = 60  # Sets of variables are the bits of one integer.
-_SPARE_ROWS = 10  # Beyond two for each variable, to judge what the others leave of each.
-_LEAST_RESIDUAL = 0.25
 
 
 class Setting(NamedTuple):
@@ -57,10 +58,8 @@ class GeneralModel:
         self.score, self.graph_prior = _rescaled(score), graph_prior
         self.prior = general_prior(self.score, graph_prior, aimed)
         self._drift = Drift(self.score.statistics, score.size, score.conjugate)
-        self.offset_variances = {
-            float(tau): float(np.exp(score.log_priors[score.offset_variances == tau]).sum())
-            for tau in np.unique(score.offset_variances)
-        }
+        chances = softmax(score.log_priors).tolist()
+        self.offset_variances = dict(zip(score.offset_variances.tolist(), chances, strict=True))
         self.drifts = self._drift.choices(comparable=not score.design.is_plain)
 
     def log_prior(self, setting: Setting) -> float:
@@ -73,7 +72,7 @@ class GeneralModel:
         statistics, rows, constant = self._drift.at(nu)
         score = replace(self.score, statistics=statistics, _scatters={})
         controls, treated, size = score.design.is_control, score.treated, score.size
-        families = score._mechanisms(tau)
+        families = score.mechanisms(tau)
         families = families._replace(counts=rows[treated], control_rows=float(rows[controls].sum()))
         for child in range(size):
             families.perfect[child] = gather(families, child, np.empty(0, np.int64)).own
@@ -83,7 +82,7 @@ class GeneralModel:
             families,
             score.grams(members, weights[0, UNCHANGED], np.arange(len(score.ridge))),
             members @ rows,
-            np.array(WIDE + statistics.means[treated, :size].T ** 2, order="C"),
+            score.wide.take(treated, axis=1),
             float(terms[0, UNCHANGED].sum()),
         )
         return data, constant
@@ -95,12 +94,10 @@ class GeneralModel:
         center, scale = statistics.center[:size], statistics.scale[:size]
         coefficients, loadings = drawn[..., :width], drawn[..., width + 2 :]
         noise, controls = np.exp(drawn[..., width]), score.design.is_control
-        regressors = np.average(score.means, 0, statistics.counts * (controls | ~controls.any()))
-        counts = statistics.counts * controls
-        share, variances = counts / max(int(counts.sum()), 1), tau / (1 + counts * tau)
-        shrunk = (share * counts * variances) @ score.means
-        spread = np.sqrt(share**2 @ variances * (noise**2 + (loadings**2).sum(axis=2)))
-        level = coefficients[..., :fixed] @ regressors[:fixed]
+        average = Coefficients(score, list(self.offset_variances).index(tau))
+        shrunk, spread = average.control_offset
+        spread = spread * np.sqrt(noise**2 + (loadings**2).sum(axis=2))
+        level = coefficients[..., :fixed] @ average.control_regressors
         level += shrunk[fixed:] - coefficients @ shrunk + spread * rng.standard_normal(noise.shape)
         # A variable that was never seen left alone stays as it was set.
         held, (mean, sd) = (
@@ -112,22 +109,28 @@ class GeneralModel:
         intercept = center + scale * level - slopes @ center
         return DenseEquations(slopes, intercept, scale * noise, scale[:, None] * loadings)
 
+    def as_reported(self, states: Floats, slopes: Floats, tau: float) -> Floats:
+        """Count as shifts the offsets that the controls do not show, given draws of the slopes."""
+        scale, component = self.score.statistics.scale, list(self.offset_variances).index(tau)
+        families = []
+        for child, drawn in enumerate(slopes.transpose(1, 0, 2)):
+            parents = np.flatnonzero((drawn != 0).mean(axis=0) > 0.5)
+            standard = drawn[:, parents] * scale[parents] / scale[child]
+            families.append(
+                FamilyStates(child, parents, component, 1.0, states[:, child], standard)
+            )
+        return np.stack([family.states for family in credit_shifts(self.score, families)], axis=1)
+
 
 def _rescaled(score: GaussianScore) -> GaussianScore:
-    """Stretch the variables that the others nearly determine, and read a mask as conditions.
+    """Stretch every variable that the others largely determine, and read a mask as conditions.
 
     Otherwise the prior's scale of noise is too large for them, and needless hidden causes that
     inflate the total noise would outweigh the truth.
     """
-    statistics, size = score.statistics, score.size
-    scatter, scale = statistics.scatter.sum(axis=0), statistics.scale.copy()
-    spare = int((statistics.counts - 1).sum()) - len(scatter)
-    if spare >= size + _SPARE_ROWS:
-        slopes = covariate_slopes(scatter, size, 1 / WIDE)
-        within = scatter[:size, :size] - scatter[:size, size:] @ slopes
-        precision = np.linalg.inv(within + 1e-9 * np.diag(within.diagonal() + 1)).diagonal()
-        residual = np.where(within.diagonal() > 1e-6, 1 / (precision * (spare + 1)), 1.0)
-        scale[:size] *= np.sqrt(np.minimum(residual / _LEAST_RESIDUAL, 1))
+    statistics, scale = score.statistics, score.statistics.scale.copy()
+    if not score.classical:
+        scale[: score.size] *= stretching(residual_variances(statistics, score.design))
     return replace(
         score,
         design=replace(score.design, masked=False),
