@@ -72,8 +72,8 @@ def test_a_search_for_copies_that_would_not_fit_is_skipped(little_memory):
 
 
 def test_indicators_that_would_not_fit_are_refused(little_memory):
-    data = pd.DataFrame({"x": np.arange(10_000.0), "plate": [f"p{n}" for n in range(400)] * 25})
-    with pytest.raises(TooLargeError, match="400 levels of 'plate'"):
+    data = pd.DataFrame({"x": np.arange(10_000) / 7, "plate": [f"p{n}" for n in range(400)] * 25})
+    with pytest.raises(TooLargeError, match="400 levels and slopes of 'plate'"):
         cb.Study(data, covariates="plate")
 
 

@@ -204,7 +204,7 @@ def _expand(
     )
     require_memory(
         3 * 8 * rows * len(regressors),
-        f"Adjusting {rows:,} rows for {len(regressors):,} covariates and levels",
+        f"Adjusting {rows:,} rows for {len(regressors):,} levels and slopes of {listing(names)}",
         "Merge levels, or stream the rows with Study.from_partitions.",
         code="too_many_regressors",
     )
