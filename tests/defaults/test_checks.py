@@ -195,7 +195,8 @@ def normalised_counts(seed, genes):
 
 def duplicates(values):
     # The check reads no fit, so any will do.
-    return cb.check(cb.discover(values, max_parents=0), values, checks="duplicates")["duplicates"]
+    study = cb.Study(values, keep_rows=True)
+    return cb.check(cb.discover(study, max_parents=0), study, checks="duplicates")["duplicates"]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -30,10 +30,15 @@ def check_halves(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     groups = strata(audit.study, pool_single_rows=True)
     if sum(map(len, groups)) < _FEWEST_ROWS:
         return skipped("There are too few rows to split.")
-    keys = _row_keys(audit.study.rows.values)
+    table = audit.study.measured
+    keys, codes = _row_keys(table.values), table.codes
+    if table.clusters is not None:  # Whole clusters are dealt out, each by the sum of its keys.
+        keys, rows_keys = np.zeros(table.clusters.max() + 1, dtype=np.uint64), keys
+        np.add.at(keys, table.clusters, rows_keys)
+        codes = np.zeros(len(keys), dtype=np.int64)
     groups.sort(key=lambda rows: keys[rows].min())
     # Equal rows would lie side by side and be parted evenly, unless each copy gets its own key.
-    copy = pd.Series(keys).groupby([keys, audit.study.rows.codes]).cumcount().to_numpy(np.uint64)
+    copy = pd.Series(keys).groupby([keys, codes]).cumcount().to_numpy(np.uint64)
     keys = pd.util.hash_array(keys + copy)
     dealt = np.concatenate([rows[np.argsort(keys[rows])] for rows in groups])
     quarters = [dealt[start::4] for start in range(4)]
