@@ -48,11 +48,11 @@ def coverage(options):
     """Coverage of 90% intervals for total effects, on 500 studies drawn from the prior."""
     dags, prior = dag_matrices(4), structure_prior(NAMES)
     chances = softmax(prior.size_log_weights[dags.sum(axis=1)].sum(axis=1))
-    for treated, standardize in [(False, False), (False, True), (True, False), (True, True)]:
+    for treated in (False, True):
         rng, plain, split, nonzero = np.random.default_rng(0), [], [], []
         for _ in range(500):
             study, truth = prior_world(rng, dags, chances, 30, treated)
-            post = cb.discover(study, score=cb.BGe(standardize=standardize), threads=1)
+            post = cb.discover(study, score=cb.BGe(standardize=False), threads=1)
             effects = cb.causal_effect(post, draws=1000, random_seed=rng).to_numpy()
             for cause, effect in np.argwhere(~np.eye(4, dtype=bool)):
                 draws, true = effects[:, cause, effect], truth[cause, effect]
@@ -64,7 +64,6 @@ def coverage(options):
                     nonzero.append(draws.any() and 0.05 < np.mean(draws[draws != 0] < true) < 0.95)
         yield {
             "Conditions": 1 + 2 * treated,
-            "standardize": standardize,
             "Ties at zero split": f"{np.mean(split):.1%}",
             "True effect not zero": f"{np.mean(nonzero):.1%} of {len(nonzero)}",
             "Closed intervals": f"{np.mean(plain):.1%}",

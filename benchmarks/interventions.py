@@ -68,10 +68,10 @@ def null_labels(options):
 
 def calibration(options):
     """Calibration on 1,000 draws from the prior: 4 variables, 3 treatments, 15 rows each."""
-    for standardize in (False, True):
-        for name, bins in calibrate(cb.BGe(standardize=standardize), draws=1000).items():
-            for row in bins.to_dict("records"):
-                yield {"standardize": standardize, "of": name, **row}
+    found, _ = calibrate(1000, standardised=False, score=cb.BGe(standardize=False))
+    for name, bins in found.items():
+        for row in bins.to_dict("records"):
+            yield {"of": name, **row}
 
 
 def unknown_targets(options):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from prior_draws import calibrate
+from prior_draws import assert_calibrated, calibrate
 from scipy.special import softmax
 
 import causalbayes as cb
@@ -139,9 +139,8 @@ def test_real_treatments_still_orient_under_heavy_tails(seed):
 
 
 def test_probabilities_are_calibrated_on_data_from_the_prior():
-    for bins in calibrate(cb.BGe(standardize=False), draws=150).values():
-        error = np.sqrt(bins.predicted * (1 - bins.predicted) / bins["count"])
-        assert (abs(bins.observed - bins.predicted) < 3 * error + 0.005).all(), bins
+    for bins in calibrate(150, standardised=False, score=cb.BGe(standardize=False))[0].values():
+        assert_calibrated(bins)
 
 
 def test_the_whole_posterior_matches_enumeration_over_dags_states_and_offsets():

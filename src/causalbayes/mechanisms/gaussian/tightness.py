@@ -20,6 +20,7 @@ from causalbayes.study.statistics import Statistics
 _TIGHT = 0.25  # Below this r, t falls in proportion.
 _LEVEL = 0.05  # The chance that a step takes a regressor by luck.
 _MOST_STEPS = 30
+_SPARE_ROWS = 5  # With fewer, luck makes links look tight.
 _ROUNDING = 1e-12  # A smaller share of a sum of squares is an exact fit, and says nothing of noise.
 
 
@@ -58,7 +59,7 @@ def residual_variances(statistics: Statistics, design: Design) -> Floats:
     variances, fixed = np.full(size, np.inf), len(total) - size
     for left_out, children in groups.values():
         freedom = int(statistics.counts[~left_out].sum()) - fixed
-        if freedom < 2:
+        if freedom <= _SPARE_ROWS:
             continue
         if 2 * left_out.sum() < len(left_out):
             gram = total - _products(statistics, left_out)
@@ -88,7 +89,10 @@ def _tightest_relation(gram: Floats, child: int, freedom: int) -> tuple[Ints, Fl
     size = len(gram)
     squares, cross = gram.diagonal().copy(), gram[child].copy()
     floor = _ROUNDING * np.maximum(squares, freedom)
-    factor, chosen = np.empty((min(_MOST_STEPS, size - 1, freedom - 1), size)), list[int]()
+    factor, chosen = (
+        np.empty((min(_MOST_STEPS, size - 1, freedom - _SPARE_ROWS), size)),
+        list[int](),
+    )
     for step in range(len(factor)):
         gains = cross**2 / np.where(squares > floor, squares, np.inf)
         gains[child] = 0.0
