@@ -228,13 +228,16 @@ def test_other_numbers_get_a_slope_in_memory_and_out_of_it():
 @pytest.mark.parametrize("crossed", [False, True])
 @pytest.mark.parametrize("slopes", [0.0, 0.3])
 def test_a_few_mice_give_no_false_arrow_or_side_effect(seed, crossed, slopes):
-    post = cb.discover(study(mice(seed, crossed=crossed, slopes=slopes), cluster="mouse"))
+    clustered = study(mice(seed, crossed=crossed, slopes=slopes), cluster="mouse")
+    post = cb.discover(clustered)
     assert_no_false_arrow(post)
     change = post.mechanism_change.to_pandas()
     for condition, target in TARGETS.items():
         assert change.loc[condition].drop(target).max() < 0.9
     if not slopes:
-        assert linkage(post)[LINKED].min() > 0.95
+        # Treatments of four mice each are too weak to rule out loops and hidden causes.
+        assert adjacency(post)[LINKED].min() > (0.95 if crossed else 0.5)
+        assert adjacency(cb.discover(clustered, model="dag"))[LINKED].min() > 0.95
         assert cb.causal_effect(post, "d", "e", random_seed=1).mean() == pytest.approx(0.9, abs=0.1)
     if crossed:
         assert min(change.loc[pair] for pair in TARGETS.items()) > 0.5
