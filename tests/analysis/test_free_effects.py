@@ -48,6 +48,12 @@ def test_a_hidden_cause_or_a_loop_does_not_pass_for_an_effect(arrows, hidden, di
     assert values.mean() == pytest.approx(0.05, abs=3 * values.std())
 
 
+def test_a_system_that_is_drawn_twice_keeps_its_effects():
+    sim, every = cb.datasets.simulate(4, degree=3, random_seed=0), np.arange(4)
+    effects = true_systems(sim, 2)[np.array([1, 0, 1, 1])].effects(every, every)
+    np.testing.assert_allclose(effects, np.tile(sim.total_effects, (4, 1, 1)), atol=1e-12)
+
+
 def test_given_slopes_keep_a_hidden_cause_from_passing_for_a_shift():
     graph, done = cb.Graph.from_edges([("x", "y")]), {"drug": cb.Shift("x")}
     sim = cb.datasets.simulate(

@@ -78,10 +78,16 @@ class LinearSystems:
         )
 
     def __getitem__(self, draws: Ints) -> LinearSystems:
+        from scipy.sparse import csr_array
+
         size = self.intercept.shape[1]
         cells = (draws[:, None] * size + np.arange(size)).ravel()
+        # Selecting the columns too would join each copy of a repeated draw to all the others.
+        picked = self.slopes[cells].tocoo()
+        parents = picked.row - picked.row % size + picked.col % size
+        slopes = csr_array((picked.data, (picked.row, parents)), shape=(len(cells), len(cells)))
         arrays = (array[draws] for array in (self.intercept, self.noise_sd, self.loadings))
-        return LinearSystems(self.graphs[draws], self.slopes[cells][:, cells], *arrays)
+        return LinearSystems(self.graphs[draws], slopes, *arrays)
 
     def cut(self, nodes: Ints) -> LinearSystems:
         """Hold these variables at zero, whatever their causes do."""
