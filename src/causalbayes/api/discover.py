@@ -25,7 +25,7 @@ from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.study import Study, Table
 
 # The general model needs only a good DAG to start from, so past this size a short run will do.
-_SUMMED, _ROUGH = 20, MCMC(chains=2, tolerance=0.1, max_sweeps=1000)
+_SUMMED, _ROUGH = 16, MCMC(chains=2, tolerance=0.1, max_sweeps=1000)
 
 
 def discover(

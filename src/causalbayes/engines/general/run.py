@@ -16,7 +16,7 @@ from causalbayes.engines.general.walker import Walker
 from causalbayes.engines.mcmc.batch_means import BATCHES, edge_errors
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.kernels.general.readout import Drawn, find_blocks
-from causalbayes.kernels.general.structure import HIDDEN, PARENTS
+from causalbayes.kernels.general.structure import HIDDEN, MOVES, PARENTS
 from causalbayes.mechanisms.general.model import GeneralModel
 from causalbayes.mechanisms.general.prior import as_bits
 
@@ -28,6 +28,7 @@ _ROUND, _FEWEST_DRAWS, _MOST_DRAWS = 8 * BATCHES, 1000, 2000  # In each chain.
 _FEWEST_SWEEPS = 500  # Earlier agreement may only mean that no chain has left its start.
 _WARM_UP = 0.25
 _JUMP_OPTIMA, _ARCHIVE, _ARCHIVED = 12, 400, 16  # The last is for each chain and round.
+_EVER_MOVED = 0.05  # The share of draws from which a moving cause matters to a report.
 _SAME_STATES = 32  # Draws of one family that share a draw of its states.
 
 
@@ -153,6 +154,8 @@ def _read_out(
     equations = model.in_units(drawn.equations, tau, explorer.rng)
     states = np.tile(np.eye(4)[0], (len(model.score.design.conditions), size, 1))
     states[model.score.treated] = drawn.states.transpose(1, 0, 2) / len(flat)
+    slots = flat[:, :, HIDDEN]
+    moved = as_bits(slots * (slots & MOVES != 0), size).any(axis=2).mean(axis=0) > _EVER_MOVED
     return StructureDraws(
         flat[:, :, PARENTS].copy(),
         as_bits(flat[:, :causes, HIDDEN], size).mT,
@@ -160,7 +163,7 @@ def _read_out(
         equations.intercept,
         equations.noise_sd,
         equations.loadings[:, :, :causes].mT,
-        model.as_reported(states, equations.slopes[:: len(flat) // 100 + 1], tau),
+        model.as_reported(states, equations.slopes[:: len(flat) // 100 + 1], tau, moved),
         states,
         trace,
         explorer.setting,

@@ -109,13 +109,18 @@ class GeneralModel:
         intercept = center + scale * level - slopes @ center
         return DenseEquations(slopes, intercept, scale * noise, scale[:, None] * loadings)
 
-    def as_reported(self, states: Floats, slopes: Floats, tau: float) -> Floats:
-        """Count as shifts the offsets that the controls do not show, given draws of the slopes."""
-        scale, component = self.score.statistics.scale, list(self.offset_variances).index(tau)
+    def as_reported(self, states: Floats, slopes: Floats, tau: float, moved: Bools) -> Floats:
+        """Count as shifts the offsets that the controls do not show, given draws of the slopes.
+
+        The variables in `moved` have a hidden cause that treatments move. That is an offset of any
+        size, and as much a treatment's doing.
+        """
+        scale, taus = self.score.statistics.scale, list(self.offset_variances)
         families = []
         for child, drawn in enumerate(slopes.transpose(1, 0, 2)):
             parents = np.flatnonzero((drawn != 0).mean(axis=0) > 0.5)
             standard = drawn[:, parents] * scale[parents] / scale[child]
+            component = taus.index(max(taus) if moved[child] else tau)
             families.append(
                 FamilyStates(child, parents, component, 1.0, states[:, child], standard)
             )
