@@ -110,7 +110,9 @@ def pasted_block(seed):
 
 
 def fired(study, checks=None):
-    return cb.check(cb.discover(study, threads=1), study, checks=checks, threads=1).warnings
+    return cb.check(
+        cb.discover(study, model="dag", threads=1), study, checks=checks, threads=1
+    ).warnings
 
 
 def faults(options):

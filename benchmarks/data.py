@@ -58,10 +58,10 @@ def reading(options):
 
 
 def _fit_in_memory(rows):
-    cb.discover(cb.Study(screen(1000, 12), "condition", TARGETS))
+    cb.discover(cb.Study(screen(1000, 12), "condition", TARGETS), model="dag")
     data = screen(rows, 12)
     study = timed(lambda: cb.Study(data, "condition", TARGETS))
-    return study.seconds, timed(lambda: cb.discover(study.result)).seconds
+    return study.seconds, timed(lambda: cb.discover(study.result, model="dag")).seconds
 
 
 def many_rows(options):
@@ -101,7 +101,7 @@ def _fit_out_of_core(folder, dask):
 
     source = dd.read_parquet(folder) if dask else folder
     study = timed(lambda: cb.Study.from_partitions(source, "condition", TARGETS))
-    fit = timed(lambda: cb.discover(study.result, random_seed=1))
+    fit = timed(lambda: cb.discover(study.result, model="dag", random_seed=1))
     chain = [(f"x{node}", f"x{node + 1}") for node in range(19)]
     return study.seconds, fit.seconds, cb.metrics.shd(fit.result, chain)
 
@@ -182,7 +182,7 @@ def categorical(options):
     }
     truth = cb.datasets.sachs().references["sachs_reconstructed17"].matrix
     for name, study in studies.items():
-        fit = timed(lambda study=study: cb.discover(study, threads=1), warm_up=True)
+        fit = timed(lambda study=study: cb.discover(study, model="dag", threads=1), warm_up=True)
         found = fit.result.edge_probability.to_numpy() > 0.5
         yield {
             "targets": name,

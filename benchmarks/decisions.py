@@ -52,7 +52,7 @@ def coverage(options):
         rng, plain, split, nonzero = np.random.default_rng(0), [], [], []
         for _ in range(500):
             study, truth = prior_world(rng, dags, chances, 30, treated)
-            post = cb.discover(study, score=cb.BGe(standardize=False), threads=1)
+            post = cb.discover(study, model="dag", score=cb.BGe(standardize=False), threads=1)
             effects = cb.causal_effect(post, draws=1000, random_seed=rng).to_numpy()
             for cause, effect in np.argwhere(~np.eye(4, dtype=bool)):
                 draws, true = effects[:, cause, effect], truth[cause, effect]
@@ -90,7 +90,7 @@ def replication(options):
         for _ in range(3):
             order = np.lexsort((rng.random(len(study.rows.codes)), study.rows.codes))
             for half in study.take(order[::2]), study.take(order[1::2]):
-                post = cb.discover(half, **settings)
+                post = cb.discover(half, model="dag", **settings)
                 fits["no"].append(post.edge_probability)
                 fits["yes"].append(
                     cb.bag(post, half, resamples=20, random_seed=rng).edge_probability
@@ -106,7 +106,7 @@ def replication(options):
 def held_out(options):
     """Perturb-seq, 12 genes: the mean changes under each knockout, predicted without it."""
     _, study, _ = next(dixit_studies(options.data))
-    finding = cb.check(cb.discover(study), study, checks="held_out")["held_out"]
+    finding = cb.check(cb.discover(study, model="dag"), study, checks="held_out")["held_out"]
     table = finding.table
     yield {
         "RMSE": np.sqrt(np.mean((table["observed"] - table["predicted"]) ** 2)),
@@ -122,7 +122,7 @@ def experiments_needed(sim, choose):
     done = {}
     while True:
         data = sim.data[sim.data["condition"].isin(["control", *done])]
-        post = cb.discover(cb.Study(data, "condition", done), threads=1)
+        post = cb.discover(cb.Study(data, "condition", done), model="dag", threads=1)
         left = [target for name, (target,) in sim.targets.items() if name not in done]
         if np.mean(post.edge_probability.to_numpy()[sim.graph.matrix] > 0.9) >= 0.95 or not left:
             return len(done)
@@ -156,7 +156,7 @@ def speed(options):
     """Seconds on Sachs, on one thread, at the defaults."""
     sachs = cb.datasets.sachs()
     study = cb.Study(sachs.data, "condition", sachs.targets)
-    post = cb.discover(study)
+    post = cb.discover(study, model="dag")
     cb.rank_experiments(post, draws=2)  # Loads the kernels.
     calls = {
         "All effects": lambda: cb.causal_effect(post),

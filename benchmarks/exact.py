@@ -72,7 +72,7 @@ def small(options):
 
     cases = {
         "Sachs, the source's recipe, DataFrame to probabilities": lambda: (
-            cb.discover(cb.Study.from_mask(z, mask), **source).edge_probability
+            cb.discover(cb.Study.from_mask(z, mask), model="dag", **source).edge_probability
         ),
         "The same without the cautions": lambda: (
             (
@@ -87,7 +87,7 @@ def small(options):
 
     def treated():
         study = cb.Study(sachs.data, "condition", sachs.targets, transform="normal_scores")
-        return cb.discover(study, threads=1)
+        return cb.discover(study, model="dag", threads=1)
 
     seconds = timed(treated, repeats=2, warm_up=True).seconds
     yield {"Case": "Sachs, defaults, seven treatments, normal scores", "ms": 1e3 * seconds}
@@ -142,7 +142,9 @@ def modular(options):
 
 
 def time_defaults(size, treatments, rows, degree):
-    cb.discover(cb.datasets.simulate(14, degree=0, interventions=1, random_seed=0).study())
+    cb.discover(
+        cb.datasets.simulate(14, degree=0, interventions=1, random_seed=0).study(), model="dag"
+    )
     warm_up()
     study = cb.datasets.simulate(
         size, degree=degree, interventions=treatments, treated_rows=rows, random_seed=1

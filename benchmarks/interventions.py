@@ -19,7 +19,7 @@ SEEDS = range(21)
 
 
 def fit(study, **options):
-    return cb.discover(study, threads=1, **options)
+    return cb.discover(study, model="dag", threads=1, **options)
 
 
 def label_effects(name, cases):

@@ -20,7 +20,7 @@ def measure(scenario, rows, transform=None):
     for seed in SEEDS:
         case = draw_case(scenario, rows, seed)
         study = case.study(transform=transform)
-        post = cb.discover(study, threads=1)
+        post = cb.discover(study, model="dag", threads=1)
         perfect = study.with_interventions({c: cb.Perfect(t) for c, t in case.targets.items()})
         greedy = [cb.gies(perfect, lambda_value=penalty) for penalty in (1.0, 2.0)]
         errors.append(

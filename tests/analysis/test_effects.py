@@ -55,7 +55,7 @@ def test_a_slope_averages_over_the_states_of_its_mechanism():
         pair, rows=10, interventions={"t": cb.Soft("y")}, strength=0.5, random_seed=3
     )
     score, knowledge = cb.BGe(offset_variance=0.1), cb.Knowledge(required=[("x", "y")])
-    post = cb.discover(sim.study(), score=score, knowledge=knowledge)
+    post = cb.discover(sim.study(), model="dag", score=score, knowledge=knowledge)
     states = post.mechanism_states.sel(condition="t", variable="y").to_numpy()
     assert 0.1 < states[:2].sum() < 0.9
     blocks = scaled_blocks(sim.study())

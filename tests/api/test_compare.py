@@ -42,7 +42,7 @@ def test_the_true_kind_wins_among_rivals_and_in_a_search(truth):
 def test_evidence_weights_and_edges_follow_from_the_separate_fits():
     named = rivals(simulate(cb.Soft("b"), rows=8).study())
     result = cb.compare_interventions(named)
-    fits = [cb.discover(study) for study in named.values()]
+    fits = [cb.discover(study, model="dag") for study in named.values()]
     evidence = [fit.log_evidence for fit in fits]
     np.testing.assert_allclose(result.log_evidence[list(named)], evidence)
     np.testing.assert_allclose(result.weights[list(named)], softmax(evidence))
@@ -63,7 +63,9 @@ def test_a_search_agrees_with_fitting_every_description():
         graphs.append([graph.matrix for graph in ranked.graph])
         held = np.array(graphs[-1])[:, active].any(axis=2).all(axis=1)
         prior = 4.0 ** (2 - active.sum())
-        joint.append(prior * np.exp(cb.discover(rival).log_evidence) * ranked.probability * held)
+        joint.append(
+            prior * np.exp(cb.discover(rival, model="dag").log_evidence) * ranked.probability * held
+        )
     weights = np.array(joint) / np.sum(joint)
     result = cb.compare_interventions(study)
     np.testing.assert_allclose(result.edge_probability, np.tensordot(weights, graphs), atol=0.02)

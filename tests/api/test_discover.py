@@ -101,6 +101,7 @@ def test_discover_matches_enumeration(size, design, informed, cap, prior):
     logs = logsumexp(by_tau, axis=0) + log_priors
     post = cb.discover(
         small_study(size, design),
+        model="dag",
         prior=prior,
         max_parents=cap,
         knowledge=KNOWLEDGE if informed else None,

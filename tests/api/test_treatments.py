@@ -139,7 +139,8 @@ def test_real_treatments_still_orient_under_heavy_tails(seed):
 
 
 def test_probabilities_are_calibrated_on_data_from_the_prior():
-    for bins in calibrate(150, standardised=False, score=cb.BGe(standardize=False))[0].values():
+    calibrated, _ = calibrate(150, standardised=False, model="dag", score=cb.BGe(standardize=False))
+    for bins in calibrated.values():
         assert_calibrated(bins)
 
 
@@ -155,7 +156,7 @@ def test_the_whole_posterior_matches_enumeration_over_dags_states_and_offsets():
             for tau in (0, 0.001, 0.01, 0.1, 1, 10)
         ]
     )
-    post = cb.discover(study)
+    post = cb.discover(study, model="dag")
     evidence = np.logaddexp.reduce(joint, axis=None) - np.logaddexp.reduce(log_prior)
     assert post.log_evidence == pytest.approx(evidence, abs=0.02)
     edges = np.tensordot(softmax(joint).sum(axis=0), dags, 1)

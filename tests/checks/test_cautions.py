@@ -40,9 +40,9 @@ def test_the_bayes_factor_is_that_of_the_two_full_fits():
     bare = simulate(cb.Shift("b"), rows=30).study()
     study, score = bare.with_interventions({"drug": cb.Perfect("b")}), cb.BGe(offset_variance=0)
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
-        post = cb.discover(study, score=score)
+        post = cb.discover(study, model="dag", score=score)
     (verdict,) = judge_fit(post.fit, study)
-    expected = cb.discover(bare, score=score).log_evidence - post.log_evidence
+    expected = cb.discover(bare, model="dag", score=score).log_evidence - post.log_evidence
     assert verdict.log_bayes_factor == pytest.approx(expected, abs=1e-6)
 
 

@@ -159,8 +159,8 @@ def test_gies_uses_the_bic_on_small_tables(shape):
     assert cb.gies(np.random.default_rng(0).normal(size=shape)).lambda_value == 1
 
 
-def finding(study, name, **options):
-    return cb.check(cb.discover(study), study, checks=name, **options)[name]
+def finding(study, name, model="auto", **options):
+    return cb.check(cb.discover(study, model=model), study, checks=name, **options)[name]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -175,14 +175,19 @@ def test_held_out_warns_when_it_beats_no_effect_but_its_intervals_miss(seed):
     assert "in 'dose 0'" in found.finding
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_halves_depends_on_neither_the_seed_nor_the_order_of_the_rows(seed):
+# The check takes eight fits, so the general model gets one small study.
+@pytest.mark.parametrize(
+    ("model", "size", "seed"), [*(("dag", 8, seed) for seed in SEEDS), ("auto", 4, 0)]
+)
+def test_halves_depends_on_neither_the_seed_nor_the_order_of_the_rows(model, size, seed):
     rng = np.random.default_rng(seed)
-    sim = cb.datasets.simulate(8, rows=30, interventions=6, treated_rows=10, random_seed=seed)
-    first = finding(sim.study(), "halves")
-    pd.testing.assert_frame_equal(finding(sim.study(), "halves", random_seed=7).table, first.table)
+    sim = cb.datasets.simulate(
+        size, rows=30, interventions=3 * size // 4, treated_rows=10, random_seed=seed
+    )
+    first, second = (finding(sim.study(), "halves", model, random_seed=n) for n in (0, 7))
+    pd.testing.assert_frame_equal(second.table, first.table)
     shuffled = cb.Study(sim.data.iloc[rng.permutation(len(sim.data))], "condition", sim.targets)
-    assert finding(shuffled, "halves").status == first.status
+    assert finding(shuffled, "halves", model).status == first.status
 
 
 def normalised_counts(seed, genes):

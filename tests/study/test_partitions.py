@@ -83,9 +83,11 @@ def test_folders_that_dask_and_pandas_write(tmp_path):
     data.to_parquet(tmp_path / "hive", partition_cols=["condition"])
     assert cb.read_table(tmp_path / "dask", condition="file").shape == data.shape
     assert cb.read_table(tmp_path / "hive").shape == data.shape
-    expected = cb.discover(cb.Study(data, "condition", TARGETS)).edge_probability
+    expected = cb.discover(cb.Study(data, "condition", TARGETS), model="dag").edge_probability
     for folder in "dask", "hive":
-        post = cb.discover(cb.Study.from_partitions(tmp_path / folder, "condition", TARGETS))
+        post = cb.discover(
+            cb.Study.from_partitions(tmp_path / folder, "condition", TARGETS), model="dag"
+        )
         np.testing.assert_allclose(post.edge_probability, expected, atol=1e-8)
 
 
