@@ -93,7 +93,7 @@ def bag(
 
     Where the model is only roughly right, a posterior picks one of several equally wrong graphs
     with certainty, and another sample picks another. An arrow that stays likely here will tend to
-    replicate. It need not be causal: a hidden common cause replicates too.
+    replicate. It need not be causal: under the DAG model, a hidden cause replicates too.
 
     Parameters
     ----------
@@ -138,7 +138,8 @@ def bag(
     )
     edges, adjacency = zip(*(fit.result for fit in fits), strict=True)
     resampled = edge_array(np.array(edges), study.variables, "edge_probability")
-    findings = posterior.findings + unconverged_refits([fit.converged for fit in fits])
+    converged = [fit.converged for fit in fits]
+    findings = posterior.findings + unconverged_refits(converged, posterior.model)
     warn(about_convergence(findings))
     return BaggedEdges(
         study.variables, resampled, posterior.edge_probability, np.mean(adjacency, axis=0), findings

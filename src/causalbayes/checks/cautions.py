@@ -11,9 +11,10 @@ from causalbayes.checks.controls import control_findings
 from causalbayes.checks.design import design_flaws
 from causalbayes.checks.rows import serial_dependence
 from causalbayes.common.arguments import listing
-from causalbayes.common.arrays import Bools
+from causalbayes.common.arrays import Bools, Floats
 from causalbayes.common.display import counted, some
-from causalbayes.common.findings import Finding
+from causalbayes.common.findings import UNCONVERGED, Finding
+from causalbayes.engines.general.run import DEFAULT_OPTIONS
 from causalbayes.mechanisms.base import BoundScore
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.table.score import ScoreTable
@@ -23,6 +24,8 @@ from causalbayes.study.design import Design
 from causalbayes.study.study import Study
 
 _AT_CAP = 0.25  # The probability of a full parent set at which a cap counts as binding.
+_CAP_DRAWS = 400
+_FEWEST_SWEEPS = 5000  # That a longer run of the general model is advised to make.
 _STRONG = 20.0  # A Bayes factor, after Kass and Raftery (1995); raised when many are tested.
 # A true kind loses to a simpler one that fits as well, as a knockout of a root does to a shift. So
 # a Bayes factor must be overwhelming unless the assertion also moves an arrow.
@@ -37,18 +40,41 @@ _STATE_PHRASES = {
 
 def cautioned(fit: Fit, source: Study | ScoreTable) -> GraphPosterior:
     """Check a fit against its assumptions, and make it a posterior that carries the findings."""
-    families, prior = fit.dag.graphs.families, fit.dag.prior
-    full = (families.sets >= 0).sum(axis=1) == prior.max_parents
-    at_cap = np.bincount(families.child, families.probability * full, prior.size)
-    findings = [*(fit.diagnostics.findings if fit.diagnostics else ())]
-    findings += binding_cap(prior, at_cap > _AT_CAP, fit.design)
+    prior = fit.dag.prior
+    findings = [*_unconverged(fit), *binding_cap(prior, _at_cap(fit) > _AT_CAP, fit.design)]
     if isinstance(source, ScoreTable):
         return GraphPosterior(fit, findings=tuple(findings))
     assert fit.dag.bound is not None
     findings += study_findings(source, fit.dag.bound, judge_fit(fit, source))
+    if len(fit.scales) > 1:  # The fit has done what these advise, and its summary says so.
+        findings = [found for found in findings if not found.code.startswith("noise")]
     return GraphPosterior(
         fit, source.transform, source.covariates, tuple(findings), source.fingerprint
     )
+
+
+def _unconverged(fit: Fit) -> Iterator[Finding]:
+    if fit.diagnostics is None:
+        return
+    for found in fit.diagnostics.findings:
+        if fit.model == "general" and found.code == f"{UNCONVERGED}_budget":
+            # On its own, `method` would select the DAG model.
+            sweeps = max(10 * fit.diagnostics.sweeps, _FEWEST_SWEEPS)
+            options = f"tolerance={DEFAULT_OPTIONS.tolerance}, max_sweeps={sweeps}"
+            advice = f'Pass model="general", method=cb.MCMC({options}).'
+            yield Finding(f"{UNCONVERGED}_general", found.finding, advice)
+        else:
+            yield found
+
+
+def _at_cap(fit: Fit) -> Floats:
+    """Return the probability that each variable has as many parents as the cap allows."""
+    families, prior = fit.dag.graphs.families, fit.dag.prior
+    if fit.model == "dag":
+        full = (families.sets >= 0).sum(axis=1) == prior.max_parents
+        return np.bincount(families.child, families.probability * full, prior.size)
+    parents = fit.draw_graphs(_CAP_DRAWS, np.random.default_rng(0)).matrices().sum(axis=1)
+    return np.asarray((parents == prior.max_parents).mean(axis=0))
 
 
 def study_findings(

@@ -6,6 +6,7 @@ from scipy.special import ndtri
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.statistics import condition_rows
 from causalbayes.study.study import Study
 
 _MOST_ROWS = 20_000
@@ -28,6 +29,10 @@ def curved_share(posterior: GraphPosterior, study: Study) -> Floats:
     shared = states.sel(state=["unchanged", "shifted"]).sum("state").to_numpy() > 0.5
     tried = ~_descends(dag).T if size <= _ALL_PAIRS else dag
     limit = -ndtri(_FALSE_ALARMS / (4 * max(int(tried.sum()), 1)))
+    # Under a hidden cause or a loop, the DAG's regressions differ between conditions. Pooled, their
+    # straight lines would make a bend.
+    marginals = posterior.fit.marginals
+    apart = max(marginals.hidden.max(), marginals.loop.max()) > 0.5
     shares = np.zeros((size, size))
     for child in np.flatnonzero(tried.any(axis=0)):
         rows = np.flatnonzero(shared[study.rows.codes, child])
@@ -42,8 +47,9 @@ def curved_share(posterior: GraphPosterior, study: Study) -> Floats:
         inputs = straight - straight.mean(axis=0)
         inputs = np.clip(inputs / np.maximum(inputs.std(axis=0), 1e-12), -_CLIP, _CLIP)
         columns = _within(np.c_[own, straight, inputs**2, inputs**3], codes)
-        linear = _within(linear, codes)
-        columns -= linear @ np.linalg.lstsq(linear, columns)[0]
+        linear = _within(np.c_[linear, straight] if apart else linear, codes)
+        for part in condition_rows(codes * apart):
+            columns[part] -= linear[part] @ np.linalg.lstsq(linear[part], columns[part])[0]
         residual, straight = columns[:, 0], np.tile(columns[:, 1 : 1 + len(causes)], 2)
         # A loop or a hidden cause leaves a straight link that the DAG lacks, and that is no bend.
         bends = columns[:, 1 + len(causes) :]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from causalbayes.checks.audit import Audit, Plan
 from causalbayes.checks.duplicates import check_duplicates
+from causalbayes.checks.general_model import check_general_model
 from causalbayes.checks.halves import check_halves
 from causalbayes.checks.held_out import check_held_out
 from causalbayes.checks.kinds import check_kinds
@@ -36,6 +37,7 @@ CHECKS: dict[str, Callable[[Audit, np.random.Generator], Finding | Plan]] = {
     "held_out": check_held_out,
     "residuals": check_residuals,
     "duplicates": check_duplicates,
+    "general_model": check_general_model,
 }
 _WIDTH, _INDENT = 100, " " * 4
 
@@ -107,7 +109,7 @@ def check(
 ) -> CheckReport:
     """Test a fit against its data, and say what to do about each fault.
 
-    The whole report costs up to 21 more fits. A check that does not apply is skipped, with the
+    The whole report costs up to 22 more fits. A check that does not apply is skipped, with the
     reason. If the fit has not converged, the report opens with a warning named "sampler".
 
     Parameters
@@ -116,7 +118,8 @@ def check(
         A fit, and the study that it came from.
     checks
         Some of "targets" (did each one move?), "kinds" (does each declared kind fit?),
-        "shuffled_labels", "halves", "held_out", "residuals" and "duplicates". The default is all.
+        "shuffled_labels", "halves", "held_out", "residuals", "duplicates" and "general_model"
+        (which arrows of a DAG fit survive hidden causes and loops?). The default is all.
     random_seed
         For the shuffles and draws. It is fixed by default, so that a report can be repeated.
     threads, executor
@@ -150,7 +153,8 @@ def check(
     for name, plan in plans.items():
         fits = list(islice(results, len(plan.tasks)))
         finding = plan.conclude([fit.result for fit in fits])
-        doubts = (found.finding for found in unconverged_refits([fit.converged for fit in fits]))
+        converged = [fit.converged for fit in fits]
+        doubts = (found.finding for found in unconverged_refits(converged, posterior.model))
         findings.append(replace(finding, check=name, finding=" ".join([finding.finding, *doubts])))
     return CheckReport(tuple(findings), posterior.findings)
 

@@ -32,6 +32,13 @@ def discover(
     outputs: GraphOutputs,
     output: Output = None,
     threshold: Threshold = 0.05,
+    model: Annotated[
+        Literal["auto", "dag", "general"],
+        running(
+            "general allows hidden causes and loops, and dag assumes that there are none. auto "
+            "takes general under treatments, unless --method or --max-sweeps is given."
+        ),
+    ] = "auto",
     prior: Annotated[
         Literal["sparse", "fair", "uniform", "order"],
         running("The prior over graphs: sparse, fair, uniform or order.", metavar="PRIOR"),
@@ -53,19 +60,22 @@ def discover(
     from causalbayes.cli.knowledge import load_knowledge
     from causalbayes.cli.outputs import write_graph, writing
     from causalbayes.cli.studies import load_study
+    from causalbayes.engines.general.run import DEFAULT_OPTIONS
 
     if method == "exact" and max_sweeps is not None:
         raise InputError("--max-sweeps is for the sampler. Leave it out, or --method exact.")
+    sampler = DEFAULT_OPTIONS if model == "general" else cb.MCMC()
     inputs = [*files, data.targets, data.mask, *(known.knowledge or ())]
     wanted = {"edges": outputs.edges, "figure": outputs.figure, "dot": outputs.dot}
     with writing(inputs, output=output, **wanted) as write:
         study = load_study(files, data)
         post = cb.discover(
             study,
+            model=model,
             knowledge=load_knowledge(known, study.variables),
             prior=prior,
             max_parents=max_parents,
-            method=method if max_sweeps is None else cb.MCMC(max_sweeps=max_sweeps),
+            method=method if max_sweeps is None else replace(sampler, max_sweeps=max_sweeps),
             random_seed=random_seed,
             threads=threads,
         )
@@ -80,8 +90,11 @@ def discover(
                 "controls": [n for n, done in post.design.interventions.items() if not done],
                 "rows": int(study.counts.sum()),
                 "dropped_rows": study.dropped_rows,
+                "model": post.model,
+                "assumptions": post.assumptions,
                 "method": post.method,
                 "edges": edges,
+                "hidden_causes": post.hidden_causes(threshold),
                 "treatments": treatments,
                 "cautions": post.cautions,
             }
@@ -156,14 +169,15 @@ def effect(
         write("effects", lambda path: write_table(table, path))
     scale, cautions = sample.attrs["scale"], list(map(str, advised(post.findings)))
     if as_json:
-        about = {"kind": kind, "scale": scale, "interval": interval}
+        about = {"kind": kind, "scale": scale, "interval": interval, "model": post.model}
         say_json(about | {"effects": table, "cautions": cautions})
     else:
         title = (
             f"The {kind} effect of one unit on the {scale} scale, with a {interval:.0%} interval"
         )
         shown = table.to_string(index=False, float_format="{:.3g}".format)
-        say(f"{title}\n{shown}", *(f"Caution: {caution}" for caution in cautions))
+        model = f"From the {post.model} model. {post.assumptions}"
+        say(f"{title}\n{shown}", model, *(f"Caution: {caution}" for caution in cautions))
 
 
 def check(

@@ -21,7 +21,9 @@ def load_knowledge(known: KnowledgeOptions, variables: Sequence[str]) -> cb.Know
         found.setdefault("required", []).append(_pair(text, variables, "--require"))
     for text in known.forbid or ():
         found.setdefault("forbidden", []).append(_pair(text, variables, "--forbid"))
-    return cb.Knowledge(**found)
+    return cb.Knowledge(
+        **found, hidden_causes=not known.no_hidden_causes, feedback=not known.no_feedback
+    )
 
 
 def _pair(text: str, variables: Sequence[str], option: str) -> Edge:

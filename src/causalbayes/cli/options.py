@@ -150,6 +150,12 @@ class KnowledgeOptions:
     forbid: Annotated[
         list[str] | None, _known("An edge that no graph holds.", metavar="CAUSE,EFFECT")
     ] = None
+    no_hidden_causes: Annotated[
+        bool, _known("No two variables share one.", "--no-hidden-causes", metavar=SWITCH)
+    ] = False
+    no_feedback: Annotated[bool, _known("There is no loop.", "--no-feedback", metavar=SWITCH)] = (
+        False
+    )
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,9 @@ REMEDIES = {
     "other_study": "Give the files that discover was given, and the same options.",
     "variable_order": "Leave out --columns.",
     "unconverged_budget": "Raise --max-sweeps.",
-    "unconverged_refits": "Fit again with a larger --max-sweeps.",
+    "unconverged_general": "Pass --model general, and ten times as many --max-sweeps.",
+    "unconverged_refits": "Fit again with the fit's --model, and a larger --max-sweeps.",
+    "not_general": "Pass --model dag.",
     # Findings
     "wrong_mask": "Use --condition and --target instead of --mask, so that the data decide.",
     "control_as_treatment": "If that is wrong, give each true control the --target none.",
@@ -69,6 +71,8 @@ REMEDIES = {
     "noise_normal_scores": "Pass --transform normal_scores, which brings the noise closer to "
     "Gaussian.",
     "not_replicated": f"The probabilities are too sure. Report their means over fits {_BAG}",
+    "confounded": "Do not rely on these arrows. Pass --model general; only treatments can settle "
+    "them.",
     "not_predicted": "Do not rely on predictions of new treatments. Look for hidden common causes, "
     "side effects (also_changed, in what discover prints) and batch effects.",
     "idle_target": "Check the labels and the reagent; such a treatment cannot orient its target's "

@@ -153,6 +153,11 @@ class Fit(ABC):
         return ()
 
     @property
+    def scales(self) -> frozenset[str]:
+        """The scales that the model itself put the values on."""
+        return frozenset()
+
+    @property
     def converged(self) -> bool:
         """False if a sampler stopped before its chains agreed."""
         return self.diagnostics is None or self.diagnostics.converged

@@ -36,7 +36,7 @@ def fit_general(study: Study, start: DagFit, options: MCMC | None, running: Runn
     scales, dag = rival_scales(study), start.dag.graphs.best()
     streams = np.random.default_rng(running.random_seed).spawn(len(scales))
     parts = tuple(
-        _fit_scale(study, start, scale, dag, options, running._replace(random_seed=stream))
+        fit_scale(study, start, scale, dag, options, running._replace(random_seed=stream))
         for scale, stream in zip(scales, streams, strict=True)
     )
     if len(parts) == 1:
@@ -44,7 +44,7 @@ def fit_general(study: Study, start: DagFit, options: MCMC | None, running: Runn
     return Mixture(study.design, parts, np.full(len(parts), 1 / len(parts)))
 
 
-def _fit_scale(
+def fit_scale(
     study: Study,
     start: DagFit,
     scale: str,
@@ -52,6 +52,7 @@ def _fit_scale(
     options: MCMC | None,
     running: Running,
 ) -> GeneralFit:
+    """Fit the general model on one scale. The search tries `dag` among its starts."""
     score = cast(GaussianScore, start.dag.score.bind(on_scale(study, scale)))
     model = GeneralModel(score, start.dag.prior, _expected_changes(study.design, start))
     return GeneralFit(study.design, start, scale, run_general(model, dag, options, running))
@@ -97,7 +98,13 @@ class GeneralFit(Fit):
     def notes(self) -> tuple[str, ...]:
         tau, nu = self.draws.setting
         drift = "" if np.isinf(nu) else f"; a condition counts for about {nu:,.0f} rows at most"
-        return (f"Values {self.scale}; offsets between conditions of variance {tau:g}{drift}",)
+        offsets = f"; offsets between conditions of variance {tau:g}" if tau else ""
+        return (f"Scale: {self.scale}{offsets}{drift}",)
+
+    @property
+    @override
+    def scales(self) -> frozenset[str]:
+        return frozenset([self.scale])
 
     @cached_property
     @override
@@ -159,7 +166,7 @@ class GeneralFit(Fit):
     def refit(self, study: Study, rng: np.random.Generator) -> GeneralFit:
         """Search afresh, from no graph of this fit's. The DAG fit is not repeated."""
         options = None if self.draws.options == DEFAULT_OPTIONS else self.draws.options
-        return _fit_scale(study, self.start, self.scale, None, options, Running(rng))
+        return fit_scale(study, self.start, self.scale, None, options, Running(rng))
 
     @override
     def store(self) -> Stored:

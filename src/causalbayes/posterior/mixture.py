@@ -48,7 +48,14 @@ class Mixture(Fit):
     @override
     def notes(self) -> tuple[str, ...]:
         mean = f"The mean of {len(self.parts)} fits, so only what they share is sure"
+        if len(self.scales) > 1:
+            mean = f"The noise is far from Gaussian, so several scales were fitted. {mean}"
         return mean, *(f"- {note}" for part in self.parts for note in part.notes)
+
+    @property
+    @override
+    def scales(self) -> frozenset[str]:
+        return frozenset().union(*(part.scales for part in self.parts))
 
     @cached_property
     @override

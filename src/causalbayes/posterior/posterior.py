@@ -207,6 +207,15 @@ class GraphPosterior(Displayed, Cautioned):
         table = edge_table(self.variables, marginals.edge, _probability(threshold), **columns)
         return self._carrying(table if fit.diagnostics is None else fit.diagnostics.beside(table))
 
+    def hidden_causes(self, threshold: float = 0.05) -> pd.DataFrame:
+        """Tabulate the pairs that share a hidden cause with at least this probability.
+
+        `edges` lists only the pairs that an arrow may join.
+        """
+        pairs = self._hidden_pairs(_probability(threshold))
+        rows = [(*pair, pairs[pair]) for pair in sorted(pairs, key=lambda pair: -pairs[pair])]
+        return self._carrying(pd.DataFrame(rows, columns=["variable", "other", "probability"]))
+
     def sample_graphs(self, draws: int = 1000, *, random_seed: Seed = None) -> xr.DataArray:
         """Draw graphs, as Booleans by (draw, cause, effect).
 
@@ -227,7 +236,10 @@ class GraphPosterior(Displayed, Cautioned):
         return Graph(self.variables, self._best, covariates=self.covariates)
 
     def best_graph(self) -> Graph:
-        """Return the best DAG's essential graph, given the changes that the data support."""
+        """Return the best DAG's essential graph, given the changes that the data support.
+
+        It has no hidden cause or loop under any model. `summary_graph` shows those.
+        """
         fixed = told_apart(self.design, lambda: self.fit.scored_states, self.prior)
         return Graph(self.variables, essential_given(self._best, fixed), covariates=self.covariates)
 
@@ -235,7 +247,8 @@ class GraphPosterior(Displayed, Cautioned):
         """Join the pairs that are adjacent with more than this probability.
 
         An edge is directed if it is identifiable and one direction holds 80% of the pair's
-        probability. The arrows never form a cycle: the weakest of one stays undirected.
+        probability. Arrows form a cycle only on a likely loop; otherwise the weakest of one stays
+        undirected. A likely hidden cause is a bidirected edge.
         """
         edges = summary_matrices(self.fit.marginals, self.fit.identifiable, _probability(threshold))
         return Graph.from_matrices(self.variables, *edges, self.covariates)
@@ -310,7 +323,7 @@ class GraphPosterior(Displayed, Cautioned):
         likely = pairs[pairs["adjacency"] > 0.5]
         lines = [
             f"The {self.model} model{f', as {self.reason}' if self.reason else ''}. "
-            f"{self._assumptions()}",
+            f"{self.assumptions}",
             *self.fit.notes,
             f"{marginals.edge.sum():.1f} edges expected; "
             f"{len(likely)} likely, of which {(~likely['identifiable']).sum()} have a direction "
@@ -326,7 +339,9 @@ class GraphPosterior(Displayed, Cautioned):
         title = f"Posterior over {kind} on {counted(size, 'variable')} ({self.method})"
         return Summary(title, lines, self.findings, shown[shown["adjacency"] >= 0.2])
 
-    def _assumptions(self) -> str:
+    @property
+    def assumptions(self) -> str:
+        """One sentence on what the model takes for granted."""
         if self.model == "dag":
             return "Every arrow assumes that there is no hidden cause and no loop."
         allowed = {"hidden causes": self.prior.hidden_causes, "loops": self.prior.feedback}

@@ -83,7 +83,7 @@ def refitted_edges(
     return Refitted(fit.marginals.edge, fit.converged)
 
 
-def unconverged_refits(converged: Sequence[bool]) -> tuple[Finding, ...]:
+def unconverged_refits(converged: Sequence[bool], model: str) -> tuple[Finding, ...]:
     """Say so if the sampler stopped short in some of the further fits."""
     if all(converged):
         return ()
@@ -91,7 +91,8 @@ def unconverged_refits(converged: Sequence[bool]) -> tuple[Finding, ...]:
         f"The sampler did not converge in {converged.count(False)} of these {len(converged)} fits, "
         "so some of the differences between them are its own."
     )
-    return (Finding(f"{UNCONVERGED}_refits", seen, "Fit with a larger MCMC(max_sweeps=...)."),)
+    advice = f'Fit with model="{model}" and a larger method=cb.MCMC(max_sweeps=...).'
+    return (Finding(f"{UNCONVERGED}_refits", seen, advice),)
 
 
 def strata(study: Study, *, pool_single_rows: bool) -> list[Ints]:

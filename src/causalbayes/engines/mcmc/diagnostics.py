@@ -112,7 +112,7 @@ class EdgeDiagnostics(Displayed):
         if self._ending == "budget":
             code, ending = "budget", "spent its budget of"
             remedy = f"Pass method=MCMC(max_sweeps={max(4 * options.max_sweeps, MCMC.max_sweeps)})."
-        sweeps = options.max_sweeps if self._ending == "budget" else self.sweeps
+        sweeps = min(options.max_sweeps, self.sweeps)
         seen = (
             f"The sampler has not converged: it {ending} {sweeps:,} sweeps. "
             f"{worst if errors.error.max() > options.tolerance else ''}The edge table shows where "
