@@ -1,5 +1,7 @@
 """The default model on inputs whose right answer is known."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,13 +105,14 @@ def test_the_table_names_the_kind_and_the_side_effect(kind):
     assert table.loc["knockout", "target"] == "c"
 
 
-def test_unknown_targets_are_named():
+@pytest.mark.parametrize(("model", "seeds"), [("dag", 9), ("auto", 3)])
+def test_unknown_targets_are_named(model, seeds):
     named, truth = [], []
-    for seed in range(9):
+    for seed in range(seeds):
         kind = ["perfect", "shift", "soft"][seed % 3]
         sim = cb.datasets.simulate(8, interventions=5, kind=kind, random_seed=seed)
         study = sim.study().with_interventions(dict.fromkeys(sim.targets, cb.Unknown()))
-        named.append(cb.discover(study).mechanism_change.values > 0.5)
+        named.append(cb.discover(study, model=model).mechanism_change.values > 0.5)
         truth.append(sim.study().design.targets())
     named, truth = np.array(named), np.array(truth)
     assert named[truth].mean() >= 0.95
@@ -117,23 +120,24 @@ def test_unknown_targets_are_named():
 
 
 def test_invented_labels_move_no_edge_under_heavy_tails():
-    moves = {True: [], False: []}
+    ways = {"default": {}, "not robust": {"model": "dag", "score": cb.BGe(robust=False)}}
+    moves = {name: [] for name in ways}
     for seed in range(7):
         sim = cb.datasets.simulate(6, rows=1000, noise="student", random_seed=seed)
         data = sim.data.drop(columns="condition")
         study = cb.Study(data, np.arange(1000) % 5, {k: f"x{k}" for k in range(1, 5)})
-        for robust, found in moves.items():
-            post = cb.discover(study, score=cb.BGe(robust=robust))
+        for name, found in moves.items():
+            post = cb.discover(study, **ways[name])
             found.append(abs(post.edge_probability - cb.discover(data).edge_probability).max())
-    assert np.median(moves[True]) < 0.05 < np.median(moves[False])
+    assert np.median(moves["default"]) < 0.05 < np.median(moves["not robust"])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_real_treatments_still_orient_under_heavy_tails(seed):
+@pytest.mark.parametrize(("model", "seed"), [*product(["dag"], SEEDS), ("auto", 0), ("auto", 1)])
+def test_real_treatments_still_orient_under_heavy_tails(model, seed):
     sim = cb.datasets.simulate(
         6, degree=3, rows=600, interventions=6, kind="soft", noise="student", random_seed=seed
     )
-    post = cb.discover(sim.study())
+    post = cb.discover(sim.study(), model=model)
     assert cb.metrics.expected_shd(post, sim.graph) < 0.5
     assert post.treatments()[["soft", "perfect"]].sum(axis=1).min() > 0.9
 

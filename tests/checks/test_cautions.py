@@ -55,9 +55,10 @@ def test_a_mask_over_untreated_rows_is_reported():
 
 @pytest.mark.parametrize("noise", ["normal", "student"])
 @pytest.mark.parametrize("kind", ["perfect", "shift", "soft"])
-def test_true_kinds_and_masks_are_not_contradicted(kind, noise):
+@pytest.mark.parametrize(("model", "seeds"), [("dag", 6), ("auto", 1)])
+def test_true_kinds_and_masks_are_not_contradicted(kind, noise, model, seeds):
     cautions = []
-    for seed in range(6):
+    for seed in range(seeds):
         sim = cb.datasets.simulate(
             5, rows=1000, interventions=5, kind=kind, noise=noise, random_seed=seed
         )
@@ -65,7 +66,8 @@ def test_true_kinds_and_masks_are_not_contradicted(kind, noise):
         if kind == "perfect":
             studies.append(cb.Study.from_mask(sim.data.drop(columns="condition"), sim.mask))
         with warnings.catch_warnings(action="ignore", category=ModelWarning):
-            cautions += [text for study in studies for text in cb.discover(study).cautions]
+            for study in studies:
+                cautions += cb.discover(study, model=model).cautions
     assert [text for text in cautions if "contradict" in text or noise == "normal"] == []
 
 

@@ -191,7 +191,7 @@ def test_sachs_repeats_raf_and_mek_and_raw_intensities_need_a_transform():
     sachs = cb.datasets.sachs()
     raw = np.exp(sachs.data[["raf", "mek", "erk", "pka"]]) - 10
     study = cb.Study(raw, sachs.data["condition"])
-    report = cb.check(cb.discover(study), study, checks=["duplicates", "residuals"])
+    report = cb.check(cb.discover(study, model="dag"), study, checks=["duplicates", "residuals"])
     assert report["duplicates"].table.to_numpy().tolist() == [
         ["raf, mek", 848, 4998, "raf, mek", 1755]
     ]
