@@ -15,6 +15,7 @@ from causalbayes.graphs.enumeration import dag_matrices
 pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
 
 SEEDS = range(5)
+ON_THE_EFFECT = [{"y": 2}, {"y": 25}, {"y": 1e4}, {"slope": 0, "y": 2}, {"slope": 0, "y": -20}]
 
 
 def pair(seed, rows=300, **conditions):
@@ -28,25 +29,30 @@ def pair(seed, rows=300, **conditions):
     return pd.concat(blocks, ignore_index=True)
 
 
-def arrow(data, interventions=None):
-    post = cb.discover(cb.Study(data, "condition", interventions))
+def arrow(data, interventions=None, **options):
+    post = cb.discover(cb.Study(data, "condition", interventions), **options)
     return float(post.edge_probability.sel(cause="x", effect="y"))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(
-    ("target", "change"),
-    [
-        ("y", {"y": 2}),
-        ("y", {"y": 25}),
-        ("y", {"y": 1e4}),
-        ("y", {"slope": 0, "y": 2}),
-        ("y", {"slope": 0, "y": -20}),
-        ("x", {"x": 2}),
-    ],
-)
-def test_a_treatment_that_works_gives_the_true_arrow(target, change, seed):
-    assert arrow(pair(seed, drug=change), {"drug": target}) > 0.95
+def test_a_treatment_of_the_cause_gives_the_true_arrow(seed):
+    assert arrow(pair(seed, drug={"x": 2}), {"drug": "x"}) > 0.95
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("change", ON_THE_EFFECT, ids=str)
+def test_a_treatment_of_the_effect_gives_the_true_arrow_if_nothing_is_hidden(change, seed):
+    assert arrow(pair(seed, drug=change), {"drug": "y"}, model="dag") > 0.95
+
+
+@pytest.mark.parametrize("seed", SEEDS[:2])
+@pytest.mark.parametrize("change", ON_THE_EFFECT, ids=str)
+def test_a_treatment_of_the_effect_leaves_the_true_arrow_or_a_hidden_cause(change, seed):
+    post = cb.discover(cb.Study(pair(seed, drug=change), "condition", {"drug": "y"}))
+    true, hidden = post.edge_probability.loc["x", "y"], post.hidden_probability.loc["x", "y"]
+    assert post.edge_probability.loc["y", "x"] < 0.05
+    assert 0.05 < true < 0.95 < true + hidden
+    assert not post.edges().identifiable.any()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

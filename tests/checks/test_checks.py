@@ -89,10 +89,10 @@ def test_a_direction_that_only_a_mask_supports():
 
 
 @pytest.mark.parametrize(("strength", "status"), [(0, "warning"), (2, "ok")])
-def test_a_v_structure_survives_shuffling_whether_or_not_the_treatment_works(strength, status):
+def test_among_dags_a_v_structure_survives_shuffling_whatever_the_treatment_did(strength, status):
     collider = cb.Graph.from_edges([("a", "c"), ("b", "c")])
     sim = cb.datasets.simulate(collider, interventions={"t": "a"}, strength=strength, random_seed=1)
-    found = finding(sim.study(), "shuffled_labels")
+    found = finding(sim.study(), "shuffled_labels", model="dag")
     assert (found.status, "leaves 2 of 2" in found.finding) == (status, True)
 
 
@@ -290,15 +290,23 @@ def test_a_misspelt_check(clean):
         cb.check(*clean, checks="halfs")
 
 
-def test_bagging_keeps_real_arrows_and_the_knowledge(clean):
+def test_bagging_among_dags_keeps_real_arrows_and_the_knowledge(clean):
     _, study = clean
-    post = cb.discover(study, knowledge=cb.Knowledge(required=[("a", "c")]))
+    post = cb.discover(study, model="dag", knowledge=cb.Knowledge(required=[("a", "c")]))
     bagged = cb.bag(post, study, resamples=8, random_seed=1)
     np.testing.assert_allclose(bagged.edge_probability, np.triu(np.ones((3, 3)), 1), atol=1e-3)
     with PicklingExecutor(2) as executor:
         again = cb.bag(post, study, resamples=8, random_seed=1, executor=executor)
     assert again.resampled.identical(bagged.resampled)
     assert "3 stay above" in repr(bagged)
+
+
+def test_bagging_keeps_tested_arrows_sure_wherever_it_runs(clean):
+    bagged = cb.bag(*clean, resamples=3, random_seed=1)
+    np.testing.assert_array_equal(bagged.edge_probability > 0.95, CHAIN.matrix)
+    with PicklingExecutor(2) as executor:
+        again = cb.bag(*clean, resamples=3, random_seed=1, executor=executor)
+    assert again.resampled.identical(bagged.resampled)
 
 
 def test_bagging_an_edge_that_one_row_makes_gives_the_chance_of_drawing_that_row():

@@ -53,9 +53,21 @@ def test_the_edge_table_repeats_the_matrix(post):
 def test_identifiability_follows_the_design(post):
     assert open_pairs(post) == {"xy", "yz"}
     assert open_pairs(fit(prior="order")) == {"xy", "yz"}
-    assert open_pairs(fit({"drug": cb.Shift("z")})) == {"xy"}
-    assert open_pairs(fit({"drug": cb.Shift("x")})) == set()
     assert open_pairs(fit(knowledge=cb.Knowledge(forbidden=[("y", "x")]))) == set()
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "expected"),
+    [
+        ("dag", "z", {"xy"}),
+        ("dag", "x", set()),
+        # An arrow may be a hidden cause, unless something is known to point into its tail.
+        ("auto", "z", {"ac", "bc", "xy", "yz"}),
+        ("auto", "x", {"ac", "bc"}),
+    ],
+)
+def test_what_a_treatment_identifies_depends_on_the_model(model, target, expected):
+    assert open_pairs(fit({"drug": cb.Shift(target)}, model=model)) == expected
 
 
 def test_a_reagent_that_did_nothing_identifies_nothing():

@@ -20,7 +20,7 @@ def summarize(draws: xr.DataArray, *, interval: float = 0.9) -> pd.DataFrame:
     >>> pair = cb.Graph.from_edges([("x", "y")])
     >>> sim = cb.datasets.simulate(pair, interventions=2, random_seed=1)
     >>> table = cb.summarize(cb.causal_effect(cb.discover(sim.study()), random_seed=1))
-    >>> table[["cause", "effect", "probability_zero"]]
+    >>> table[["cause", "effect", "probability_zero"]].round(1)
       cause effect  probability_zero
     0     x      y               0.0
     1     y      x               1.0
