@@ -8,7 +8,7 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, softmax
 from causalbayes.kernels.general.layout import Data
-from causalbayes.kernels.scores.mechanisms import UNCHANGED, gather
+from causalbayes.kernels.scores.mechanisms import PERFECT, UNCHANGED, gather
 from causalbayes.mechanisms.base import FamilyStates
 from causalbayes.mechanisms.gaussian.equations import Coefficients
 from causalbayes.mechanisms.gaussian.score import GaussianScore
@@ -74,6 +74,11 @@ class GeneralModel:
         controls, treated, size = score.design.is_control, score.treated, score.size
         families = score.mechanisms(tau)
         families = families._replace(counts=rows[treated], control_rows=float(rows[controls].sum()))
+        # What stays at one value has lost its causes. Left free, it would buy any evidence with a
+        # hidden cause that cancels a parent, and so leaves less noise than the prior's floor.
+        held = (statistics.constant[:, :size] & (statistics.counts[:, None] > size))[treated].T
+        held &= families.log_prior[:, PERFECT] > -np.inf
+        families.log_prior[:, :PERFECT] += np.where(held, -np.inf, 0.0)[:, None]
         for child in range(size):
             families.perfect[child] = gather(families, child, np.empty(0, np.int64)).own
         members = np.vstack([controls, np.arange(len(controls)) == treated[:, None]])
