@@ -1,6 +1,7 @@
 """A block's evidence, against a density written from the rows and against importance sampling."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from general.support import PLAIN, bind, log_weight, structure, walker
 from scipy import stats
@@ -179,3 +180,16 @@ def test_drift_is_the_wishart_density_of_each_covariance():
 
     expected = wishart(3 + 1 / (1 / 296 + 1 / 30)) - wishart(299)
     assert gaussian(30.0) - gaussian(np.inf) == pytest.approx(expected)
+
+
+def test_a_saturated_sensor_buys_no_hidden_cause():
+    sim = cb.datasets.simulate(
+        [("a", "b"), ("b", "c")], interventions={"up": cb.Shift("a")}, rows=400, random_seed=0
+    )
+    rng = np.random.default_rng(0)
+    data = sim.data.assign(b=sim.data.a + 0.03 * rng.normal(size=800), c=rng.normal(size=800))
+    stuck = data[:400].assign(condition="gain", a=rng.normal(size=400), b=9.0)
+    study = cb.Study(pd.concat([data, stuck]), "condition", {"up": "a", "gain": "b"})
+    post = cb.discover(study)
+    assert post.hidden_probability.loc["a", "b"] < 0.5
+    assert post.edge_probability.loc["a", "b"] > 0.95
