@@ -11,7 +11,9 @@ import causalbayes as cb
 PAGE = Path(__file__).with_name("api.md")
 HEADER = "# API reference\n\nMade from the docstrings by `./run python docs/build_api.py`.\n"
 # What one layer of the package calls on another's classes.
-INTERNAL = re.compile(r"_|bind|with_(values|design)|require_|refuse_|(constraints|weighted|rows|sample|statistics)$")
+INTERNAL = re.compile(
+    r"_|bind|with_(values|design)|require_|refuse_|(constraints|weighted|rows|sample|statistics)$"
+)
 SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 
 

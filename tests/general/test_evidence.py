@@ -193,3 +193,24 @@ def test_a_saturated_sensor_buys_no_hidden_cause():
     post = cb.discover(study)
     assert post.hidden_probability.loc["a", "b"] < 0.5
     assert post.edge_probability.loc["a", "b"] > 0.95
+
+
+@pytest.mark.parametrize("spread", [0, 0.01, 0.1])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_knockout_that_hardly_varies_directs_its_arrows(seed, spread):
+    noise = np.random.default_rng(seed).normal(size=(3, 600))
+    b = np.r_[noise[0, :300] + noise[1, :300], spread * noise[1, 300:] - 5]
+    data = pd.DataFrame({"a": noise[0], "b": b, "c": b + noise[2]})
+    post = cb.discover(cb.Study(data, np.repeat(["control", "out"], 300), {"out": "b"}))
+    assert post.edge_probability.loc["b", "c"] > 0.95
+    assert post.edge_probability.loc["b", "a"] < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_variable_that_is_off_in_the_controls_buys_no_hidden_cause(seed):
+    noise = np.random.default_rng(seed).normal(size=(3, 600))
+    b = np.r_[np.zeros(300), 3 + noise[0, 300:] + noise[1, 300:]]
+    data = pd.DataFrame({"a": noise[0], "b": b, "c": b + noise[2]})
+    post = cb.discover(cb.Study(data, np.repeat(["control", "on"], 300), {"on": "b"}))
+    assert post.hidden_probability.max() < 0.5
+    assert post.edge_probability.loc["b", "c"] > 0.95

@@ -8,14 +8,14 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, softmax
 from causalbayes.kernels.general.layout import Data
-from causalbayes.kernels.scores.mechanisms import PERFECT, UNCHANGED, gather
+from causalbayes.kernels.scores.mechanisms import PERFECT, SOFT, UNCHANGED, gather
 from causalbayes.mechanisms.base import FamilyStates
 from causalbayes.mechanisms.gaussian.equations import Coefficients
 from causalbayes.mechanisms.gaussian.score import GaussianScore
 from causalbayes.mechanisms.gaussian.shifts import credit_shifts
 from causalbayes.mechanisms.gaussian.tightness import residual_variances, stretching
 from causalbayes.mechanisms.general.drift import Drift
-from causalbayes.mechanisms.general.prior import general_prior
+from causalbayes.mechanisms.general.prior import gains_below_floor, general_prior
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.study.interventions import Perfect
 
@@ -74,11 +74,9 @@ class GeneralModel:
         controls, treated, size = score.design.is_control, score.treated, score.size
         families = score.mechanisms(tau)
         families = families._replace(counts=rows[treated], control_rows=float(rows[controls].sum()))
-        # What stays at one value has lost its causes. Left free, it would buy any evidence with a
-        # hidden cause that cancels a parent, and so leaves less noise than the prior's floor.
-        held = (statistics.constant[:, :size] & (statistics.counts[:, None] > size))[treated].T
-        held &= families.log_prior[:, PERFECT] > -np.inf
-        families.log_prior[:, :PERFECT] += np.where(held, -np.inf, 0.0)[:, None]
+        can_be_cut = families.log_prior[:, PERFECT] > -np.inf
+        gains = gains_below_floor(statistics, rows, score.conjugate.t)[treated, :size].T
+        families.log_prior[:, SOFT] -= gains * can_be_cut
         for child in range(size):
             families.perfect[child] = gather(families, child, np.empty(0, np.int64)).own
         members = np.vstack([controls, np.arange(len(controls)) == treated[:, None]])

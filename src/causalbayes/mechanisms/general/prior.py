@@ -9,10 +9,12 @@ from causalbayes.kernels.general.structure import Prior
 from causalbayes.mechanisms.gaussian.score import GaussianScore
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.study.interventions import Perfect
+from causalbayes.study.statistics import Statistics
 
 _FEWEST_SLOTS = 4
 _MOVES = 0.25  # The chance that treatments move a hidden cause.
 _SMALL, _ANY_SIZE, _PERVASIVE = 0.7, 0.2, 0.1  # Three ways to draw a number of children.
+_HARMLESS = 3.0  # In nats: less than any hidden cause costs.
 _GUIDED = 0.6  # The share of the proposals that follow the partial correlations.
 
 
@@ -29,7 +31,11 @@ def as_bits(masks: Ints, size: int) -> Bools:
 def general_prior(score: GaussianScore, graph: StructurePrior, aimed: Bools) -> Prior:
     """Lay out the prior. `aimed` marks by (condition, variable) where changes are expected."""
     size, moves = score.size, _MOVES if len(score.treated) else 0.0
-    confoundable = ~score.design.targets(Perfect).all(axis=0) & graph.hidden_causes
+    statistics, controls = score.statistics, score.design.is_control
+    gains = gains_below_floor(statistics, statistics.counts, score.conjugate.t)[controls, :size]
+    # What is always set, or hardly varies in the controls, has no noise to share.
+    still = gains.sum(axis=0) > statistics.counts[controls].sum() / 4
+    confoundable = ~score.design.targets(Perfect).all(axis=0) & ~still & graph.hidden_causes
     with np.errstate(divide="ignore"):
         move_weights = np.log([1 - moves, moves])
     return Prior(
@@ -45,6 +51,19 @@ def general_prior(score: GaussianScore, graph: StructurePrior, aimed: Bools) -> 
         _affinity(score),
         np.array(aimed[score.treated].T, order="C"),
     )
+
+
+def gains_below_floor(statistics: Statistics, rows: Floats | Ints, t: float) -> Floats:
+    """Return what a needless hidden cause could gain, by (condition, column), past a few nats.
+
+    The prior adds up to t + 1 to a mechanism's sum of squares, which is a floor under its total
+    noise. A hidden cause that cancels a parent gets under that floor, and where a variable hardly
+    varies, as when it is knocked out or its sensor saturates, that would outweigh any truth.
+    """
+    squares = np.full(statistics.means.shape, np.inf)
+    squares[statistics.counts > 1] = np.einsum("cii->ci", statistics.scatter).clip(1e-12)
+    gains = (rows[:, None] - 1) / 2 * np.log1p((t + 1) / squares)
+    return np.asarray(np.maximum(gains - _HARMLESS, 0.0))
 
 
 def _set_weights(size: int, candidates: int) -> Floats:
