@@ -148,6 +148,32 @@ def test_a_common_change_matches_enumeration(slope):
     np.testing.assert_allclose(bound.state_probabilities(0, 1, np.array([0])), states, atol=0.01)
 
 
+@pytest.mark.parametrize("controls", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_score_depends_on_the_order_of_rows_conditions_or_columns(seed, controls):
+    # Most mechanisms differ between these conditions, so the sum over states meets exact ties.
+    sachs, rng = cb.datasets.sachs(), np.random.default_rng(seed)
+    data = sachs.data.astype({"condition": str})
+    data = data if controls else data[data.condition.isin(list(sachs.targets))]
+    names = data.columns.drop("condition")
+    labels = {label: f"c{rng.random()}" for label in data.condition.unique()}
+    mixed = data.sample(frac=1, random_state=seed)[[*rng.permutation(names), "condition"]]
+    targets = {labels[key]: sachs.targets[key] for key in rng.permutation(list(sachs.targets))}
+    studies = (
+        cb.Study(data, "condition", sachs.targets, transform="normal_scores"),
+        cb.Study(
+            mixed.replace({"condition": labels}), "condition", targets, transform="normal_scores"
+        ),
+    )
+    scores = []
+    for study in studies:
+        score, places = cb.BGe().bind(study).component(0), names.map(study.variables.index)
+        scores.append(
+            [score.all_log_scores(child, places.drop(child).to_numpy()) for child in places]
+        )
+    np.testing.assert_allclose(*scores, rtol=0, atol=1e-6)
+
+
 def test_equivalent_dags_tie_under_offsets_and_covariates():
     data = cb.datasets.simulate(3, rows=60, random_seed=1).data
     data = data.assign(condition=np.arange(60) % 4, batch=np.repeat(list("abc"), 20))

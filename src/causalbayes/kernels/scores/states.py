@@ -10,6 +10,8 @@ shared mechanism together or not at all. The result is a deterministic function 
 Many treatments that change a mechanism alike would each pay for a mechanism of their own, and so
 would rather pass for unchanged and outvote the controls. The sum therefore has a second part, the
 common change, in which the controls stand alone and the treated conditions share a mechanism.
+A condition that is alone in that mechanism weighs the same as "shifted" and as "own", so exact ties
+are common. They go to "own", and between conditions by the data, never by rounding or position.
 """
 
 import math
@@ -110,7 +112,7 @@ def _cover(
     allowed = np.empty((MAX_REGIONS, count), np.int64)  # One bit for each state.
     regions = _find_modes(model, family, states, allowed, log_weights, gains)
 
-    rows, heaviest, region = family.base_rows, -np.inf, 0
+    rows, heaviest, region, stakes = family.base_rows, -np.inf, 0, family.batch[-1]
     for c in range(count):
         rows += model.counts[c] if states[0, c] != OWN else 0.0
     while region < regions:
@@ -118,13 +120,14 @@ def _cover(
         log_weights[region] += _normalise(odds, options)
         heaviest = max(heaviest, log_weights[region])
         while regions < MAX_REGIONS:
-            doubtful, stake = 0, 0.0
+            stake = 0.0
             for c in range(count):
                 coupling = min(1.0, _COUPLING * model.counts[c] / max(rows, 1.0))
-                if (1 - odds[mode[c], c]) * coupling > stake:
-                    doubtful, stake = c, (1 - odds[mode[c], c]) * coupling
+                stakes[c] = (1 - odds[mode[c], c]) * coupling
+                stake = max(stake, stakes[c])
             if stake * math.exp(log_weights[region] - heaviest) < _TOLERANCE:
                 break
+            doubtful = _leader(family, stakes, stake)
             for c in range(count):
                 states[regions, c], allowed[regions, c] = mode[c], options[c]
             log_weights[region] += math.log(odds[mode[doubtful], doubtful])
@@ -165,12 +168,13 @@ def _find_modes(
     log_weights[1] = _climb(model, family, states[1], allowed[1], gains[1])
 
     # Divide the states at the condition where the first mode is surest that the second is wrong.
-    divide, barrier = -1, np.inf
+    barriers, highest = family.batch[-1], -np.inf
     for c in range(count):
-        if states[0, c] != states[1, c] and gains[0, states[1, c], c] < barrier:
-            divide, barrier = c, gains[0, states[1, c], c]
-    if divide < 0 or log_weights[1] < log_weights[0] - _NEGLIGIBLE:
+        barriers[c] = -gains[0, states[1, c], c] if states[0, c] != states[1, c] else -np.inf
+        highest = max(highest, barriers[c])
+    if highest == -np.inf or log_weights[1] < log_weights[0] - _NEGLIGIBLE:
         return 1
+    divide = _leader(family, barriers, highest)
     allowed[1, divide] = 1 << states[1, divide]
     allowed[0, divide] &= ~allowed[1, divide]
     return 2
@@ -179,28 +183,38 @@ def _find_modes(
 @subroutine
 def _climb(model: Mechanisms, family: Family, states: Ints, allowed: Ints, gains: Floats) -> float:
     """Flip states in place until no flip helps; return the log weight, and leave the gains."""
-    previous = np.empty(len(states), np.int64)
+    previous, helps = np.empty(len(states), np.int64), family.batch[-1]
     log_weight = flip_gains(model, family, states, gains)
     while True:
-        best, best_state, best_gain = -1, 0, _ROUNDING
+        best_gain = 0.0
         for c in range(len(states)):
-            previous[c], gain = states[c], _ROUNDING
-            for state in range(3):
-                if allowed[c] >> state & 1 and gains[state, c] > gain:
-                    states[c], gain = state, gains[state, c]
-            if gain > best_gain:
-                best, best_state, best_gain = c, states[c], gain
-        if best < 0:
+            previous[c], helps[c] = states[c], 0.0
+            for state in range(OWN, -1, -1):
+                if allowed[c] >> state & 1 and gains[state, c] > helps[c] + _ROUNDING:
+                    states[c], helps[c] = state, gains[state, c]
+            best_gain = max(best_gain, helps[c])
+        if best_gain == 0:
             return log_weight
+        best = _leader(family, helps, best_gain)
         # All helpful flips at once usually work; if they fall short of the best, take it alone.
         reached = flip_gains(model, family, states, gains)
         if reached < log_weight + best_gain / 2:
             for c in range(len(states)):
-                states[c] = best_state if c == best else previous[c]
+                states[c] = states[c] if c == best else previous[c]
             reached = flip_gains(model, family, states, gains)
         if not reached > log_weight:  # The gain was rounding error.
             return reached
         log_weight = reached
+
+
+@subroutine
+def _leader(family: Family, values: Floats, greatest: float) -> int:
+    """Return the condition with the greatest value; of several, the one that fits best alone."""
+    leader = -1
+    for c in range(len(family.own)):
+        if values[c] >= greatest - _ROUNDING and (leader < 0 or family.own[c] > family.own[leader]):
+            leader = c
+    return leader
 
 
 @subroutine
@@ -222,8 +236,9 @@ def _normalise(gains: Floats, allowed: Ints) -> float:
 @subroutine
 def _pin(probabilities: Floats, allowed: Ints, c: int, kept: int) -> int:
     """Leave a condition only one state; return the likelier of those that it loses."""
-    first, second = (kept + 1) % 3, (kept + 2) % 3
-    likelier = first if probabilities[first, c] >= probabilities[second, c] else second
+    first, second = int(kept == 0), OWN - int(kept == OWN)
+    ahead = probabilities[first, c] > probabilities[second, c] * (1 + _ROUNDING)
+    likelier = first if ahead else second
     for state in range(3):
         probabilities[state, c] = state == kept
     allowed[c] = 1 << kept
