@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import causalbayes as cb
@@ -20,6 +20,9 @@ def log_weight(study, dag, **options):
 
 
 @given(st.integers(0, 1000), st.sampled_from([None, 1, 2]), st.sampled_from([0, 3]))
+@example(1000, 2, 3)  # Two parents of x1 help only together.
+@example(20, 2, 3)  # The best DAG needs offsets, and the best DAG without them does not.
+@example(18, 1, 3)
 def test_finds_the_best_dag_of_a_small_problem(seed, cap, interventions):
     sim = cb.datasets.simulate(6, degree=3, rows=80, interventions=interventions, random_seed=seed)
     study = sim.study()

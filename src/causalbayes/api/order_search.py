@@ -94,12 +94,8 @@ def order_search(
     source = as_fitted(source)
     count = max(weights.size // 2, 50) if kicks is None else check_count(kicks, "kicks", 0)
     bound = chosen.bind(source)
-    search = Search(Problem.of_score(bound, weights), np.random.default_rng(random_seed))
-    with progress("Searching orders", count, show=progressbar) as advance:
-        for _ in range(count):
-            search.kick()
-            advance(1)
-    search.settle()
+    problem, rng = Problem.of_score(bound, weights), np.random.default_rng(random_seed)
+    search = _search(problem, rng, count, progressbar)
     best, names = search.optimum, source.variables
     dag = as_matrix(best.dag)
     covariates = getattr(source, "covariates", ())
@@ -116,6 +112,26 @@ def order_search(
         float(np.logaddexp.reduce(search.log_weights())),
         tuple(findings),
     )
+
+
+def _search(problem: Problem, rng: np.random.Generator, kicks: int, show: bool) -> Search:
+    """Search once; or, where it costs little, among all parent sets under each component.
+
+    Adding parents one at a time misses a pair that only helps together, and a DAG that suits one
+    component can hide a better DAG under another.
+    """
+    parts = problem.listed_components()
+    searches = [Search(part, rng) for part in parts or [problem]]
+    with progress("Searching orders", kicks, show=show) as advance:
+        for _ in range(kicks):
+            for search in searches:
+                search.kick()
+            advance(1)
+    for search in searches:
+        search.settle()
+    if parts:
+        searches = [Search(problem, rng, k, part.optimum.dag) for k, part in enumerate(searches)]
+    return max(searches, key=lambda search: np.logaddexp.reduce(search.log_weights()))
 
 
 def _changed(bound: BoundScore, best: Optimum) -> Bools | None:

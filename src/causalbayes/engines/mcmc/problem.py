@@ -5,7 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ from causalbayes.mechanisms.prior import StructurePrior
 
 MAX_VARIABLES = 2000
 _CHEAP_MEMO, _COSTLY_MEMO = 1 << 16, 1 << 22  # Entries of 16 bytes.
+_MOST_LISTED = 100  # Of more variables, even counting the sets is slow.
+_LISTING_SECONDS = 0.05  # For each component.
+_SECONDS_PER_SET = 5e-6  # To list a set and search through it, however cheap the score.
 
 type Parents = tuple[int, ...]
 
@@ -65,20 +69,20 @@ class Problem:
     def of_score(cls, bound: BoundScore, prior: StructurePrior) -> Problem:
         """Lay out a score."""
         scores = tuple(map(bound.component, range(len(bound.log_priors))))
-        complete = as_lists([[]] * prior.size, 1)
-        if scores[0].listed is not None:
-            blocks, weights = [], []
-            for sets, weight in scores[0].weigh_listed(prior):
-                heaviest = np.argsort(-weight, kind="stable")
-                blocks.append(sets[heaviest])
-                weights.append(weight[heaviest])
-            sets = stack_sets(blocks)
-            complete = ParentLists(
-                np.cumsum([0, *map(len, blocks)]),
-                np.ascontiguousarray(np.c_[(sets >= 0).sum(axis=1), sets]),
-                np.concatenate(weights)[None],
-            )
-        return cls(scores, np.array(bound.log_priors), prior, complete)
+        return cls(scores, np.array(bound.log_priors), prior, _heaviest_first(scores[0], prior))
+
+    def listed_components(self) -> list[Problem]:
+        """Make a problem of each component with every parent set weighed; none unless quick."""
+        first, prior = self.scores[0], self.prior
+        quick = _LISTING_SECONDS / max(first.seconds_per_family, _SECONDS_PER_SET)
+        if first.listed is not None or self.size > _MOST_LISTED or sum(prior.set_counts) > quick:
+            return []
+        listed = [_allowed_sets(prior, child) for child in range(self.size)]
+        lists = (_heaviest_first(replace(score, listed=listed), prior) for score in self.scores)
+        return [
+            Problem((score,), np.zeros(1), prior, complete)
+            for score, complete in zip(self.scores, lists, strict=True)
+        ]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A cluster may deliver read-only arrays, which are of another type to the kernels.
@@ -88,6 +92,34 @@ class Problem:
     def size(self) -> int:
         """The number of variables."""
         return self.prior.size
+
+
+def _allowed_sets(prior: StructurePrior, child: int) -> Ints:
+    """List all parent sets that a variable may have, padded with -1."""
+    required = np.flatnonzero(prior.required[:, child]).tolist()
+    optional = np.flatnonzero(prior.permitted[:, child] & ~prior.required[:, child]).tolist()
+    room = prior.max_parents - len(required)
+    extras = (extra for size in range(room + 1) for extra in combinations(optional, size))
+    return np.array(
+        [sorted([*required, *extra]) + [-1] * (room - len(extra)) for extra in extras], np.int64
+    )
+
+
+def _heaviest_first(score: LocalScore, prior: StructurePrior) -> ParentLists:
+    """Lay out a score's listed sets, if it has any."""
+    if score.listed is None:
+        return as_lists([[]] * prior.size, 1)
+    blocks, weights = [], []
+    for sets, weight in score.weigh_listed(prior):
+        heaviest = np.argsort(-weight, kind="stable")
+        blocks.append(sets[heaviest])
+        weights.append(weight[heaviest])
+    sets = stack_sets(blocks)
+    return ParentLists(
+        np.cumsum([0, *map(len, blocks)]),
+        np.ascontiguousarray(np.c_[(sets >= 0).sum(axis=1), sets]),
+        np.concatenate(weights)[None],
+    )
 
 
 class Scorers:
