@@ -19,6 +19,7 @@ import causalbayes as cb
 from causalbayes.errors import FileFormatError, FileWarning, InputError, TooLargeError
 
 SAMPLE = cb.datasets.sachs().raw.iloc[::60].reset_index(drop=True)
+NUMBERS = SAMPLE.drop(columns="condition")
 CLEAN = SAMPLE.to_csv(index=False)
 HEADER, *LINES = CLEAN.splitlines()
 EUROPEAN = SAMPLE.to_csv(index=False, sep=";", decimal=",")
@@ -45,6 +46,11 @@ def grouped(point, thousands):
     return SAMPLE.to_csv(index=False, sep=";", float_format=lambda x: f"{x:,.2f}".translate(marks))
 
 
+def savetxt(numbers=NUMBERS, **options):
+    np.savetxt(file := io.StringIO(), numbers, **options)
+    return file.getvalue()
+
+
 SAVED = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -60,6 +66,13 @@ SAVED = {
     "exponents": SAMPLE.to_csv(index=False, float_format="%.6E"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16-le with no mark": CLEAN.encode("utf-16-le"),
+    "utf-16-be with no mark": CLEAN.encode("utf-16-be"),
+    "aligned": SAMPLE.to_string(index=False),
+    "aligned with an index": SAMPLE.to_string(),
+    "aligned left": joined(
+        *("".join(map("{:<22}".format, row)) for row in csv.reader([HEADER, *LINES]))
+    ),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "title": "Sachs, 2005\n\n" + CLEAN,
@@ -120,10 +133,14 @@ def test_padded_quotes_are_never_split_at_the_spaces(read, comma, margin):
     assert_frame_equal(table, SAMPLE)
 
 
-def test_columns_aligned_by_spaces(read):
-    numbers = SAMPLE.drop(columns="condition")
-    assert_frame_equal(read(numbers.to_string()), numbers)
-    assert_frame_equal(read(SAMPLE.to_string(index=False), separator=" "), SAMPLE)
+@pytest.mark.parametrize("width", [1, 2, 11])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_numbers_aligned_by_spaces(read, width, gaps):
+    numbers = NUMBERS.mask(gaps & (NUMBERS > 300)).iloc[:, :width].round(2) - 50.25
+    header = " ".join(numbers)
+    saved = savetxt(numbers, header=header), savetxt(numbers, header=header, fmt="%12.4f")
+    for text in numbers.to_string(), numbers.to_string(index=False), *saved:
+        assert_frame_equal(read(text), numbers)
 
 
 @pytest.mark.parametrize(
@@ -379,10 +396,12 @@ def test_missing_numbers(read, token):
         (CLEAN + ",".join(map(str, SAMPLE.iloc[:, :11].sum())) + ",\n", "row 127 is a summ.*sums"),
         (CLEAN.replace(",pma", ',"pma', 1), "quotation mark"),
         (CLEAN.replace(",pma", ',"', 2), "quotation mark"),
-        (CLEAN.encode("utf-16-le"), "NUL.*encoding="),
+        (CLEAN.replace("raf", "\u03b1").encode("utf-16-be"), "NUL.*utf-16-be.*encoding="),
         (CLEAN.replace("pma", "pma\0"), "NUL"),
         ("µ,b\n1,2\n".encode() + "3,é\n".encode("cp1252"), "not text in a usual encoding"),
-        (SAMPLE.to_string(index=False), "unclear what separates.*separator="),
+        (CLEAN.replace(",", ":"), "unclear what separates.*separator="),
+        (NUMBERS.rename(columns={"raf": "p raf"}).to_string(), "12 cells.*has 13.*quote"),
+        (savetxt(), "looks like data. Name every column"),
         ("a;b\n1,234;1\n2,500;2\n", "'1,234' in row 2.*decimal="),
         ("a;b\n1.234;1\n980;2\n", "'1.234' in row 2.*decimal="),
         ("a;b\n1.5;1\n2,5;2\n", "mixes decimal points.*row 2.*row 3"),

@@ -1,6 +1,7 @@
 """The cells of a text file or a worksheet, as text."""
 
 import csv
+import json
 import re
 import statistics
 from itertools import zip_longest
@@ -21,8 +22,9 @@ from causalbayes.study.reading.numbers import unambiguous
 _SAMPLE = 4000  # The bytes that show the separator,
 _START = 1 << 17  # and those that show the usual number of cells.
 _BLOCK = 1 << 22  # Bytes that Arrow parses at a time, and so the longest row.
-# Encodings first differ at a byte-order mark, or on the first line that is not ASCII.
-_TELLING = re.compile(rb"[\xfe\xff]{2}|[\x80-\xff][^\r\n]*\r?\n?")
+# UTF-8 and Windows-1252 first differ on the first line that is not ASCII.
+_TELLING = re.compile(rb"[\x80-\xff][^\r\n]*\r?\n?")
+_PADDING = r"(?m)^ +| +(?= |\r|$)"  # The spaces that align columns, but for one between two cells.
 
 
 class Cells(NamedTuple):
@@ -47,11 +49,14 @@ def text_cells(
     start = content[: content.find(b"\n", _START) + 1 or None].decode()
     sample = start[: start.find("\n", _SAMPLE) + 1 or None][: 10 * _SAMPLE]
     if separator is None:
-        separator = getattr(clevercsv.Detector().detect(sample), "delimiter", "") or ","
-        if separator not in ",;\t| ":  # Such as the _ in labels, where spaces align the columns.
+        dialect = clevercsv.Detector().detect(re.sub(_PADDING, "", sample), list(",;\t| :"))
+        if (separator := getattr(dialect, "delimiter", "") or ",") == ":":  # Or times, or ratios.
             raise unclear_columns("it is unclear what separates its columns.")
-    if separator == " ":  # Columns may be aligned.
-        content = re.sub(rb"(?m)^ +| +(?= |\r|$)", b"", content)
+    if separator == " ":
+        # A first column with no name above it must not take the first word of the next name.
+        reach = max(map(len, re.findall(r"[\r\n]( *\S+)", sample)), default=len(sample))
+        unnamed = sample.startswith(" " * (reach + 1))
+        content = re.sub(_PADDING.encode(), b"", b'""' + content if unnamed else content)
     elif ' "' in start:  # Arrow sees a quote only at the very start of a cell.
         content = re.sub(f'(?m)(?:^|(?<={re.escape(separator)})) +(?="[^"])'.encode(), b"", content)
     lines = content[: content.find(b"\n", _START) + 1 or None].decode().splitlines()[:1000]
@@ -76,16 +81,20 @@ def _as_utf8(path: Path, encoding: str | None) -> bytes:
     with pa.input_stream(path) as stream:
         content: bytes = stream.read()
     try:
-        if encoding is None and not content.isascii() and (telling := _TELLING.search(content)):
-            encoding = ftfy.guess_bytes(telling[0])[1]
+        if encoding is None:
+            encoding = json.detect_encoding(
+                content
+            )  # Tells the UTFs apart, with or without a mark.
+            if encoding == "utf-8" and not content.isascii() and (line := _TELLING.search(content)):
+                encoding = ftfy.guess_bytes(line[0])[1]
         if encoding == "utf-8":  # Checking it in place is much quicker than decoding it.
             ends = pa.py_buffer(np.array([0, len(content)], np.int64))
             pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
-        elif encoding:
+        else:
             content = content.decode(encoding).encode()
         if (at := content.find(b"\0")) >= 0:
             row = content.count(b"\n", 0, at) + 1
-            raise UnicodeError(f"row {row} holds a NUL character, as utf-16-le text does")
+            raise UnicodeError(f"row {row} holds a NUL character, as utf-16-le or utf-16-be does")
     except (UnicodeError, LookupError, pa.ArrowInvalid) as error:
         raise FileFormatError(
             f"it is damaged, or is not text in a usual encoding ({error}).",

@@ -64,16 +64,18 @@ def recurs(column: pa.ChunkedArray) -> bool:
     return len(column[:_JUDGED].unique()) <= min(len(column), _JUDGED) / 2
 
 
-def would_merge(name: str, spelled: pa.ChunkedArray) -> bool:
+def would_merge(numbers: pd.Series, spelled: pa.ChunkedArray) -> bool:
     """Whether numbers are labels like 1.1 and 1.10, or 01 and 1. If so, warn."""
+    if len(labels := spelled.unique().drop_null()) == numbers.nunique():
+        return False
     spellings: dict[float, list[str]] = {}
-    for label in spelled.unique().drop_null().to_pylist():
+    for label in labels.to_pylist():
         if is_number(label) and label[0] != "-":  # Rounding leaves -0.0 beside 0.0.
             spellings.setdefault(float(label), []).append(label)
     if equal := sorted(label for group in spellings.values() if len(group) > 1 for label in group):
         warn(
-            f"Column {name!r} is read as text, since {listing(equal)} would merge as numbers. "
-            "If they mean the same, write them alike."
+            f"Column {numbers.name!r} is read as text, since {listing(equal)} would merge as "
+            "numbers. If they mean the same, write them alike."
         )
     return bool(equal)
 

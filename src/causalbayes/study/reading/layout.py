@@ -1,6 +1,7 @@
 """Finding the table among the cells: its header, its rows, and what is neither."""
 
 from collections.abc import Collection
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -34,12 +35,12 @@ def find_table(
     used[lone[_holds(first, "") | remark & (lone + 1 != header_row)]] = False
     if not len(top := np.flatnonzero(used)[:_HEAD]):
         raise FileFormatError("it is empty. Export it again.")
-    head = [_stripped(column[: top[-1] + 1].take(top)) for column in columns[:_HEAD]]
-    head = pd.DataFrame(np.array(head, object).T, top + 1, dtype=object)
+    start = cells.grid[: top[-1] + 1].select(range(min(len(columns), _HEAD))).take(top)
+    head = np.array([_stripped(column) for column in start.columns], object).T
     if known and header_row is None:
-        naming = head.index[head.map(folded).isin(list(known)).sum(axis="columns") > 1]
-        header_row = naming[0] if len(naming) else None
-    header = header_row or _find_header(head, cells)
+        naming = (sum(folded(cell) in known for cell in line) > 1 for line in head)
+        header_row = next(compress((top + 1).tolist(), naming), None)
+    header = header_row or _find_header(head, top + 1, cells)
     if not used[header - 1 : header].any():
         raise FileFormatError(f"row {header} is empty. Give the row with the column names.")
     written = [(column[header - 1].as_py() or "").strip() for column in columns]
@@ -56,7 +57,7 @@ def find_table(
 
 
 def _stripped(column: pa.ChunkedArray) -> list[str]:
-    return [(cell or "").strip() for cell in column.to_pylist()]
+    return [(cell or "").strip() for cell in column.to_numpy()]
 
 
 def _holds(column: pa.ChunkedArray, text: str) -> Bools:
@@ -73,48 +74,48 @@ def _rows_like(columns: list[pa.ChunkedArray], wanted: list[str]) -> Ints:
     return rows
 
 
-def _find_header(head: pd.DataFrame, cells: Cells) -> int:
+def _find_header(head: np.ndarray, rows: Ints, cells: Cells) -> int:
     """Take the first row that has a cell over every column in use, but perhaps the first."""
-    body = head.iloc[(len(head) + 2) // 4 :]
-    used = head.columns[(body != "").mean() > 0.5]
-    numeric = head.columns[body.iloc[-40:].map(is_number).mean() > 0.5]
-    full = (head[used[1:] if len(used) > 1 else used] != "").all(axis="columns")
+    body, filled = head[(len(head) + 2) // 4 :], head != ""
+    used = np.flatnonzero(2 * (body != "").sum(axis=0) > len(body))
+    numeric = np.array([2 * sum(map(is_number, last)) > len(last) for last in body[-40:].T])
+    full = filled[:, used[1:] if len(used) > 1 else used].all(axis=1)
     # R leaves out the header's cell over its row names.
-    short = (head[used[:-1]] != "").all(axis="columns") & (len(used) > 2)
-    short &= cells.lengths[head.index - 1] == len(used) - 1
+    short = filled[:, used[:-1]].all(axis=1) & (len(used) > 2)
+    short &= cells.lengths[rows - 1] == len(used) - 1
 
-    def is_data(row: int) -> bool:
+    def is_data(at: int) -> bool:
         """Whether a row is like those below it: numbers over numbers, or labels that recur."""
-        names, below = head.loc[row], head.loc[row + 1 :]
+        names = head[at]
         over_numbers = [name for name in names[numeric] if name]
         if not over_numbers:
-            return bool((below == names)[used][(below != names).any(axis=1)].any().mean() > 0.5)
+            same = head[at + 1 :] == names
+            return bool(2 * same[~same.all(axis=1)][:, used].any(axis=0).sum() > len(used))
         # pandas names the columns of an array 0, 1, 2, ...
         counting = all(name == str(place) for place, name in enumerate(filter(None, names)))
-        counting = counting and not body[numeric].map(str.isdigit).all(axis=None)
-        return not (short[row] or any(map(is_text, over_numbers)) or counting)
+        counting = counting and not all(map(str.isdigit, body[:, numeric].flat))
+        return not (short[at] or any(map(is_text, over_numbers)) or counting)
 
-    for row, below in zip(head.index, [*head.index[1:], head.index[-1]], strict=True):
-        if not (full[row] or short[row]):
-            continue
+    for at in np.flatnonzero(full | short).tolist():
+        row, below = rows[at], min(at + 1, len(rows) - 1)
         # A title may have as many commas as the header, but a blank row or # sets it apart.
-        apart = below > row + 1 or short[row] or head.loc[row, 0].partition(" ")[0] == "#"
-        if apart and below > row and full[below] and not is_data(below):
+        apart = rows[below] > row + 1 or short[at] or head[at, 0].partition(" ")[0] == "#"
+        if apart and below > at and full[below] and not is_data(below):
             continue
-        if is_data(row):
+        if is_data(at):
             raise unclear_columns(
-                f"row {row} ({listing(head.loc[row].iloc[:4])}) is the first that fills every "
+                f"row {row} ({listing(head[at, :4])}) is the first that fills every "
                 "column, and it looks like data. Name every column in a row above it."
             )
-        second = head.loc[below, numeric]
-        repeated = head.loc[below].equals(head.loc[row])
+        second = head[below, numeric]
+        repeated = np.array_equal(head[below], head[at])
         if not repeated and not any(map(is_number, second)) and any(map(is_text, second)):
             raise unclear_columns(
                 f"row {row} and the next both hold text above the numbers "
-                f"({listing(second.iloc[:4])}). Keep one row of names, and no row of units."
+                f"({listing(second[:4])}). Keep one row of names, and no row of units."
             )
         for rival in _RIVALS.get(cells.separator, ""):
-            if all(rival in "".join(line) for line in head.loc[row:].to_numpy()):
+            if all(rival in "".join(line) for line in head[at:]):
                 raise unclear_columns(f"every row holds both {cells.separator!r} and {rival!r}.")
         return int(row)
     split = f", when split at {cells.separator!r}" if cells.separator else ""

@@ -1,6 +1,7 @@
 """Rows of means or totals, which would pass for observations. They are known by their values."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -72,9 +73,13 @@ def _parts(blocks: list[Ints], count: int) -> Iterator[tuple[Ints, Ints]]:
 
 def _margins(cells: Floats, rows: int) -> Floats:
     """Allow a unit in the last digit, by (statistic, cell); a sum gathers its rows' rounding."""
-    digits = [len(np.format_float_positional(cell).partition(".")[2]) for cell in cells]
-    unit = np.maximum(10.0 ** -np.array(digits), 1e-9 * abs(cells))
+    unit = np.maximum(list(map(_last_digit, cells.tolist())), 1e-9 * abs(cells))
     return np.outer([1, rows**0.5, 1, 1], unit)
+
+
+@lru_cache  # The same few rows are suspects for many parts.
+def _last_digit(cell: float) -> float:
+    return 10.0 ** -len(np.format_float_positional(cell).partition(".")[2])
 
 
 @np.errstate(all="ignore")

@@ -114,7 +114,8 @@ def read_table(
     treatment = spelled_as(condition, frame.columns)
     for name, kind in frame.dtypes.items():
         if kind in (int, float) and name in spelled:
-            if (name == treatment or recurs(spelled[name])) and would_merge(name, spelled[name]):
+            labelling = name == treatment or recurs(spelled[name])
+            if labelling and would_merge(frame[name], spelled[name]):
                 frame[name] = _as_text(frame[name], spelled[name])
             elif name == treatment and frame[name].hasnans:  # The label 1 must not become 1.0.
                 frame[name] = frame[name].convert_dtypes()
@@ -239,7 +240,10 @@ def _stacked(parts: dict[str, _Part], condition: str, row_numbers: bool, relabel
         frames.append(part if labelled else part.assign(**{condition: label}))
         texts.append({usual[name]: spelled[name] for name in frame if name in spelled})
     frame = pd.concat(frames)
-    spelled = {n: pa.chunked_array([text[n] for text in texts]) for n in names if all(texts)}
+    spelled = {
+        name: pa.chunked_array([chunk for text in texts for chunk in text[name].chunks])
+        for name in (names if all(texts) else ())
+    }
     for name in frame.columns[frame.dtypes == "object"]:  # Numbers in one file, labels in another.
         frame[name] = _as_text(frame[name], spelled[name]) if spelled else frame[name].astype("str")
     return frame, spelled
