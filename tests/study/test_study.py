@@ -157,7 +157,7 @@ def test_labels_may_be_numbers_or_lie_outside_the_table(data):
     for condition in doses[::-1], doses.to_numpy(), doses.tolist(), doses.astype("category"):
         study = cb.Study(data, condition, {1: "mek"})
         assert study.rows.codes.tolist() == doses.tolist()
-        assert study.controls == ("0.0",)
+        assert study.controls == ("0",)
 
 
 def test_any_column_name_will_do(labelled):
@@ -259,7 +259,7 @@ def test_a_number_names_its_condition_however_it_is_written(data, dtype, key):
         cb.Study(data, labels, {key: "mek"}),
         cb.Study(data, labels).with_interventions({key: "mek"}),
     ):
-        assert list(study.interventions) == [str(labels[1])]
+        assert list(study.interventions) == ["1"]
 
 
 def test_a_mask_may_cover_columns_that_are_not_variables(data):
@@ -380,3 +380,17 @@ def test_labels_and_masks_may_come_from_polars(labelled, data):
     assert cb.Study(table.drop("drug"), table["drug"]).counts.tolist() == [20, 20, 20]
     study = cb.Study.from_mask(data, table.select(pl.col("erk") > 0))
     assert study.mask.sum(axis=0).tolist() == [0, 0, (data.erk > 0).sum()]
+
+
+@pytest.mark.parametrize("dtype", [float, "float32", "Float64", "category", object])
+@pytest.mark.parametrize("key", [1, 1.0, "1", "1.0"])
+@pytest.mark.parametrize("last", ["2", "0.5"])
+def test_whole_labels_are_spelled_as_a_file_spells_them(tmp_path, dtype, key, last):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["x", "y"])
+    labels = pd.Series(np.repeat(["0", "1", last], 10))
+    table.assign(dose=labels).to_csv(tmp_path / "doses.csv", index=False)
+    read = cb.Study(cb.read_table(tmp_path / "doses.csv"), "dose", {key: "x"})
+    held = cb.Study(table.assign(dose=labels.astype(float).astype(dtype)), "dose", {key: "x"})
+    assert held.conditions == read.conditions == ("0", "1", last)
+    assert held.design.is_control.tolist() == [True, False, True]
+    assert held.fingerprint.difference(read.fingerprint) is None

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
@@ -21,8 +22,9 @@ def listing(names: Iterable[object]) -> str:
 def locate(name: object, known: Sequence[str], where: str, kind: str = "variable") -> int:
     """Return the position of a name, or raise an error that suggests the nearest one."""
     text = str(name)
-    if text in known:
-        return known.index(text)
+    for spelling in text, re.sub(r"^(-?\d+)\.0$", r"\1", text):  # 1.0 finds the label 1.
+        if spelling in known:
+            return known.index(spelling)
     folded = {candidate.strip().casefold(): candidate for candidate in known}
     nearest = difflib.get_close_matches(text.strip().casefold(), folded, n=1, cutoff=0.5)
     hint = f"Did you mean {folded[nearest[0]]!r}? " if nearest else ""

@@ -111,10 +111,12 @@ def named_targets(
     can change them through genes that are left out.
     """
     names, variables = list(map(str, labels)), set(genes)
-    untreated = as_names(controls, "control")
-    for name in untreated:
-        locate(name, names, "control", "condition")
-    described = {str(label): description for label, description in given.items()}
+    untreated = [
+        names[locate(name, names, "control", "condition")] for name in as_names(controls, "control")
+    ]
+    described = {
+        names[locate(key, names, "interventions", "condition")]: given[key] for key in given
+    }
     for name in names:
         if name not in untreated and name not in described:
             parts = [name] if name in variables else _JOINED.split(name)

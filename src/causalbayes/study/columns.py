@@ -50,8 +50,6 @@ def read_column(
             remedy="Number them, or convert it with pd.Categorical(column, [low, ..., high]).",
         )
     codes, levels = factorize(cells, sort=True)
-    if measured:  # A gap turns whole numbers into floats, and must not rename level 1 to 1.0.
-        levels = [int(level) if float(level).is_integer() else level for level in levels]
     ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered
     column = Column(stated or ("ordinal" if ordered else "nominal"), tuple(map(str, levels)))
     return column, np.where(codes < 0, np.nan, codes)
@@ -81,7 +79,11 @@ def factorize(cells: pd.Series, *, sort: bool = False) -> tuple[np.ndarray, list
             f"{cells.index[0]}). Join each row's entries into one label, such as 'a+b', with a "
             "word such as 'control' for none."
         ) from None
-    return codes, labels.tolist()
+    # A gap or one fraction turns whole numbers into floats, and must not rename label 1 to 1.0.
+    return codes, [
+        int(label) if isinstance(label, float | np.floating) and label.is_integer() else label
+        for label in labels.tolist()
+    ]
 
 
 def without_unused_levels(column: Column, codes: Floats) -> tuple[Column, Floats]:

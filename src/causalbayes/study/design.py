@@ -103,7 +103,7 @@ def labelled_design(
     interventions = {} if interventions is None else interventions
     check_type(interventions, Mapping, "interventions")
     names = as_names(labels, "The condition labels")
-    # A number finds its label by value: 1 is the condition "1.0" of a column of floats.
+    # A number finds its label by value: 1 is the condition "1.0" of a column of text.
     name_of: dict[object, str] = {float(name): name for name in names if _NUMBER.fullmatch(name)}
     name_of |= zip(labels, names, strict=True)
     declared: dict[str, tuple[Intervention, ...]] = dict.fromkeys(names, ())
