@@ -43,7 +43,7 @@ class PicklingExecutor(ThreadPoolExecutor):
 def test_a_clean_study_passes_every_check(clean):
     report = cb.check(*clean)
     assert report.passed
-    assert report.to_frame()["status"].tolist() == ["ok"] * 7
+    assert report.to_frame()["status"].tolist() == ["ok"] * 7 + ["skipped"]
     assert repr(report).startswith("0 warnings from 7 checks\n[ok] targets")
 
 
