@@ -303,7 +303,7 @@ def test_names_cannot_steer_the_terminal(run):
 
 def test_demo(run):
     text = run("demo")
-    assert "normal scores" in text
+    assert "Caution: The noise of" in text
     assert "sachs_reconstructed17" in text
     assert "agrees" in text
     assert plt.imread("sachs.png").std() > 0
