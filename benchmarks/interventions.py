@@ -27,8 +27,9 @@ def label_effects(name, cases):
     moves = {True: [], False: []}
     for data, labels, targets in cases:
         plain = fit(data).edge_probability
-        for robust, found in moves.items():
-            post = fit(cb.Study(data, labels, targets), score=cb.BGe(robust=robust))
+        study = cb.Study(data, labels, targets)
+        fits = cb.discover(study, threads=1), fit(study, score=cb.BGe(robust=False))
+        for post, found in zip(fits, moves.values(), strict=True):
             found.append(float(abs(post.edge_probability - plain).max()))
     return {
         "data": name,
