@@ -9,7 +9,9 @@ import pytest
 import causalbayes as cb
 from causalbayes.posterior.storage import FORMAT_VERSION
 
-pytestmark = pytest.mark.filterwarnings("ignore::causalbayes.errors.ModelWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::causalbayes.errors.ModelWarning", "ignore::causalbayes.errors.ConvergenceWarning"
+)
 
 FOLDER = Path(__file__).parent / "formats"
 FITS = sorted(FOLDER.glob("v*/*.nc"))
