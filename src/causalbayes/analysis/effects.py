@@ -14,6 +14,7 @@ from causalbayes.common.findings import about_convergence, warn
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
 from causalbayes.mechanisms.linear import LinearSystems
+from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 
 
@@ -73,7 +74,7 @@ def causal_effect(
 
     warn(about_convergence(posterior.findings))
     rng, direct = np.random.default_rng(random_seed), kind == "direct"
-    systems = systems_between(posterior, causes, effects, count, rng)
+    systems = systems_between(posterior.fit, causes, effects, count, rng)
     values = systems.effects(causes, effects, direct=direct)
     has_path = values != 0
     free_effects(posterior.fit, systems, causes, effects, values, rng, direct=direct)
@@ -93,10 +94,10 @@ def causal_effect(
 
 
 def systems_between(
-    posterior: GraphPosterior, causes: Ints, effects: Ints, count: int, rng: np.random.Generator
+    fit: Fit, causes: Ints, effects: Ints, count: int, rng: np.random.Generator
 ) -> LinearSystems:
     """Draw graphs, with the equations on which these effects depend."""
-    return posterior.fit.draw_systems(
+    return fit.draw_systems(
         count, rng, lambda drawn: drawn.on_paths(causes, effects) | ~drawn.is_dag[:, None]
     )
 

@@ -58,11 +58,21 @@ class GraphDraws:
     @cached_property
     def is_dag(self) -> Bools:
         """Mark the draws that have no loop and no hidden cause."""
+        on_loop = (np.bincount(self._loops.ravel()) > 1)[self._loops]
+        return np.asarray(~on_loop.any(axis=1) & ~self.hidden.any(axis=(1, 2)))
+
+    def on_loop(self) -> Bools:
+        """Mark by (draw, variable, other) the pairs that lie on one loop."""
+        others = ~np.eye(self.chosen.shape[1], dtype=bool)
+        return np.asarray((self._loops[:, :, None] == self._loops[:, None]) & others)
+
+    @cached_property
+    def _loops(self) -> Ints:
+        """Number the strong components, by (draw, variable)."""
         from scipy.sparse.csgraph import connected_components
 
         labels = connected_components(self.links(), connection="strong")[1]
-        on_loop = (np.bincount(labels) > 1)[labels].reshape(self.chosen.shape)
-        return np.asarray(~on_loop.any(axis=1) & ~self.hidden.any(axis=(1, 2)))
+        return np.reshape(labels, self.chosen.shape)
 
     def matrices(self) -> Bools:
         """Mark the arrows by (draw, cause, effect)."""

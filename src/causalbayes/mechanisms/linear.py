@@ -121,14 +121,19 @@ class LinearSystems:
             values[start : start + step] = moves[:, effects].mT
         return values
 
-    def covariances(self, units: Floats) -> Floats:
-        """Return each system's covariance matrix, with the variables in these units."""
+    def dense(self, units: Floats) -> tuple[Floats, Floats]:
+        """Return I - slopes, and the noise by (draw, source, variable), in these units."""
         (count, size), links = self.intercept.shape, self.slopes.tocoo()
         (draw, child), parent = np.divmod(links.row, size), links.col % size
         system = np.tile(np.eye(size), (count, 1, 1))
         system[draw, child, parent] -= links.data * (units[parent] / units[child])
         sources = np.concatenate([self.noise_sd[:, None] * np.eye(size), self.loadings], axis=1)
-        spread = np.linalg.solve(system, (sources / units).mT)
+        return system, sources / units
+
+    def covariances(self, units: Floats) -> Floats:
+        """Return each system's covariance matrix, with the variables in these units."""
+        system, sources = self.dense(units)
+        spread = np.linalg.solve(system, sources.mT)
         return np.asarray(spread @ spread.mT)
 
     def simulate(self, added: Floats, rng: np.random.Generator | None) -> Floats:

@@ -110,10 +110,8 @@ class GeneralFit(Fit):
     @override
     def marginals(self) -> Marginals:
         arrows, hidden = self.draws.graphs.matrices(), self.draws.hidden
-        others, paths = ~np.eye(arrows.shape[1], dtype=bool), arrows.astype(np.float32)
-        for _ in range(arrows.shape[1].bit_length()):
-            paths = np.minimum(paths + paths @ paths, 1)
-        links = arrows, arrows | arrows.mT, hidden.mT @ hidden, paths * paths.mT > 0
+        others = ~np.eye(arrows.shape[1], dtype=bool)
+        links = arrows, arrows | arrows.mT, hidden.mT @ hidden, self.draws.graphs.on_loop()
         return Marginals(*(link.mean(axis=0) * others for link in links))
 
     @cached_property

@@ -93,14 +93,14 @@ class Mixture(Fit):
 
     @override
     def draw_graphs(self, count: int, rng: np.random.Generator) -> GraphDraws:
-        shares, order = self._deal(count, rng)
+        shares, order = self.deal(count, rng)
         return GraphDraws.join([part.draw_graphs(n, rng) for part, n in shares])[order]
 
     @override
     def draw_systems(
         self, count: int, rng: np.random.Generator, needed: Callable[[GraphDraws], Bools]
     ) -> LinearSystems:
-        shares, order = self._deal(count, rng)
+        shares, order = self.deal(count, rng)
         return LinearSystems.join([part.draw_systems(n, rng, needed) for part, n in shares])[order]
 
     @override
@@ -140,7 +140,7 @@ class Mixture(Fit):
         known = [array for array in arrays if array is not None]
         return self._mean(known) if len(known) == len(arrays) else None
 
-    def _deal(self, count: int, rng: np.random.Generator) -> tuple[list[tuple[Fit, int]], Ints]:
+    def deal(self, count: int, rng: np.random.Generator) -> tuple[list[tuple[Fit, int]], Ints]:
         """Share out draws among the fits, and give an order that mixes them again."""
         counts = rng.multinomial(count, self.weights).tolist()
         shares = [(part, n) for part, n in zip(self.parts, counts, strict=True) if n]

@@ -1,9 +1,11 @@
 """Ranking experiments by their expected gain in information (Lindley 1956)."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from scipy.special import entr
 from causalbayes.analysis.draws import Names, select
 from causalbayes.analysis.effects import systems_between
 from causalbayes.analysis.experiments.pool import draw_pool
+from causalbayes.analysis.experiments.reweighing import Reweigher, Subject, link_subjects
 from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
 from causalbayes.common.arguments import check_choice, check_count, check_number
 from causalbayes.common.arrays import Floats, Ints, Seed
@@ -23,6 +26,9 @@ from causalbayes.graphs.draws import GraphDraws
 from causalbayes.kernels.information import Question
 from causalbayes.mechanisms.gaussian.options import BoundBGe
 from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.posterior.fit import Fit
+from causalbayes.posterior.general import GeneralFit
+from causalbayes.posterior.mixture import Mixture
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 
 _GRAPHS = 4000  # In the pool; and the draws of an effect that set its bins.
@@ -98,7 +104,8 @@ def rank_experiments(
     """Rank the variables by how much an intervention on each is expected to teach.
 
     Each experiment is simulated in worlds drawn from the posterior, and the posterior is updated
-    with its rows. The intervention is assumed to work, and to have no side effects.
+    with its rows. The intervention is assumed to work, and to have no side effects. Under the
+    general model, the gain is summed over pairs of variables, and counts hidden causes and loops.
 
     Parameters
     ----------
@@ -127,10 +134,6 @@ def rank_experiments(
     'b'
     """
     linear_levels(posterior, "rank_experiments")
-    if not isinstance(score := posterior.bound, BoundBGe):
-        raise UnavailableError(
-            "rank_experiments updates the equations of BGe, and of no other score."
-        )
     rows, count = check_count(rows, "rows"), check_count(draws, "draws", 2)
     check_choice(kind, ("perfect", "shift"), "kind")
     strength = check_number(strength, "strength", -1000, 1000)
@@ -141,31 +144,10 @@ def rank_experiments(
         "Lower draws.",
     )
     warn(about_convergence(posterior.findings))
-    rng, families = np.random.default_rng(random_seed), posterior.graphs.families
-    dags = posterior.graphs.draw(_GRAPHS, rng)
-    question = None if effect is None else _question(posterior, score, effect, dags, rng)
-    component = int(np.bincount(families.component, families.probability).argmax())
-    coefficients = score.equations.components[component]
-    moments = score.statistics.control_moments(score.design.is_control)
-    mean, sd = (moment[: score.size] for moment in moments)
-    tau = coefficients.offset_variance
-    simulator = Simulator(
-        draw_pool(coefficients, families, dags, rows),
-        rows,
-        targets,
-        tau,
-        None if kind == "perfect" else tau + WIDE + strength**2,
-        strength * sd + (kind == "perfect") * mean,
-        sd,
-        question,
-    )
-    streams = rng.spawn(count)
-    tasks = [streams[start : start + _WORLDS_A_TASK] for start in range(0, count, _WORLDS_A_TASK)]
-    results = np.concatenate(
-        run_tasks(simulator, tasks, "Ranking", executor=executor, threads=threads, show=progressbar)
-    )
-
-    bits = (results if question is None else _effect_gains(results)) / math.log(2)
+    ends = None if effect is None else _ends(posterior, effect)
+    run = partial(run_tasks, executor=executor, threads=threads, show=progressbar)
+    asked = _Asked(rows, targets, kind == "perfect", strength, ends, run)
+    bits = _gains(posterior.fit, asked, count, np.random.default_rng(random_seed)) / math.log(2)
     gains, leads = bits[:, 1:], bits[:, 1:] - bits[:, :1]
     table = pd.DataFrame(
         {
@@ -182,24 +164,91 @@ def rank_experiments(
     )
 
 
-def _question(
-    posterior: GraphPosterior,
-    score: GaussianScore,
-    pair: tuple[str, str],
-    dags: Ints,
-    rng: np.random.Generator,
-) -> Question:
+class _Asked(NamedTuple):
+    """The experiments, the effect's two ends if there is one, and what runs the tasks."""
+
+    rows: int
+    targets: Ints
+    perfect: bool
+    strength: float
+    ends: Ints | None
+    run: Callable[..., list[Floats]]
+
+
+def _ends(posterior: GraphPosterior, pair: tuple[str, str]) -> Ints:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise InputError(f"effect must be a (cause, effect) pair of names, not {pair!r}.")
-    ends = select(posterior, pair, "effect")
-    cause, effect = ends.tolist()
-    on_path = GraphDraws.without_hidden(posterior.graphs.families.sets, dags).on_paths(
-        ends[:1], ends[1:]
+    return select(posterior, pair, "effect")
+
+
+def _gains(fit: Fit, asked: _Asked, count: int, rng: np.random.Generator) -> Floats:
+    """Return nats by (world, experiment). The first experiment is more control rows."""
+    if isinstance(fit, Mixture):
+        # Rows cannot choose among scales or priors, so each world stays within its own fit.
+        shares = fit.deal(count, rng)[0]
+        return np.concatenate([_gains(part, asked, worlds, rng) for part, worlds in shares])
+    if isinstance(fit, GeneralFit):
+        return _general_gains(fit, asked, count, rng)
+    return _dag_gains(fit, asked, count, rng)
+
+
+def _general_gains(fit: GeneralFit, asked: _Asked, count: int, rng: np.random.Generator) -> Floats:
+    pool, levels = fit.draws.systems, fit.levels
+    assert levels is not None
+    systems = pool[rng.permutation(len(pool.graphs))[:_GRAPHS]]
+    if asked.ends is None:
+        subjects = link_subjects(systems)
+    else:
+        values = systems.effects(asked.ends[:1], asked.ends[1:])[:, 0]
+        bins = (values != 0) * (1 + np.searchsorted(_bin_edges(values), values))
+        subjects = [Subject(np.ones(len(levels.sd), dtype=bool), bins)]
+    experiment = asked.rows, asked.perfect, asked.strength, count, int(rng.integers(2**63))
+    reweigher = Reweigher(systems, subjects, levels.mean, levels.sd, fit.draws.setting, *experiment)
+    return np.transpose(asked.run(reweigher, [-1, *asked.targets.tolist()], "Ranking"))
+
+
+def _dag_gains(fit: Fit, asked: _Asked, count: int, rng: np.random.Generator) -> Floats:
+    _, score, _, graphs = fit.dag
+    if not isinstance(score, BoundBGe):
+        raise UnavailableError(
+            "rank_experiments updates the equations of BGe, and of no other score."
+        )
+    families, dags = graphs.families, graphs.draw(_GRAPHS, rng)
+    question = None if asked.ends is None else _question(fit, score, asked.ends, dags, rng)
+    component = int(np.bincount(families.component, families.probability).argmax())
+    coefficients = score.equations.components[component]
+    moments = score.statistics.control_moments(score.design.is_control)
+    mean, sd = (moment[: score.size] for moment in moments)
+    tau = coefficients.offset_variance
+    simulator = Simulator(
+        draw_pool(coefficients, families, dags, asked.rows),
+        asked.rows,
+        asked.targets,
+        tau,
+        None if asked.perfect else tau + WIDE + asked.strength**2,
+        asked.strength * sd + asked.perfect * mean,
+        sd,
+        question,
     )
-    now = systems_between(posterior, ends[:1], ends[1:], _GRAPHS, rng).effects(ends[:1], ends[1:])
-    now = now[now != 0] * score.statistics.scale[cause] / score.statistics.scale[effect]
-    edges = np.quantile(now, np.arange(1, _BINS) / _BINS) if len(now) else np.empty(0)
+    streams = rng.spawn(count)
+    tasks = [streams[start : start + _WORLDS_A_TASK] for start in range(0, count, _WORLDS_A_TASK)]
+    results = np.concatenate(asked.run(simulator, tasks, "Ranking"))
+    return results if question is None else _effect_gains(results)
+
+
+def _question(
+    fit: Fit, score: GaussianScore, ends: Ints, dags: Ints, rng: np.random.Generator
+) -> Question:
+    (cause, effect), between = ends.tolist(), (ends[:1], ends[1:])
+    on_path = GraphDraws.without_hidden(fit.dag.graphs.families.sets, dags).on_paths(*between)
+    now = systems_between(fit, *between, _GRAPHS, rng).effects(*between)
+    edges = _bin_edges(now * score.statistics.scale[cause] / score.statistics.scale[effect])
     return Question(cause, effect, on_path.any(axis=0), edges, np.empty((0, 0)), np.empty((0, 0)))
+
+
+def _bin_edges(effects: Floats) -> Floats:
+    nonzero = effects[effects != 0]
+    return np.quantile(nonzero, np.arange(1, _BINS) / _BINS) if len(nonzero) else np.empty(0)
 
 
 def _effect_gains(counts: Floats) -> Floats:

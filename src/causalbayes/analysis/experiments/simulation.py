@@ -86,7 +86,7 @@ class Simulator:
         total, intercept, noise = self._world(rng)
         size, rows, targets = len(noise), self.rows, self.candidates
         # The last column of the noise is the spread of a perfect intervention's values.
-        root = _scatter_root(rows - 1, size + 1, rng)
+        root = scatter_root(rows - 1, size + 1, rng)
         untreated = root[:, :size] * noise @ total
         mean_sd = np.sqrt(1 / rows + self.offset_variance)
         mean = (intercept + noise * mean_sd * rng.standard_normal(size)) @ total
@@ -114,7 +114,7 @@ class Simulator:
         )
 
 
-def _scatter_root(freedom: int, size: int, rng: np.random.Generator) -> Floats:
+def scatter_root(freedom: int, size: int, rng: np.random.Generator) -> Floats:
     """Draw R, with R'R the scatter of standard Normal rows (Bartlett's decomposition)."""
     root = np.triu(rng.standard_normal((min(freedom, size), size)))
     steps = np.arange(len(root))
