@@ -33,6 +33,7 @@ from causalbayes.study.interventions import (
 )
 from causalbayes.study.study import Study
 
+STRONG = 20.0  # A Bayes factor, after Kass and Raftery (1995); raised when many are tested.
 _NEIGHBOURS = 5
 
 
@@ -69,14 +70,54 @@ def judge_assertions(context: "Context", bound: BoundScore) -> Iterator[Verdict]
 
 
 def judge_fit(fit: Fit, study: Study) -> Iterator[Verdict]:
-    """Judge them around the likeliest parents of the DAG model that a fit is, or started from."""
+    """Judge them around the likeliest parents of the DAG model that a fit is, or started from.
+
+    To a DAG, a hidden cause or a loop can look like a wrong kind. So the general model gets to
+    overrule an accusation, at the cost of one more fit.
+    """
     score, bound, prior, graphs = fit.dag
     families = graphs.families
     component = int(np.bincount(families.component, families.probability).argmax())
     ranked = np.lexsort((families.probability, families.child))
     likeliest = families.sets[ranked[np.cumsum(np.bincount(families.child)) - 1]]
     context = Context(prior, component, likeliest.tolist(), graphs.edge_probability)
-    return judge_assertions(context, bound or score.bind(study))
+    verdicts = judge_assertions(context, bound or score.bind(study))
+    if fit.model == "dag" or fit.design.masked:
+        return verdicts
+    listed = list(verdicts)
+    if not any(v.log_bayes_factor > math.log(STRONG) and v.asserted != v.state for v in listed):
+        return iter(listed)
+    design = replace(fit.design, interventions=_all_relaxed(fit.design))
+    states = fit.refit(study.with_design(design), np.random.default_rng(0)).states
+    assert states is not None
+    pairs = zip(listed, _claims(fit.design), strict=True)
+    return (
+        _overruled(verdict, states[design.conditions.index(name), design.variables.index(i.target)])
+        for verdict, (name, i) in pairs
+    )
+
+
+def _overruled(verdict: Verdict, chances: Floats) -> Verdict:
+    """Cap the Bayes factor: it is at most 1 over the state's probability when left free."""
+    if verdict.asserted is None:
+        return verdict
+    chance = chances[STATES.index(verdict.asserted)]
+    factor = min(verdict.log_bayes_factor, -math.log(chance) if chance else math.inf)
+    state = likeliest_state(chances)
+    return verdict._replace(log_bayes_factor=factor, state=state, no_effect=chances[0])
+
+
+def _claims(design: Design) -> list[tuple[str, Targeted]]:
+    return [
+        (condition, item)
+        for condition, declared in design.interventions.items()
+        for item in declared
+        if isinstance(item, Targeted) and not isinstance(item, Aimed)
+    ]
+
+
+def _all_relaxed(design: Design) -> dict[str, tuple[Intervention, ...]]:
+    return {name: _relaxed(declared) for name, declared in design.interventions.items()}
 
 
 def likeliest_state(chances: Floats) -> str:
@@ -87,15 +128,9 @@ def likeliest_state(chances: Floats) -> str:
 def _judge_kinds(context: "Context", bound: BoundScore) -> Iterator[Verdict]:
     """Relax all assertions, then restore one at a time, so that a wrong one taints no other."""
     design = bound.design
-    claims = [
-        (condition, item)
-        for condition, declared in design.interventions.items()
-        for item in declared
-        if isinstance(item, Targeted) and not isinstance(item, Aimed)
-    ]
-    if not claims:
+    if not (claims := _claims(design)):
         return
-    relaxed = {name: _relaxed(declared) for name, declared in design.interventions.items()}
+    relaxed = _all_relaxed(design)
     free = bound.with_design(replace(design, interventions=relaxed))
     blocks: dict[str, tuple[_Block, Solution]] = {}
     for condition, item in claims:

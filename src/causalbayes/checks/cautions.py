@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from causalbayes.checks.assertions import Verdict, judge_fit
+from causalbayes.checks.assertions import STRONG, Verdict, judge_fit
 from causalbayes.checks.controls import control_findings
 from causalbayes.checks.design import design_flaws
 from causalbayes.checks.rows import serial_dependence
@@ -26,7 +26,6 @@ from causalbayes.study.study import Study
 _AT_CAP = 0.25  # The probability of a full parent set at which a cap counts as binding.
 _CAP_DRAWS = 400
 _FEWEST_SWEEPS = 5000  # That a longer run of the general model is advised to make.
-_STRONG = 20.0  # A Bayes factor, after Kass and Raftery (1995); raised when many are tested.
 # A true kind loses to a simpler one that fits as well, as a knockout of a root does to a shift. So
 # a Bayes factor must be overwhelming unless the assertion also moves an arrow.
 _OVERWHELMING, _MOVED = 1000.0, 0.2
@@ -132,7 +131,7 @@ def contradictions(
 
 
 def _refutes(verdict: Verdict, tested: int) -> bool:
-    limit = max(_STRONG, 5 * tested) if verdict.edge_change > _MOVED else _OVERWHELMING
+    limit = max(STRONG, 5 * tested) if verdict.edge_change > _MOVED else _OVERWHELMING
     # Where the data choose the asserted state too, the factor reflects only the priors within it.
     return verdict.log_bayes_factor > math.log(limit) and verdict.state != verdict.asserted
 
