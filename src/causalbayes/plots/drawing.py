@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyBboxPatch, PathPatch
 from matplotlib.text import Text
 
+from causalbayes.common.arrays import Floats
 from causalbayes.graphs.graph import Graph
 from causalbayes.plots import style
 from causalbayes.plots.arrows import ROUNDING, Head, Link, outline, trace
@@ -30,6 +31,7 @@ _KINDS = {
 }
 _DASHED = ("missed", "hidden", "hidden, missed")
 _SIGNS = {"none": "-", "both": "<->"}
+_ARC_HUB = 6.5  # The radius of the node on a hidden cause's arc, in points.
 _SAMPLE_WEIGHTS = (0.25, 0.5, 1.0)
 
 
@@ -61,7 +63,7 @@ def draw(ax: Axes, layout: Placement, edges: Edges, reference: Graph | None) -> 
             links.append(Link(group, kind, "both", weights[0]))
         else:
             links += [Link((hub, n), kind, "solid", w) for n, w in zip(group, weights, strict=True)]
-            _hub(ax, layout, hub, _KINDS[kind][0])
+            _hub(ax, layout.centres[hub], layout.halves[hub, 0], _KINDS[kind][0])
     names = dict(enumerate(edges.variables))
     for link, curve in zip(links, trace(layout, links), strict=True):
         missed, sign = link.kind.endswith("missed"), _SIGNS.get(link.head, "->")
@@ -77,6 +79,9 @@ def draw(ax: Axes, layout: Placement, edges: Edges, reference: Graph | None) -> 
             in_layout=False,
         )
         ax.add_artist(patch)  # add_patch would spend most of the time on limits, set below.
+        # A bare arc with two heads would read as mutual influence. A faint one is to stay faint.
+        if link.head == "both" and link.weight > 0.5:
+            _hub(ax, curve[len(curve) // 2], _ARC_HUB, _KINDS[link.kind][0])
     _nodes(ax, layout)
     (left, bottom), (right, top) = layout.bounds()
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
@@ -141,8 +146,8 @@ def _verdict(edges: Edges, reference: Graph, ends: tuple[int, ...]) -> str:
     return "extra" if edges.looped[ends] and edges.weight.T[ends] > 0.5 else "reversed"
 
 
-def _hub(ax: Axes, layout: Placement, node: int, colour: str) -> None:
-    (x, y), radius = layout.centres[node], layout.halves[node, 0]
+def _hub(ax: Axes, centre: Floats, radius: float, colour: str) -> None:
+    x, y = centre
     ax.add_artist(Circle((x, y), radius, fc=style.PALE, ec=colour, zorder=4, in_layout=False))
     ax.add_artist(_Name(x, y, "?", ha="center", va="center_baseline", zorder=5, in_layout=False))
 

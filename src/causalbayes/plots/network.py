@@ -42,7 +42,7 @@ def graph(
 
     An edge of a `Graph` that has no direction is a line. An arrow of a posterior has a hollow
     head if the design cannot identify its direction. The arrows of a feedback loop are vermilion. A
-    hidden cause is a dashed arc with two heads, or a node "?" if it has many effects.
+    hidden cause is a node "?", with dashed arrows to its effects.
 
     Parameters
     ----------
