@@ -82,7 +82,9 @@ def notears(
         system = replace(system, noise_of=np.maximum(system.noise_of - p + 1, 0))
 
     arrays = parts.sparse_arrays(system, constraints, expected_parents)
-    arrays |= system.arrays() | parts.structural_arrays(system) | _regimes(system, jacobian)
+    arrays |= (
+        system.arrays() | parts.structural_arrays(system) | parts.jacobian_arrays(system, jacobian)
+    )
     arrays |= {"penalty": np.array(penalty), "size": np.array([p])}
     shrunk = [system.equations.term_labels[term] for term in arrays["shrunk"]]
     values = {} if start is None else _start_values(system, arrays, _start_edges(start, study))
@@ -130,14 +132,6 @@ def _define(data: Data) -> None:
     edges = slopes, data["cause"], data["effect"], data["size"]
     pm.Potential("acyclic", -data["penalty"] * pm.Deterministic("h", ops.acyclicity(*edges)))
     pm.Potential("jacobian", ops.log_jacobian(*edges, data["regimes"], data["regime_rows"]))
-
-
-def _regimes(system: System, jacobian: bool) -> Arrays:
-    """Merge the conditions in which the same terms apply, since they share a Jacobian."""
-    regimes, labels = np.unique(system.equations.active, axis=0, return_inverse=True)
-    kept = slice(None if jacobian else 0)
-    rows = np.bincount(labels, system.counts)
-    return {"regimes": regimes[kept].astype(float), "regime_rows": rows[kept]}
 
 
 def _start_edges(start: Any, study: Study) -> Bools:

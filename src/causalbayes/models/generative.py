@@ -16,12 +16,14 @@ from causalbayes.graphs.edges import topological_order
 from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.models import parts
 from causalbayes.models.blueprint import Blueprint, build, double_precision
+from causalbayes.models.equilibrium import equilibrium_model
 from causalbayes.models.names import node_names
 from causalbayes.models.ops import Tensor
 from causalbayes.models.parts import Data
 from causalbayes.models.shifts import require_contrast, shifted_levels, with_shifts
 from causalbayes.models.states import Intercepts, read_states
 from causalbayes.models.system import System, make_system, whole_study
+from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.study import Study, Table, as_study
 
 type Noise = Literal["normal", "student"]
@@ -33,7 +35,7 @@ _NO_NEW_EDGES = CheckAndRaise(
 
 def dag(
     study: Study | Table,
-    graph: GraphLike,
+    graph: GraphLike | GraphPosterior,
     *,
     noise: Noise = "normal",
     intercepts: Intercepts = "auto",
@@ -47,7 +49,10 @@ def dag(
     Parameters
     ----------
     graph
-        A DAG over some or all of the study's variables. Those it leaves out have no edges.
+        A graph over some or all of the study's variables; those it leaves out have no edges. A
+        posterior stands for its `summary_graph`. With loops or bidirected edges, each row is an
+        equilibrium under latent Normal causes. That model has no observed nodes, and takes neither
+        Student noise nor shifts.
     noise
         "student" learns each variable's degrees of freedom, "tail_df", and resists outliers.
     intercepts
@@ -67,9 +72,19 @@ def dag(
     [pka, akt, erk]
     """
     study = whole_study(study)
-    read = as_graph(graph, study.variables)
-    read.require_dag("A generative model")
-    return _generative(study, range(len(study.variables)), read.matrix, noise, intercepts, shifts)
+    given = graph.summary_graph() if isinstance(graph, GraphPosterior) else graph
+    read, nodes = as_graph(given, study.variables), range(len(study.variables))
+    for first, second in read.undirected_edges[:1]:
+        raise InputError(
+            f"A generative model needs arrows, but the edge {first!r} - {second!r} has no "
+            "direction. Use graph.consistent_dag(), or list the arrows."
+        )
+    if read.is_dag:
+        return _generative(study, nodes, read.matrix, noise, intercepts, shifts)
+    if noise != "normal" or shifts:
+        raise InputError('With loops or hidden causes, keep noise="normal" and shifts=False.')
+    states = read_states(study, nodes, read.directed, intercepts, general=True)
+    return equilibrium_model(make_system(study, nodes, read.directed, states), read, states)
 
 
 def pair(
@@ -131,7 +146,10 @@ def do(model: pm.Model, values: Mapping[str, Any]) -> pm.Model:
     check_type(values, Mapping, "values")
     nodes = node_names(model.coords.get("effect", ()))
     if not (nodes and set(nodes.values()) <= set(model.named_vars)):
-        raise InputError("model has no node for each variable. Build it with dag or pair.")
+        raise InputError(
+            "model has no node for each variable. Build it with dag or pair; under loops or hidden "
+            "causes, use cb.predict."
+        )
     columns, rows, settings = list(nodes), len(model.coords["obs_id"]), {}
     for column, value in values.items():
         array = np.asarray(value, dtype=float)

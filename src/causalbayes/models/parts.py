@@ -159,6 +159,14 @@ def structural_likelihood(
     pm.Potential("log_density", density)
 
 
+def jacobian_arrays(system: System, jacobian: bool = True) -> Arrays:
+    """Merge the conditions in which the same terms apply, since they share a Jacobian."""
+    regimes, labels = np.unique(system.equations.active, axis=0, return_inverse=True)
+    kept = slice(None if jacobian else 0)
+    rows = np.bincount(labels, system.counts)
+    return {"regimes": regimes[kept].astype(float), "regime_rows": rows[kept]}
+
+
 def report(data: Data, slopes: Tensor, levels: Tensor, sigma: Tensor) -> None:
     """Add the parameters in the data's units, given `levels` by (condition, variable)."""
     edge, cell, zero = ("cause", "effect"), ("condition", "effect"), np.zeros(1)

@@ -29,6 +29,7 @@ _MOST_BYTES_UNASKED = 250e6  # Saving a fit computes and writes its densities.
 # there is no heavy tail to smooth.
 _HEAVY_SHARE = 0.002
 _FEWEST_DRAWS = 50
+_LOADINGS = "condition_loading"
 _PARAMETERS = ("term_slope", "condition_intercept", "condition_sigma")
 
 
@@ -210,6 +211,7 @@ def _densities(idata: xr.DataTree, effects: Sequence[int]) -> Iterator[tuple[Int
     posterior, record = group(idata, "posterior", *_PARAMETERS), group(idata, "constant_data")
     slopes, intercepts, sigmas = (_stacked(posterior[name]) for name in _PARAMETERS)
     tails = _stacked(posterior["tail_df"]) if "tail_df" in posterior else None
+    loadings = _stacked(posterior[_LOADINGS]) if _LOADINGS in posterior else None
     values, cause, effect = (
         record[name].to_numpy() for name in ("obs_values", "term_cause", "term_effect")
     )
@@ -229,14 +231,22 @@ def _densities(idata: xr.DataTree, effects: Sequence[int]) -> Iterator[tuple[Int
             edges, system = active & (cause < p), np.tile(np.eye(p), (draws, 1, 1))
             system[:, cause[edges], effect[edges]] -= slopes[edges].T
             base += np.linalg.slogdet(system).logabsdet
+        shared = np.zeros((0, p, draws))
+        if loadings is not None:  # Woodbury's identity: the hidden causes explain these sums away.
+            relative = (loadings[c] / sigmas[c]).transpose(2, 0, 1)
+            root = np.linalg.cholesky(np.eye(relative.shape[1]) + relative @ relative.mT)
+            base -= np.linalg.slogdet(root).logabsdet
+            shared = np.linalg.solve(root, relative).transpose(1, 2, 0)
         for chunk in np.array_split(members, min(len(members), len(members) * draws // _CELLS + 1)):
-            misfit = np.zeros((len(chunk), draws))
+            misfit, sums = np.zeros((len(chunk), draws)), np.zeros((len(shared), len(chunk), draws))
             for j, (columns, weights) in equations.items():
                 squares = values[np.ix_(chunk, columns)] @ weights
+                sums += shared[:, None, j] * squares
                 squares *= squares
                 misfit += (
                     squares if tails is None else (tails[j] + 1) * np.log1p(squares / tails[j])
                 )
+            misfit -= (sums**2).sum(axis=0)
             yield chunk, base - misfit / 2
 
 

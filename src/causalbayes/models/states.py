@@ -5,9 +5,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from causalbayes.api.inputs import check_inputs
+from causalbayes.api.model_choice import choose_model
 from causalbayes.common.arguments import check_choice
 from causalbayes.common.arrays import Bools, Floats, softmax
+from causalbayes.engines.choice import Running
+from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.mechanisms.gaussian.options import BGe
+from causalbayes.mechanisms.general.scales import AS_GIVEN
+from causalbayes.posterior.dag import fit_dag
+from causalbayes.posterior.general import fit_scale
 from causalbayes.study.interventions import Activity, Aimed, Perfect, Shift, Soft, Unknown
 from causalbayes.study.study import Study
 
@@ -35,12 +42,19 @@ class MechanismStates(NamedTuple):
 
 
 def read_states(
-    study: Study, nodes: Sequence[int], parents: Bools, intercepts: Intercepts, shifts: bool = False
+    study: Study,
+    nodes: Sequence[int],
+    parents: Bools,
+    intercepts: Intercepts,
+    shifts: bool = False,
+    *,
+    general: bool = False,
 ) -> MechanismStates:
     """Take the declared kinds, and let the model of `discover` decide what they leave open.
 
     `parents` marks the (cause, effect) pairs of `nodes` that may have a slope. With `shifts` the
-    model estimates every change itself, so nothing is decided.
+    model estimates every change itself, so nothing is decided. `general` is for all the variables,
+    under loops or hidden causes.
     """
     check_choice(intercepts, ("auto", "per_condition", "shared"), "intercepts")
     design = study.design
@@ -52,7 +66,8 @@ def read_states(
     moved |= shifts or (intercepts == "per_condition" and not design.masked)
 
     if not (shifts or design.is_plain) and (intercepts == "auto" or undeclared.any()):
-        (unchanged, _, is_soft, is_perfect), offset_weight = _posterior(study, nodes, parents)
+        found = _general_posterior(study, parents) if general else _posterior(study, nodes, parents)
+        (unchanged, _, is_soft, is_perfect), offset_weight = found
         # A soft equation contains a perfect one, so it stands in where the two are in doubt.
         perfect |= undeclared & (is_perfect > 0.5)
         soft |= undeclared & (is_soft + is_perfect > 0.5) & ~perfect
@@ -67,6 +82,18 @@ def read_states(
     )
     altered = design.targets(Activity)[:, nodes] & ~blocked
     return MechanismStates(perfect, soft, moved, altered, blocked)
+
+
+def _general_posterior(study: Study, parents: Bools) -> tuple[Floats, Floats]:
+    """Return what `_posterior` does, where a regression on the parents would be biased."""
+    names, absent = study.variables, ~parents & ~np.eye(len(parents), dtype=bool)
+    knowledge = Knowledge(forbidden=[(names[i], names[j]) for i, j in np.argwhere(absent)])
+    inputs, running = check_inputs(study, BGe(), "fair", knowledge, None), Running(0)
+    choose_model("general", inputs, "auto")  # It refuses what is too large.
+    start = fit_dag(*inputs, "auto", running)
+    fit = fit_scale(study, start, AS_GIVEN, start.dag.graphs.best(), None, running)
+    ratios = fit.draws.setting.offset_variance * study.counts
+    return fit.scored_states.transpose(2, 0, 1), ratios / (1 + ratios)
 
 
 def _posterior(study: Study, nodes: Sequence[int], parents: Bools) -> tuple[Floats, Floats]:
