@@ -24,6 +24,7 @@ ENGINES = {
     "exact": (1e-8, {"posterior", "beliefs", "bayes"}),
     "grown": (2e-3, {"posterior", "beliefs", "bayes"}),
     "mcmc": (0.06, {"posterior", "beliefs", "bayes"}),
+    "general": (0.15, {"posterior", "beliefs", "bayes", "loops"}),
     "order_search": (0.0, {"beliefs", "bayes"}),
     "gies": (0.0, set()),
 }
@@ -38,7 +39,8 @@ PAIRINGS = [
     (model, engine)
     for model in MODELS
     for engine in ENGINES
-    if (engine != "gies" or model == "BGe") and (model, engine) != ("table", "grown")
+    if (engine not in ("gies", "general") or model == "BGe")
+    and (model, engine) != ("table", "grown")
 ]
 
 seeds = st.integers(0, 2**32)
@@ -46,8 +48,10 @@ designs = st.sampled_from(["plain", "mask", "labels"])
 few = settings(max_examples=6)
 
 
-def needs(*abilities):
-    chosen = [(m, e) for m, e in PAIRINGS if set(abilities) <= MODELS[m] | ENGINES[e][1]]
+def needs(*abilities, but=None):
+    chosen = [
+        (m, e) for m, e in PAIRINGS if set(abilities) <= MODELS[m] | ENGINES[e][1] and e != but
+    ]
     return pytest.mark.parametrize("engine", chosen, indirect=True, ids="-".join)
 
 
@@ -84,6 +88,8 @@ class Engine:
             options["score"] = LeastSquares()
         if "posterior" not in self.can:
             return getattr(cb, self.name)(study, **options)
+        if self.name == "general":
+            return cb.discover(study, model="general", **options)
         return cb.discover(study, method=self.name.replace("grown", "exact"), **options)
 
     def edges(self, study, **options):
@@ -128,7 +134,7 @@ class Experiment:
         return cb.Study(data, self.labels[data.index], targets)
 
 
-@needs()
+@needs(but="general")
 @few
 @given(seed=seeds, design=designs)
 def test_the_order_of_rows_does_not_matter(engine, seed, design):
@@ -137,7 +143,7 @@ def test_the_order_of_rows_does_not_matter(engine, seed, design):
     engine.assert_same(engine.edges(case.study()), engine.edges(case.study(shuffled)))
 
 
-@needs()
+@needs(but="general")
 @few
 @given(seed=seeds, design=designs, prior=st.sampled_from(["sparse", "uniform", "order"]))
 def test_the_order_of_columns_does_not_matter(engine, seed, design, prior):
@@ -149,7 +155,7 @@ def test_the_order_of_columns_does_not_matter(engine, seed, design, prior):
     engine.assert_same(edges(case.study()), edges(case.study(shuffled)))
 
 
-@needs()
+@needs(but="general")
 @few
 @given(
     seed=seeds,
@@ -163,7 +169,7 @@ def test_names_do_not_matter(engine, seed, design, names):
     engine.assert_same(expected, engine.edges(case.study(rename=rename.get)))
 
 
-@needs("units")
+@needs("units", but="general")
 @few
 @given(seed=seeds, design=designs, largest=st.sampled_from([3, 160]))
 def test_units_do_not_matter(engine, seed, design, largest):
@@ -173,7 +179,19 @@ def test_units_do_not_matter(engine, seed, design, largest):
     engine.assert_same(engine.edges(case.study()), engine.edges(case.study(rescaled)))
 
 
-@needs("posterior")
+@needs("loops")
+@pytest.mark.parametrize("design", ["plain", "mask", "labels"])
+def test_order_names_and_units_together_do_not_matter(engine, design):
+    """The four tests above in two fits, for a model that is too slow for their dozens."""
+    case = Experiment(engine, 0, design)
+    rename = dict(zip(case.data, ["=1+1", "<b>", 'a"b', "cause", "0"], strict=True))
+    changed = (case.data + 1000) * 10.0 ** np.linspace(-160, 160, 5) * [1, -1, 1, -1, 1]
+    changed = changed.sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=0)
+    expected = engine.edges(case.study()).rename(index=rename, columns=rename)
+    engine.assert_same(expected, engine.edges(case.study(changed, rename.get)))
+
+
+@needs("posterior", but="general")
 @few
 @given(seed=seeds, design=designs)
 def test_probabilities_are_those_of_dags(engine, seed, design):

@@ -114,7 +114,7 @@ class Reweigher:
 
     def _equations(self, target: int) -> _Equations:
         system, sources = self.systems.dense(self.sd)
-        level = self.systems.intercept / self.sd - system @ (self.mean / self.sd)
+        level: Floats = self.systems.intercept / self.sd - system @ (self.mean / self.sd)
         if target >= 0:
             if self.perfect:
                 unit = np.eye(sources.shape[1])[target]
