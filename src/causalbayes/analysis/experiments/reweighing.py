@@ -100,7 +100,7 @@ class Reweigher:
         # A rare loop that leaves a group has no density within it, so those draws are left out.
         looped = self.systems.graphs.on_loop()
         usable = [~looped[:, inside][:, :, ~inside].any(axis=(1, 2)) for inside, _ in self.subjects]
-        gains, order = np.zeros(self.worlds), rng.random(count)
+        gains, order = np.zeros(self.worlds), rng.permutation(count)
         for worlds in np.array_split(np.arange(self.worlds), self.worlds // _WORLDS_AT_ONCE + 1):
             truths = worlds % count
             scatter, mean = _simulate(equations, truths, freedom, mean_variance, rng)
@@ -114,7 +114,7 @@ class Reweigher:
 
     def _equations(self, target: int) -> _Equations:
         system, sources = self.systems.dense(self.sd)
-        level: Floats = self.systems.intercept / self.sd - system @ (self.mean / self.sd)
+        level = self.systems.intercept / self.sd - system @ (self.mean / self.sd)
         if target >= 0:
             if self.perfect:
                 unit = np.eye(sources.shape[1])[target]
