@@ -100,7 +100,10 @@ def test_heavy_tails_are_judged_on_the_sample(tmp_path, monkeypatch, sampled, to
     data.loc[data.condition == "a", ["x1", "x3"]] += 2.0
     study = cb.Study.from_partitions(write(data, tmp_path), "condition", TARGETS)
     assert study.sample.statistics.counts.tolist() == [min(sampled, 2000)] * 3
-    streamed, held = cb.discover(study), cb.discover(cb.Study(data, "condition", TARGETS))
+    streamed, held = (
+        cb.discover(study, model="dag"),
+        cb.discover(cb.Study(data, "condition", TARGETS), model="dag"),
+    )
     assert "far from Gaussian" in streamed.cautions[0]
     np.testing.assert_allclose(streamed.edge_probability, held.edge_probability, atol=tolerance)
 
