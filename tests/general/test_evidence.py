@@ -88,7 +88,8 @@ class Density:
                 total += stats.cauchy.logpdf(mean := take(), scale=0.3)
                 intercept = intercept + loading * mean[:, None]
             system = np.eye(3) - slopes
-            errors = rows @ system.mT - intercept[:, None]
+            root = np.linalg.qr(np.c_[rows, np.ones(len(rows))], mode="r")  # Same sums of squares.
+            errors = root[:, :3] @ system.mT - root[:, 3:] * intercept[:, None]
             covariance = sigma[:, None] ** 2 * np.eye(3) + loading[:, None] * loading[..., None]
             squares = np.einsum("dij,dij->d", np.linalg.inv(covariance), errors.mT @ errors)
             log_det = np.log(np.maximum(np.linalg.det(system), 1e-300))
@@ -114,11 +115,13 @@ def importance_sample(density, rng, *, two_modes):
     hessian = np.array(
         [loss_and_gradient(mode + s)[1] - loss_and_gradient(mode - s)[1] for s in steps]
     )
-    proposal = stats.multivariate_t(
-        mode, np.linalg.inv((hessian + hessian.T) / 4e-4), df=10, seed=rng
-    )
-    draws = proposal.rvs(6000)
-    weights = density(draws) - proposal.logpdf(draws)
+    shape = np.linalg.inv((hessian + hessian.T) / 4e-4)
+    for count in 5000, 5000, 5000, 200_000:  # Adapt, for a cause of two leaves a curved ridge.
+        proposal = stats.multivariate_t(mode, shape, df=4, seed=rng)
+        draws = proposal.rvs(count)
+        weights = density(draws) - proposal.logpdf(draws)
+        clipped = np.exp(np.minimum(weights - np.sort(weights)[-300], 0))
+        mode, shape = np.average(draws, 0, clipped), np.cov(draws.T, aweights=clipped)
     assert 2 * logsumexp(weights) - logsumexp(2 * weights) > np.log(100)
     return logsumexp(weights) - np.log(len(draws)) + two_modes * np.log(2)
 
@@ -151,15 +154,10 @@ def test_a_block_of_one_has_the_conjugate_evidence(setting, kind):
 
 
 def fit_alone(chain, laid_out, members):
-    from causalbayes.kernels.general.evidence import fit_block
-    from causalbayes.kernels.jit import kernel
-
-    fit_alone.compiled = getattr(fit_alone, "compiled", None) or kernel(
-        lambda scorer, laid_out, members: fit_block(scorer, laid_out, members, -np.inf)
-    )
-    memo = chain._make_room()
-    chain._scorer.counts[1] += 1
-    return memo.values[fit_alone.compiled(chain._scorer, laid_out, members) + EVIDENCE]
+    """To draw its equation, a variable is fitted as a block; that is the memo's last entry."""
+    chain.draw_equations(laid_out[None], np.array([[members, 0, 1]]), np.array([0]))
+    table, values, _ = chain.learned().memo
+    return values[table[:, 1].max() + EVIDENCE]
 
 
 def test_drift_is_the_wishart_density_of_each_covariance():
@@ -214,3 +212,13 @@ def test_a_variable_that_is_off_in_the_controls_buys_no_hidden_cause(seed):
     post = cb.discover(cb.Study(data, np.repeat(["control", "on"], 300), {"on": "b"}))
     assert post.hidden_probability.max() < 0.5
     assert post.edge_probability.loc["b", "c"] > 0.95
+
+
+def test_a_blocked_parent_changes_its_child_inside_a_block():
+    done = {"block": cb.Activity("a", blocked=True), "push": cb.Shift("b")}
+    sim = cb.datasets.simulate(
+        [("a", "b"), ("b", "c")], hidden=[["b", "c"]], interventions=done, rows=1000, random_seed=0
+    )
+    post = cb.discover(sim.study(declared=True))
+    assert post.hidden_probability.loc["b", "c"] > 0.9
+    assert post.mechanism_change.loc["block", "b"] > 0.9

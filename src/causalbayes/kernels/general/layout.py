@@ -125,7 +125,7 @@ def lay_out(data: Data, structure: Ints, mask: int) -> Block:
             node = columns[member] - fixed
             state = state_of(structure, node, condition - 1)
             constant += data.families.log_prior[node, state, condition - 1]
-            if state < SOFT and _parents_with(data, structure, node, condition, plain_int(3)):
+            if state < SOFT and parents_with(data, structure, node, condition, plain_int(3)):
                 state = SOFT  # A parent's activity changed.
             states[groups, member], differs, own = state, differs or state > 0, own + (state > 1)
         conditions[groups] = condition
@@ -161,7 +161,7 @@ def _sorted_slots(structure: Ints, mask: int) -> Ints:
 
 
 @no_alloc_subroutine
-def _parents_with(data: Data, structure: Ints, node: int, condition: int, activity: int) -> int:
+def parents_with(data: Data, structure: Ints, node: int, condition: int, activity: int) -> int:
     """Return the mask of the parents whose activity in a condition has one of these bits."""
     found, parents = 0, structure[node, PARENTS] if condition else 0
     while parents:
@@ -215,7 +215,7 @@ def _list_parameters(
             if group and state < SOFT:
                 continue
             parents = 0 if state == PERFECT else structure[node, PARENTS]
-            parents &= ~_parents_with(data, structure, node, condition, plain_int(BLOCKED))
+            parents &= ~parents_with(data, structure, node, condition, plain_int(BLOCKED))
             block.mechanisms[mechanism, FIRST] = total
             block.shapes[mechanism] = data.families.prior.a + 1 + count_bits(parents)
             for regressor in range(depth):

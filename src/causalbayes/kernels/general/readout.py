@@ -16,7 +16,7 @@ from causalbayes.kernels.general.evidence import (
     take_guesses,
 )
 from causalbayes.kernels.general.laplace import climb
-from causalbayes.kernels.general.layout import NAME, lay_out, name_width
+from causalbayes.kernels.general.layout import NAME, lay_out, name_width, parents_with
 from causalbayes.kernels.general.likelihood import new_group
 from causalbayes.kernels.general.memo import CONTENT, LENGTH, Memo, find
 from causalbayes.kernels.general.skyline import new_skyline, solve_upper
@@ -31,7 +31,8 @@ from causalbayes.kernels.general.structure import (
     set_state,
     state_of,
 )
-from causalbayes.kernels.jit import kernel
+from causalbayes.kernels.jit import kernel, plain_int
+from causalbayes.kernels.scores.mechanisms import SOFT
 
 
 class Drawn(NamedTuple):
@@ -105,12 +106,18 @@ def draw_equations(
             if members == 1 << node:
                 chances = values[family(scorer, node, structure[node, PARENTS]) + CONTENT :]
                 for c in range(conditions - 1):
-                    set_state(structure, node, c, weighted(random, chances[4 * c : 4 * c + 4]))
+                    drawn = weighted(random, chances[4 * c : 4 * c + 4])
+                    # A parent's activity makes soft of a state that the prior allows.
+                    while drawn and scorer.data.families.log_prior[node, drawn, c] == -math.inf:
+                        drawn -= 1
+                    set_state(structure, node, c, drawn)
                     for state in range(4):
                         out.states[node, c, state] += len(chosen) * chances[4 * c + state]
             elif members >> node & 1:
                 for c in range(conditions - 1):
-                    out.states[node, c, state_of(structure, node, c)] += len(chosen)
+                    forced = parents_with(scorer.data, structure, node, c + 1, plain_int(3))
+                    held = max(state_of(structure, node, c), SOFT if forced else 0)
+                    out.states[node, c, held] += len(chosen)
         at = find(scorer.memo, block_key(structure, members))
         if not (at and values[at + LENGTH]):
             at = fit_block(scorer, structure, members, -math.inf)
