@@ -14,7 +14,6 @@ from causalbayes.common.arrays import Bools, Floats
 from causalbayes.engines.choice import ENGINES, Method, Running, run_engine
 from causalbayes.engines.exact.solve import require_feasible
 from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
-from causalbayes.errors import DataError
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.graphs.equivalence import essential_given
 from causalbayes.mechanisms.base import Equations, Score
@@ -22,7 +21,7 @@ from causalbayes.mechanisms.choice import score_named
 from causalbayes.mechanisms.linear import Levels, LinearSystems
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.table.score import AsListed, ScoreTable
-from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored
+from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored, require_finite
 from causalbayes.posterior.treatments import family_states, mean_states, told_apart
 from causalbayes.study.design import Design
 from causalbayes.study.study import Study
@@ -153,10 +152,7 @@ class DagFit(Fit):
             equation = equations.draw(component, child, parents, repeats, rng)
             intercept.flat[members], noise_sd.flat[members] = equation.intercept, equation.noise_sd
             slopes.data[slopes.indptr[members, None] + np.arange(len(parents))] = equation.slopes
-        if not np.isfinite(slopes.data).all():
-            raise DataError(
-                "A slope overflows, as the variables' units are so far apart. Rescale them."
-            )
+        require_finite(slopes.data)
         slopes.eliminate_zeros()
         return LinearSystems(graphs, slopes, intercept, noise_sd, np.zeros(graphs.hidden.shape))
 

@@ -14,6 +14,7 @@ from causalbayes.common.arrays import Bools, Floats, Seed
 from causalbayes.common.resources import require_memory
 from causalbayes.engines.base import GraphDistribution
 from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
+from causalbayes.errors import DataError
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.mechanisms.base import BoundScore, Score
 from causalbayes.mechanisms.linear import Levels, LinearSystems
@@ -178,6 +179,14 @@ def affordable(draws: int, size: int, cell_bytes: int) -> int:
     needed = count * size * (cell_bytes * size + 24)
     require_memory(needed, f"Drawing {count:,} graphs", "Draw fewer.")
     return count
+
+
+def require_finite(slopes: Floats) -> None:
+    """Refuse slopes that the study's units cannot express."""
+    if not np.isfinite(slopes).all():
+        raise DataError(
+            "A slope overflows, as the variables' units are so far apart. Rescale them."
+        )
 
 
 def store_fit(fit: Fit) -> Stored:

@@ -22,7 +22,7 @@ from causalbayes.mechanisms.general.model import GeneralModel
 from causalbayes.mechanisms.general.scales import on_scale, rival_scales
 from causalbayes.mechanisms.linear import Levels, LinearSystems
 from causalbayes.posterior.dag import DagFit
-from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored, store_fit
+from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored, require_finite, store_fit
 from causalbayes.posterior.mixture import Mixture
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Unknown
@@ -158,6 +158,7 @@ class GeneralFit(Fit):
     def draw_systems(
         self, count: int, rng: np.random.Generator, needed: Callable[[GraphDraws], Bools]
     ) -> LinearSystems:
+        require_finite(self.draws.slopes)
         return self.draws.systems[self._pick(count, rng)]
 
     @override

@@ -193,9 +193,9 @@ def _gains(fit: Fit, asked: _Asked, count: int, rng: np.random.Generator) -> Flo
 
 
 def _general_gains(fit: GeneralFit, asked: _Asked, count: int, rng: np.random.Generator) -> Floats:
-    pool, levels = fit.draws.systems, fit.levels
+    levels, kept = fit.levels, min(len(fit.draws.graphs), _GRAPHS)
     assert levels is not None
-    systems = pool[rng.permutation(len(pool.graphs))[:_GRAPHS]]
+    systems = fit.draw_systems(kept, rng, lambda graphs: np.ones(graphs.chosen.shape, dtype=bool))
     if asked.ends is None:
         subjects = link_subjects(systems)
     else:

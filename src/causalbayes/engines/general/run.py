@@ -163,7 +163,7 @@ def _read_out(
         equations.intercept,
         equations.noise_sd,
         equations.loadings[:, :, :causes].mT,
-        model.as_reported(states, equations.slopes[:: len(flat) // 100 + 1], tau, moved),
+        model.as_reported(states, drawn.equations[:: len(flat) // 100 + 1], tau, moved),
         states,
         trace,
         explorer.setting,

@@ -108,24 +108,24 @@ class GeneralModel:
             statistics.control_moments(controls),
         )
         level, noise = np.where(held, mean[:size], level), np.where(held, sd[:size], noise)
-        slopes = coefficients[..., fixed:] * scale[:, None] / scale
-        intercept = center + scale * level - slopes @ center
+        with np.errstate(over="ignore"):  # The graph does not need the slopes; effects refuse them.
+            slopes = coefficients[..., fixed:] * scale[:, None] / scale
+        intercept = center + scale * (level - coefficients[..., fixed:] @ (center / scale))
         return DenseEquations(slopes, intercept, scale * noise, scale[:, None] * loadings)
 
-    def as_reported(self, states: Floats, slopes: Floats, tau: float, moved: Bools) -> Floats:
-        """Count as shifts the offsets that the controls do not show, given draws of the slopes.
+    def as_reported(self, states: Floats, drawn: Floats, tau: float, moved: Bools) -> Floats:
+        """Count as shifts the offsets that the controls do not show, given the kernels' draws.
 
         The variables in `moved` have a hidden cause that treatments move. That is an offset of any
         size, and as much a treatment's doing.
         """
-        scale, taus = self.score.statistics.scale, list(self.offset_variances)
-        families = []
-        for child, drawn in enumerate(slopes.transpose(1, 0, 2)):
-            parents = np.flatnonzero((drawn != 0).mean(axis=0) > 0.5)
-            standard = drawn[:, parents] * scale[parents] / scale[child]
+        slopes = drawn[..., len(self.score.precisions) : len(self.score.ridge)]
+        taus, families = list(self.offset_variances), []
+        for child, into in enumerate(slopes.transpose(1, 0, 2)):
+            parents = np.flatnonzero((into != 0).mean(axis=0) > 0.5)
             component = taus.index(max(taus) if moved[child] else tau)
             families.append(
-                FamilyStates(child, parents, component, 1.0, states[:, child], standard)
+                FamilyStates(child, parents, component, 1.0, states[:, child], into[:, parents])
             )
         return np.stack([family.states for family in credit_shifts(self.score, families)], axis=1)
 
