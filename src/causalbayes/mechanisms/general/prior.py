@@ -12,6 +12,7 @@ from causalbayes.study.interventions import Perfect
 from causalbayes.study.statistics import Statistics
 
 _FEWEST_SLOTS = 4
+_ONE_MORE = 0.5  # The prior odds of k + 1 hidden causes against k.
 _MOVES = 0.25  # The chance that treatments move a hidden cause.
 _SMALL, _ANY_SIZE, _PERVASIVE = 0.7, 0.2, 0.1  # Three ways to draw a number of children.
 _HARMLESS = 3.0  # In nats: less than any hidden cause costs.
@@ -43,7 +44,7 @@ def general_prior(score: GaussianScore, graph: StructurePrior, aimed: Bools) -> 
         np.array(graph.log_odds, order="C"),
         as_masks(graph.permitted),
         as_masks(graph.required),
-        _set_weights(size, int(confoundable.sum())),
+        _set_weights(size, int(confoundable.sum())) + math.log(_ONE_MORE),
         move_weights,
         min(max(_FEWEST_SLOTS, size // 2), size) * graph.hidden_causes,
         int(as_masks(confoundable)),
