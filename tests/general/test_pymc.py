@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 import causalbayes as cb
@@ -47,12 +48,23 @@ def test_densities_are_those_of_the_multivariate_normal(sim, idata):
     np.testing.assert_allclose(joint, row_densities(sim, draw))
 
 
-def test_the_likelihood_is_the_sum_of_those_densities(model, idata):
-    terms = sum(model[name] for name in ("log_density", "jacobian", "hidden_causes"))
-    total = model.compile_fn(terms, inputs=model.free_RVs, mode="FAST_COMPILE")
-    draws = idata.posterior.to_dataset().isel(chain=0)
-    sums = [total({v.name: draws[v.name][n].to_numpy() for v in model.free_RVs}) for n in range(4)]
-    assert np.ptp(idata.log_likelihood["joint"][0, :4].sum("obs_id").to_numpy() - sums) < 1e-6
+def test_the_likelihood_is_their_sum_under_hidden_causes_that_overlap(sim):
+    shared = [("a", "d"), ("a", "e"), ("d", "e"), ("c", "d")]
+    graph = cb.Graph.from_edges(sim.graph.directed_edges, bidirected=shared)
+    model, rng = cb.models.dag(sim.study(declared=True), graph), np.random.default_rng(0)
+    outputs = [sum(model.potentials[1:]), *model.deterministics]
+    evaluate = model.compile_fn(outputs, inputs=model.free_RVs, mode="FAST_COMPILE")
+    dims, gaps = model.named_vars_to_dims, []
+    for _ in range(3):
+        sizes = {v.name: len(model.coords[dims[v.name][0]]) for v in model.free_RVs}
+        total, *values = evaluate({name: rng.uniform(0.5, 2, n) for name, n in sizes.items()})
+        named = {
+            v.name: (dims[v.name], x) for v, x in zip(model.deterministics, values, strict=True)
+        }
+        draw = xr.Dataset(named, {dim: list(model.coords[dim]) for dim in ("term", "condition")})
+        gaps.append(row_densities(sim, draw).sum() - total)
+    assert model.coords["hidden"] == ("a, d, e", "c, d")
+    assert np.ptp(gaps) < 1e-6
 
 
 def test_what_the_model_lacks_is_refused(sim, model):

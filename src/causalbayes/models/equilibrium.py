@@ -38,22 +38,24 @@ def equilibrium_model(system: System, graph: Graph, states: MechanismStates) -> 
         define(data)
         pm.modelcontext(None).register_data_var(pt.constant(1, name="has_jacobian"))
 
-    define = _Equilibrium(bool(groups))
+    define = _Equilibrium(len(groups))
     return build(system, Blueprint(define, arrays, coords, target_accept=0.9), with_record)
 
 
 @dataclass(frozen=True)
 class _Equilibrium:
-    hidden: bool
+    hidden: int
 
     def __call__(self, data: Data) -> None:
         sigma, slopes = parts.noise_scales(data), parts.whitened_slopes(data)
         if self.hidden:
             # The rows fix the total noise far better than its parts, so that is what is sampled.
             free = pm.Normal("loading_relative", 0.0, data["loading_scale"], dims="loading_id")
-            relative = pt.concatenate([free, np.zeros(1)])[data["loading_of"]]
-            relative = pt.switch(data["folded"], pt.abs(relative), relative)
-            sigma /= pt.sqrt(1 + (relative**2).sum(axis=1))
+            padded, relative = pt.concatenate([free, np.zeros(1)]), []
+            for number in range(self.hidden):
+                signed, folded = padded[data["loading_of"][number]], data["folded"][number]
+                relative.append(signed + folded * (pt.abs(signed) - signed))
+            sigma = sigma / pt.sqrt(1 + sum(loadings**2 for loadings in relative))
         levels = parts.free_levels(data)[data["intercept_of"]]
         parts.report(data, slopes, levels, sigma)
         parts.structural_likelihood(data, slopes, levels, sigma)
@@ -78,37 +80,45 @@ def _hidden_arrays(system: System, groups: list[list[int]], states: MechanismSta
     table, starts = system.stacked(compress=True)
     return {
         # One past the last loading stands for zero.
-        "loading_of": np.where(loaded, np.searchsorted(distinct, keys), len(distinct)),
-        "folded": folded,
+        "loading_of": np.where(loaded, np.searchsorted(distinct, keys), len(distinct)).T,
+        "folded": folded.T,
         "loading_scale": np.full(len(distinct), _LOADING_SCALE),
         "first_child": affected.T * (affected.T.cumsum(axis=1) == 1.0) * 1.0,
         "products": np.array([block.T @ block for block in np.split(table, starts[1:-1])]),
         "cause_column": np.eye(table.shape[1])[terms.cause],
         "effect_column": np.eye(size, table.shape[1]),
         "one_column": np.eye(table.shape[1])[-1],
-        "identity": np.eye(len(groups)),
+        "term_effects": np.eye(size)[:, terms.effect],
     }
 
 
 def _hidden_causes(
-    data: Data, slopes: Tensor, levels: Tensor, sigma: Tensor, relative: Tensor
+    data: Data, slopes: Tensor, levels: Tensor, sigma: Tensor, relative: list[Tensor]
 ) -> None:
-    """Add what the loadings add to the density of independent noise (Woodbury), and report them."""
-    # These are by (condition, hidden cause, variable).
-    sigma, relative = sigma[data["noise_of"]][:, None], relative[data["noise_of"]].mT
-    loadings, weights = relative * sigma, relative / sigma
-    # The residuals' sums under these weights, as combinations of the table's columns.
-    by_term = weights[:, :, data["effect"]] * (slopes * data["active"])[:, None]
-    constant = (by_term * data["cause_anchors"][:, None]).sum(axis=2)
-    constant -= (weights * (data["effect_anchors"] + levels)[:, None]).sum(axis=2)
-    sums = weights @ data["effect_column"] - by_term @ data["cause_column"]
-    sums += constant[:, :, None] * data["one_column"]
-    root = pt.linalg.cholesky(data["identity"] + weights @ loadings.mT)
-    white = pt.linalg.solve_triangular(root, sums, lower=True, b_ndim=2)
-    log_root = pt.log((root * data["identity"]).sum(axis=2)).sum(axis=1)
-    explained = ((white @ data["products"]) * white).sum()
-    pm.Potential("hidden_causes", explained / 2 - (data["counts"] * log_root).sum())
-    # A hidden cause and its negative are one model, so the report fixes the sign.
-    sign = pt.sign((loadings * data["first_child"]).sum(axis=(0, 2)))
-    reported = loadings * pt.switch(sign, sign, 1.0)[:, None] * data["unit"]
-    pm.Deterministic("condition_loading", reported, dims=("condition", "hidden", "effect"))
+    """Add what the loadings add to the density of independent noise, and report them.
+
+    Each cause is an update of rank one (Sherman and Morrison). All is by (condition, variable).
+    """
+    sigma, density, reported = sigma[data["noise_of"]], 0.0, []
+    updates: list[tuple[Tensor, Tensor]] = []
+    for number, by_equation in enumerate(relative):
+        solved = loadings = by_equation[data["noise_of"]]
+        for earlier, pivot in updates:
+            solved = solved - earlier * ((earlier * loadings).sum(axis=1) / pivot)[:, None]
+        pivot = 1 + (solved * loadings).sum(axis=1)
+        updates.append((solved, pivot))
+        # The residuals' weighted sum, as a combination of the table's columns.
+        weights = solved / sigma
+        by_term = (weights @ data["term_effects"]) * slopes * data["active"]
+        constant = (by_term * data["cause_anchors"]).sum(axis=1)
+        constant -= (weights * (data["effect_anchors"] + levels)).sum(axis=1)
+        sums = weights @ data["effect_column"] - by_term @ data["cause_column"]
+        sums += constant[:, None] * data["one_column"]
+        squares = ((data["products"] * sums[:, None]).sum(axis=2) * sums).sum(axis=1)
+        density += (squares / pivot - data["counts"] * pt.log(pivot)).sum() / 2
+        # A hidden cause and its negative are one model, so the report fixes the sign.
+        is_negative = (loadings * data["first_child"][number]).sum() < 0
+        reported.append(loadings * sigma * data["unit"] * (1 - 2 * is_negative))
+    pm.Potential("hidden_causes", density)
+    dims = "condition", "hidden", "effect"
+    pm.Deterministic("condition_loading", pt.stack(reported, axis=1), dims=dims)
