@@ -204,9 +204,9 @@ def test_check_shows_which_arrows_of_observations_survive():
     post = cb.discover(study)
     assert "no hidden cause and no loop" in repr(post)
     found = cb.check(post, study, checks="general_model")["general_model"]
-    general = found.table.set_index(["cause", "effect"])["general"]
     assert found.status == "ok"
-    assert general["c", "d"] > 0.95 > general["a", "c"]
+    assert found.finding.endswith("1 of 3 sure arrows standing: c -> d.")
+    assert found.advice.endswith("a -> c, b -> c.")
 
 
 def test_check_warns_of_arrows_that_a_hidden_cause_explains(sim):

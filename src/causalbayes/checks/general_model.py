@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from causalbayes.checks.audit import Audit, Plan, passed, skipped
+from causalbayes.common.arrays import Bools
 from causalbayes.common.display import counted
 from causalbayes.common.findings import Finding
 from causalbayes.engines.choice import Running
@@ -18,6 +19,8 @@ from causalbayes.study.study import Study
 
 # The general model's budget grows with these, and within them it is seconds.
 _MOST_VARIABLES, _MOST_CONDITIONS, _MOST_REGRESSORS = 20, 30, 30
+
+type _Answer = tuple[Marginals, Bools]  # And which arrows are identifiable.
 
 
 def check_general_model(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
@@ -42,19 +45,22 @@ def check_general_model(audit: Audit, rng: np.random.Generator) -> Finding | Pla
     return Plan([partial(_fit, start, study, rng)], partial(_conclude, audit))
 
 
-def _fit(start: DagFit, study: Study, rng: np.random.Generator) -> Refitted[Marginals]:
+def _fit(start: DagFit, study: Study, rng: np.random.Generator) -> Refitted[_Answer]:
     fit = fit_scale(study, start, AS_GIVEN, start.dag.graphs.best(), None, Running(rng))
-    return Refitted(fit.marginals, fit.converged)
+    return Refitted((fit.marginals, fit.identifiable), fit.converged)
 
 
-def _conclude(audit: Audit, fits: list[Marginals]) -> Finding:
-    before, (after, _, hidden, loop) = audit.posterior.fit.marginals.edge, fits[0]
+def _conclude(audit: Audit, fits: list[_Answer]) -> Finding:
+    before, ((after, _, hidden, loop), tested) = audit.posterior.fit.marginals.edge, fits[0]
     sure = before > SURE
-    kept = sure & (after > SURE)
-    table = audit.pairs(sure, probability=before, general=after, hidden=hidden, loop=loop)
+    kept = sure & (after > SURE) & tested  # The prior alone can make an untested arrow sure.
+    table = audit.pairs(
+        sure, probability=before, general=after, identifiable=tested, hidden=hidden, loop=loop
+    )
+    named = f": {audit.arrows(kept)}" if kept.any() else ""
     found = (
         f"Allowing hidden causes and loops leaves {kept.sum()} of "
-        f"{counted(len(table), 'sure arrow')} sure{': ' * bool(kept.any())}{audit.arrows(kept)}."
+        f"{counted(len(table), 'sure arrow')} standing{named}."
     )
     # Doubt alone is no fault: the richer model is less sure even where the DAG is right.
     involved = (np.maximum(hidden, loop) > SURE).any(axis=0)
