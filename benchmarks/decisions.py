@@ -76,7 +76,7 @@ def dixit_studies(folder):
     knocked = [name for name in data["condition"].unique() if name != "control"]
     genes = [*knocked, *data.drop(columns=["condition", *knocked]).var().nlargest(4).index]
     values = data[genes]
-    yield "defaults", cb.Study(data, "condition", {g: g for g in knocked}, variables=genes), {}
+    yield "bare names", cb.Study(data, "condition", {g: g for g in knocked}, variables=genes), {}
     centred = values - values.groupby(data["condition"]).transform("mean")
     mask = pd.DataFrame({gene: data["condition"] == gene for gene in knocked})
     recipe = {"score": cb.BGe(standardize=False), "prior": "order", "max_parents": 3}
