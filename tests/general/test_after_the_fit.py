@@ -23,6 +23,14 @@ def pairs(probability):
     return {"".join(sorted(pair)) for pair in likely.index}
 
 
+def test_the_best_dag_holds_no_arrow_that_the_fit_rejects(case):
+    sim, post = case
+    best = post.best_dag()
+    assert (best.directed <= sim.graph.directed).all()
+    assert best.directed.sum() == sim.graph.directed.sum() - 1
+    assert best.is_dag
+
+
 def test_the_default_finds_the_loop_and_the_hidden_cause(case):
     sim, post = case
     assert post.model == "general"

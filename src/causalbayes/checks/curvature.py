@@ -24,7 +24,7 @@ def curved_share(posterior: GraphPosterior, study: Study) -> Floats:
     those of the best DAG, within the conditions that share the controls' slopes. Non-parents are
     tried too, since a U shape leaves no correlation for the linear model to find.
     """
-    dag, size = posterior.best_dag().matrix, len(study.variables)
+    dag, size = posterior.graphs.best(), len(study.variables)
     states = posterior.mechanism_states.sel(condition=list(study.conditions))
     shared = states.sel(state=["unchanged", "shifted"]).sum("state").to_numpy() > 0.5
     tried = ~_descends(dag).T if size <= _ALL_PAIRS else dag

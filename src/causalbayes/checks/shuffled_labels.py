@@ -42,7 +42,7 @@ def _conclude(audit: Audit, fits: list[Floats]) -> Finding:
     probability, shuffled = marginals.edge, np.mean(fits, axis=0)
     sure, changed = probability > SURE, _real_changes(audit)
     survives = sure & (shuffled > _SURVIVES)
-    supported = essential_matrix(posterior.best_dag().matrix, changed, posterior.prior.constraints)
+    supported = essential_matrix(posterior.graphs.best(), changed, posterior.prior.constraints)
     # A DAG's class says nothing of the arrows around a loop or a hidden cause.
     beyond = ((marginals.loop > 0.5) | (marginals.hidden > 0.5)).any(axis=0)
     unfounded = survives & supported & supported.T & ~beyond & ~beyond[:, None]

@@ -36,6 +36,7 @@ from causalbayes.posterior.summaries import (
     linked_groups,
     one_row_a_pair,
     summary_matrices,
+    surest_first,
 )
 from causalbayes.posterior.treatments import told_apart, treatment_table
 from causalbayes.study.design import Design
@@ -232,7 +233,10 @@ class GraphPosterior(Displayed, Cautioned):
         return self._labelled(edge_array, share, "ancestor_probability")
 
     def best_dag(self) -> Graph:
-        """Return the DAG of greatest weight; one of them, where equivalent DAGs tie."""
+        """Return the DAG of greatest weight; one of them, where equivalent DAGs tie.
+
+        Under the general model it holds the likely arrows, without the least sure of each loop.
+        """
         return Graph(self.variables, self._best, covariates=self.covariates)
 
     def best_graph(self) -> Graph:
@@ -314,7 +318,11 @@ class GraphPosterior(Displayed, Cautioned):
 
     @cached_property
     def _best(self) -> Bools:
-        return self.graphs.best()
+        if self.model == "dag":
+            return self.graphs.best()
+        edge, adjacency, *_ = self.fit.marginals
+        likely = (adjacency > 0.5) & (edge >= edge.T) | self.prior.required
+        return surest_first(edge * likely + self.prior.required, np.zeros_like(likely))
 
     def _summary(self) -> Summary:
         kind, size = "DAGs" if self.model == "dag" else "graphs", len(self.variables)

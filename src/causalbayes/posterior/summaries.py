@@ -57,11 +57,17 @@ def summary_matrices(
     Pairs are directed surest first. An arrow may close a cycle only on a likely loop.
     """
     edge, adjacency, hidden, loop = marginals
-    joined, directed = adjacency > threshold, np.zeros(edge.shape, dtype=bool)
+    joined = adjacency > threshold
     decided = joined & identifiable & (edge >= _DECIDED * adjacency)
-    reaches = np.eye(len(edge), dtype=bool)
-    for cause, effect in np.argwhere(decided)[np.argsort(-edge[decided], kind="stable")]:
-        if not reaches[effect, cause] or loop[cause, effect] > 0.5:
-            directed[cause, effect] = True
-            reaches[reaches[:, cause]] |= reaches[effect]
+    directed = surest_first(edge * decided, may_loop=loop > 0.5)
     return directed, joined & ~(directed | directed.T), hidden > threshold
+
+
+def surest_first(weights: Floats, may_loop: Bools) -> Bools:
+    """Take the arrows that have any weight, heaviest first; only `may_loop` may close a cycle."""
+    taken, reaches = np.zeros(weights.shape, dtype=bool), np.eye(len(weights), dtype=bool)
+    for cause, effect in np.argwhere(weights)[np.argsort(-weights[weights > 0], kind="stable")]:
+        if not reaches[effect, cause] or may_loop[cause, effect]:
+            taken[cause, effect] = True
+            reaches[reaches[:, cause]] |= reaches[effect]
+    return taken

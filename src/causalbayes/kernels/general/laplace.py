@@ -72,7 +72,7 @@ def climb(
         solve_upper(factor, step)
         length, reached = 1.0, -math.inf
         for _ in range(_MOST_BACKTRACKS):
-            _advance(block, theta, step, length, trial)
+            take_step(block, theta, step, length, trial)
             reached = log_posterior(
                 block, trial, room, gradient, factor, room_for_prior, length == 1
             )
@@ -209,7 +209,7 @@ def _signal_slope(block: Block, theta: Floats, regressor: int, i: int) -> float:
 
 
 @no_alloc_subroutine
-def _advance(block: Block, theta: Floats, step: Floats, length: float, trial: Floats) -> None:
+def take_step(block: Block, theta: Floats, step: Floats, length: float, trial: Floats) -> None:
     """Take a step that is linear in each total noise, along which the likelihood bends least."""
     for i in range(len(theta)):
         trial[i] = theta[i] + length * step[i]

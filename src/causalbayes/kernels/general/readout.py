@@ -15,8 +15,8 @@ from causalbayes.kernels.general.evidence import (
     log_evidence,
     take_guesses,
 )
-from causalbayes.kernels.general.laplace import climb
-from causalbayes.kernels.general.layout import NAME, lay_out, name_width, parents_with
+from causalbayes.kernels.general.laplace import climb, take_step
+from causalbayes.kernels.general.layout import NAME, NOISE, lay_out, name_width, parents_with
 from causalbayes.kernels.general.likelihood import new_group
 from causalbayes.kernels.general.memo import CONTENT, LENGTH, Memo, find
 from causalbayes.kernels.general.skyline import new_skyline, solve_upper
@@ -125,13 +125,18 @@ def draw_equations(
         mode, error = np.zeros(len(block.precisions)), np.zeros(len(block.precisions))
         for i in range(len(mode)):
             mode[i] = values[at + CONTENT + i]
-        factor = new_skyline(block.starts, len(mode))
+        factor, moved = new_skyline(block.starts, len(mode)), np.zeros(len(mode))
         climb(block, mode, new_group(block), factor, -math.inf, len(mode))
         for draw in chosen:
             for i in range(len(mode)):
                 error[i] = normal(random) if i >= block.starts[-1] else 0.0
             solve_upper(factor, error)
+            for noise in block.mechanisms[
+                :, NOISE
+            ]:  # So that sigma is log-normal without loadings.
+                error[noise] = math.expm1(2 * error[noise]) / 2
+            take_step(block, mode, error, 1.0, moved)
             for i in range(block.starts[-1], len(mode)):
                 place, part = divmod(block.parameters[i, NAME], name_width(scorer.data))
-                out.equations[draw, place // conditions, part] = mode[i] + error[i]
+                out.equations[draw, place // conditions, part] = moved[i]
     return len(jobs)
