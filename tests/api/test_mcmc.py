@@ -171,7 +171,7 @@ def test_chains_run_on_dask(study):
 @pytest.mark.parametrize(
     ("method", "reason"),
     [
-        (cb.MCMC(max_sweeps=100), "budget of 100 sweeps"),
+        (cb.MCMC(max_sweeps=100), "spent its budget after 96 sweeps"),
         (cb.MCMC(executor=Remote(interrupt_after=14)), "interrupted"),
     ],
 )

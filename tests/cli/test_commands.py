@@ -303,7 +303,8 @@ def test_names_cannot_steer_the_terminal(run):
 
 def test_demo(run):
     text = run("demo")
-    assert "Caution: The noise of" in text
+    assert "Caution: " in text
+    assert "several scales were fitted" in text
     assert "sachs_reconstructed17" in text
     assert "agrees" in text
     assert plt.imread("sachs.png").std() > 0

@@ -148,7 +148,8 @@ def test_fixed_orders_tie_and_predict_as_least_squares_on_their_edges(orders, ce
 def test_loo_reports_a_high_pareto_k(cells, size):
     spoilt = cells[["pka", "erk"]].head(60).copy()
     spoilt.iloc[7] += [size, -size]
-    idata = cb.models.fit(cb.models.pair(spoilt, "pka", "erk"), **SEEDED)
+    kept = cb.Study(spoilt, keep_rows=True)
+    idata = cb.models.fit(cb.models.pair(kept, "pka", "erk"), **SEEDED)
     with pytest.warns(ModelWarning, match="Pareto k exceeds 0.70 in .* at position 7\\.") as caught:
         shape = cb.models.loo(idata).pareto_k.to_numpy()
     assert caught[0].message.code == "high_pareto_k"

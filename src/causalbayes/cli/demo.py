@@ -55,6 +55,7 @@ def demo(
         f"{len(sure)} edges with an arrow above {SURE}, it has {sure.count('agrees')} as found, "
         f"{sure.count('reversed')} reversed, and lacks {sure.count('extra')}.",
         *(f"Caution: {caution}" for caution in advised(post.findings)),
+        *post.fit.notes[:1],
         _READING,
         f"Wrote {figure}",
     )

@@ -110,11 +110,10 @@ class EdgeDiagnostics(Displayed):
         )
         code, ending, remedy = "interrupted", "was interrupted after", "Let it run to its end."
         if self._ending == "budget":
-            code, ending = "budget", "spent its budget of"
+            code, ending = "budget", "spent its budget after"
             remedy = f"Pass method=MCMC(max_sweeps={max(4 * options.max_sweeps, MCMC.max_sweeps)})."
-        sweeps = min(options.max_sweeps, self.sweeps)
         seen = (
-            f"The sampler has not converged: it {ending} {sweeps:,} sweeps. "
+            f"The sampler has not converged: it {ending} {self.sweeps:,} sweeps. "
             f"{worst if errors.error.max() > options.tolerance else ''}The edge table shows where "
             "the chains differ, but chains that agree so far can still share a mistake."
         )
