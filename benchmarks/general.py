@@ -101,6 +101,14 @@ def few_rows(options):
         yield {"rows": rows} | summary(cases)
 
 
+def speed(options):
+    """Time alone, on eight variables: one fit of each violation with each number of rows."""
+    fitted("none", 3, 50, 0)  # Loads the kernels.
+    for rows in ROWS:
+        seconds = [fitted(s, 5, rows, FIRST_SEED)["seconds"] for s in ("none", *VIOLATIONS)]
+        yield {"rows": rows, "median CPU s": np.median(seconds), "most": max(seconds)}
+
+
 def large(options):
     """More variables, with half as many treatments and 500 rows in each."""
     for size in 20, 30:
@@ -110,4 +118,4 @@ def large(options):
 
 
 if __name__ == "__main__":
-    main(eight, calibration, few_treatments, few_rows, large)
+    main(eight, calibration, few_treatments, few_rows, speed, large)
