@@ -172,8 +172,7 @@ def test_knowledge(run):
 def test_levels_coded_as_numbers(run, capsys):
     levels = (MEASURED > 0).astype(int).assign(INT=(DATA.condition == "u0126") * 2)
     levels.to_csv("levels.txt", sep="\t", index=False)
-    assert main(["discover", "levels.txt"]) == 0
-    assert "pass --categorical" in capsys.readouterr().err
+    assert "pass --categorical" in run("discover levels.txt")
     printed = run("discover levels.txt --categorical --condition INT --target 2=mek -o f.nc --json")
     assert_edges(printed, cb.Study(levels.astype("category"), "INT", {2: "mek"}))
     assert "targets" in run("check f.nc levels.txt --checks targets")

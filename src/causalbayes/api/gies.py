@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from causalbayes.checks.controls import control_findings
-from causalbayes.checks.design import tied_ranks
+from causalbayes.checks.design import coded_levels, tied_ranks
 from causalbayes.checks.invariance import equation_findings
 from causalbayes.checks.rows import serial_dependence
 from causalbayes.common.arguments import check_number, listing
@@ -130,7 +130,7 @@ def gies(
     assumed = tuple(names[study.design.targets(Aimed).any(axis=0)])
     codes, (standard, _, scale) = study.rows.codes, study.rows.standardised
     findings = [*study.findings, *serial_dependence(study)]
-    findings += [*control_findings(study), *tied_ranks(study)]
+    findings += [*control_findings(study), *tied_ranks(study), *coded_levels(study)]
     del study  # Frees its copy of a large table.
     penalty = weight * math.log(len(standard))
     matrix, score = greedy_search(

@@ -11,7 +11,7 @@ from causalbayes.study.interventions import Aimed, Unknown
 from causalbayes.study.study import Study
 
 _NO_SPREAD, _NO_GAP = 1e-10, 1e-5  # A variance and a distance, in standard units.
-_FEWEST_TIED = 10
+_FEWEST_TIED, _FEW_LEVELS = 10, 5
 
 
 def design_flaws(study: Study) -> Iterator[Finding]:
@@ -38,7 +38,23 @@ def design_flaws(study: Study) -> Iterator[Finding]:
             "Run controls in the same batches, or leave out the covariate that follows the "
             "treatments.",
         )
-    yield from tied_ranks(study)
+    yield from (*tied_ranks(study), *coded_levels(study))
+
+
+def coded_levels(study: Study) -> Iterator[Finding]:
+    """Say so if the measurements look like the codes of categories."""
+    if study.levels is None:
+        columns = study.sample.rows.standardised[0][:, : len(study.variables)].T
+        parts = (part for column in columns for part in (column[:100], column))  # Short is quick.
+        if columns.shape[1] // 4 > _FEW_LEVELS and all(
+            len(np.unique(part)) <= _FEW_LEVELS for part in parts
+        ):
+            yield Finding(
+                "coded_levels",
+                f"No variable has more than {_FEW_LEVELS} distinct values, yet they are read as "
+                "measurements, so a link that is not monotone is missed.",
+                'If the numbers code levels, pass table.astype("category").',
+            )
 
 
 def tied_ranks(study: Study) -> Iterator[Finding]:

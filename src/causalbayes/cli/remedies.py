@@ -65,6 +65,7 @@ REMEDIES = {
     "control_as_treatment": "If that is wrong, give each true control the --target none.",
     "unlike_controls": "If one is a treatment, give it a --target, which may be unknown.",
     "binding_cap": "Raise --max-parents, or leave it out.",
+    "coded_levels": "If the numbers code levels, pass --categorical.",
     "tied_ranks": "Compare with a fit with no --transform, or with --transform log.",
     "noise": f"No transform helps. Keep the arrows that survive fits {_BAG}",
     "noise_log": "Pass --transform log, which brings the noise closer to Gaussian.",

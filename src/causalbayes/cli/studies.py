@@ -1,6 +1,5 @@
 """From files and options to a `Study`. Names may be typed in any letter case."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 import causalbayes as cb
 from causalbayes.cli.options import DataOptions
 from causalbayes.common.arguments import locate
-from causalbayes.errors import FileFormatError, FileWarning, InputError
+from causalbayes.errors import FileFormatError, InputError
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.anndata_input import named_targets
 from causalbayes.study.interventions import Description
@@ -26,8 +25,6 @@ from causalbayes.study.reading.targets import (
     split_names,
 )
 from causalbayes.study.recipe import Remaining
-
-_FEW_LEVELS = 5
 
 
 def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None = None) -> cb.Study:
@@ -69,8 +66,6 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
         used = source.columns.intersection([*variables, *adjusted, label, cluster], sort=False)
         options["variables"] = variables if named else None
         study = cb.Study(source[used], label, **options)
-        if study.levels is None and fit is None:
-            _suggest_categorical(source[variables])
     elif data.mask:
         raise InputError("--mask needs a table that is in memory.")
     elif data.out_of_core:
@@ -117,16 +112,6 @@ def _open(
         row_numbers=True,
     )
     return table, list(table.columns)
-
-
-def _suggest_categorical(table: pd.DataFrame) -> None:
-    if all(column.nunique() <= _FEW_LEVELS < len(table) // 4 for _, column in table.items()):
-        warnings.warn(
-            f"No variable has more than {_FEW_LEVELS} distinct values, yet they are read as "
-            "measurements. If the numbers code levels, pass --categorical.",
-            FileWarning,
-            stacklevel=1,
-        )
 
 
 def _read_screen(path: Path) -> Any:
