@@ -2,6 +2,8 @@
 
 from concurrent.futures import Executor
 from dataclasses import replace
+from importlib.metadata import version
+from numbers import Integral
 from typing import Literal
 
 from causalbayes.api.inputs import check_inputs
@@ -107,6 +109,9 @@ def discover(
         else:
             reason = "no treatment changed anything, and observations cannot test a richer one"
             fit = start if start.method == "exact" else fit_dag(*inputs, method, running)
-    posterior = replace(cautioned(fit, inputs.source), reason=reason)
+    provenance = {"version": version("causalbayes"), "prior": str(prior)}
+    if isinstance(random_seed, Integral):  # A generator or None cannot be written down.
+        provenance["random_seed"] = str(random_seed)
+    posterior = replace(cautioned(fit, inputs.source), reason=reason, provenance=provenance)
     warn(posterior.findings)
     return posterior

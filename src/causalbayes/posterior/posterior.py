@@ -59,6 +59,8 @@ class GraphPosterior(Displayed, Cautioned):
         The ways in which the data disagreed with the assumptions: each as a `Finding`, and as text.
     reason
         Why this `model` ran.
+    provenance
+        The `version`, `prior` and `random_seed` with which `discover` ran, as text.
     fit, fingerprint
         For the package's own use: the fitted model, and what identifies the study's rows.
 
@@ -78,6 +80,7 @@ class GraphPosterior(Displayed, Cautioned):
     findings: tuple[Finding, ...] = ()
     fingerprint: Fingerprint | None = None
     reason: str = ""
+    provenance: dict[str, str] | None = None
 
     @property
     def design(self) -> Design:

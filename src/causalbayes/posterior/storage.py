@@ -37,6 +37,7 @@ class Contents(NamedTuple):
     findings: tuple[Finding, ...]
     fingerprint: Fingerprint | None
     reason: str
+    provenance: dict[str, str] | None
 
 
 def write(path: FilePath, contents: Contents) -> None:
@@ -54,6 +55,7 @@ def write(path: FilePath, contents: Contents) -> None:
         "transform": contents.transform,
         "covariates": contents.covariates,
         "reason": contents.reason,
+        "provenance": contents.provenance,
         "cautions": list(map(str, contents.findings)),
         "findings": [[found.code, found.finding, found.advice] for found in contents.findings],
         "fingerprint": fingerprint and fingerprint.to_json(),
@@ -82,6 +84,7 @@ def read(path: FilePath) -> Contents:
             tuple(Finding(*fields) for fields in header["findings"]),
             header["fingerprint"] and Fingerprint.from_json(header["fingerprint"]),
             header["reason"],
+            header.get("provenance"),
         )
 
 
