@@ -138,6 +138,48 @@ def test_layers_put_causes_above_effects():
     assert all(at[cause][1] > at[effect][1] for cause, effect in graph.directed_edges)
 
 
+@pytest.mark.parametrize("fitted", [True, False])
+def test_layers_follow_the_tiers_even_where_no_arrow_orders_them(fitted):
+    tiers = [["a", "b"], ["c"], ["d", "e"]]
+    truth = cb.Graph.from_edges([("a", "b"), ("a", "e"), ("free", "d")], [*"abcde", "free"])
+    knowledge = cb.Knowledge(tiers=tiers)
+    if fitted:
+        post = cb.discover(cb.datasets.simulate(truth, random_seed=1).study(), knowledge=knowledge)
+        at = positions(cb.plots.graph(post, layout="layered"))
+    else:
+        at = positions(cb.plots.graph(truth, layout="layered", knowledge=knowledge))
+    for above, below in itertools.pairwise(tiers):
+        assert min(at[name][1] for name in above) > max(at[name][1] for name in below)
+
+
+def test_covariates_are_named(assert_legible):
+    graph = cb.Graph.from_edges([("a", "b")])
+    data = cb.datasets.simulate(graph, random_seed=1).data[["a", "b"]]
+    data["$age_"] = np.random.default_rng(1).normal(size=len(data))
+    ax = cb.plots.graph(cb.discover(cb.Study(data, covariates=["$age_"])), title="cohort")
+    assert "All adjusted for $age_" in [" ".join(text.split()) for text in positions(ax)]
+    assert_legible(ax.figure)
+
+
+@pytest.mark.parametrize("engine", [None, "constrained"])
+def test_a_legend_fits_a_narrow_panel(odd_posterior, odd_simulation, assert_legible, engine):
+    figure, axes = plt.subplots(1, 3, figsize=(7, 3), layout=engine)
+    for ax in axes:
+        cb.plots.graph(odd_posterior, reference=odd_simulation.graph, ax=ax)
+    assert_legible(figure)
+    for ax in axes:
+        legend = ax.get_legend().get_window_extent()
+        assert not any(legend.overlaps(box.get_window_extent()) for box in boxes(ax))
+
+
+@pytest.mark.parametrize("layout", ["circular", "layered"])
+def test_a_hundred_names_can_be_read_at_the_width_of_a_page(layout):
+    graph = cb.datasets.random_dag([f"GENE{n}" for n in range(100)], random_seed=1)
+    ax = cb.plots.graph(graph, layout=layout)
+    ax.figure.draw_without_rendering()
+    assert ax.texts[0].get_fontsize() * min(7 / ax.figure.get_figwidth(), 1) > 6
+
+
 def test_layers_name_the_extra_that_they_need(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     with pytest.raises(ImportError, match=r"causalbayes\[layout\]"):

@@ -15,13 +15,15 @@ from causalbayes.common.arrays import Floats
 from causalbayes.plots.layout import Placement
 
 type Head = Literal["solid", "hollow", "none", "both"]
+type Shape = Literal["point", "bar", "diamond"]
 
 ROUNDING = 7.0  # The radius of a node's corners.
 _CLEARANCE = 1.5  # Between an arrow and a node.
 _DASH, _PERIOD = 4.0, 7.0
 _SAMPLING = 0.5
 _SWERVE, _LOOP_SWERVE = 4.5, 14.0  # How far opposite arrows part: as alternatives, and in a loop.
-_HEAD_ROOM, _TAIL_ROOM = 9.5, 4.5  # Along a node's border.
+_HEAD_ROOM, _BAR_ROOM, _TAIL_ROOM = 9.5, 14.0, 4.5  # Along a node's border.
+_BAR_GAP = 1.5  # A bar that touched its node would pass for the node's border.
 _EASING = 70.0  # The length over which an end that was moved rejoins its route.
 
 
@@ -33,6 +35,7 @@ class Link(NamedTuple):
     head: Head
     weight: float
     looped: bool = False
+    shape: Shape = "point"
 
 
 def trace(layout: Placement, links: Sequence[Link]) -> list[Floats]:
@@ -47,10 +50,11 @@ def trace(layout: Placement, links: Sequence[Link]) -> list[Floats]:
             bow = np.sin(np.pi * np.linspace(0, 1, len(curve)))[:, None]
             curve += (_LOOP_SWERVE * bow if link.looped else _SWERVE * bow**0.4) * _left(curve)
         curves.append(_trimmed(curve, layout, link.ends))
+        room = _BAR_ROOM if link.shape == "bar" else _HEAD_ROOM
         for node, end, has_head in zip(
             link.ends, (0, -1), (is_arc, link.head != "none"), strict=True
         ):
-            tips.setdefault(node, []).append((number, end, _HEAD_ROOM if has_head else _TAIL_ROOM))
+            tips.setdefault(node, []).append((number, end, room if has_head else _TAIL_ROOM))
     for node, ends in sorted(tips.items()):
         points = np.array([curves[number][end] for number, end, _ in ends]) - layout.centres[node]
         moves = _fanned(points, np.array(ends)[:, 2], layout.halves[node]) - points
@@ -61,28 +65,46 @@ def trace(layout: Placement, links: Sequence[Link]) -> list[Floats]:
     return [_trimmed(curve, layout, link.ends) for link, curve in zip(links, curves, strict=True)]
 
 
-def outline(curve: Floats, width: float, head: Head, *, dashed: bool = False) -> Path:
+def outline(
+    curve: Floats, width: float, head: Head, shape: Shape = "point", *, dashed: bool = False
+) -> Path:
     """Return the shape of an arrow with a shaft of this width."""
     length = _lengths(curve)[-1]
     pointed = {"none": [], "both": [curve, curve[::-1]]}.get(head, [curve])
-    head_length = min(6.5 + 1.5 * width, 0.6 * length / len(pointed)) if pointed else 0.0
+    size = min(6.5 + 1.5 * width, 0.6 * length / len(pointed)) if pointed else 0.0
+    corners, hole = _head(shape, size, hollow=head == "hollow")
+    head_length = -corners[:, 0].min()
+    overlap = 0.3 + width * (shape == "diamond" and head != "hollow")
     tail, neck = head_length if head == "both" else 0.0, length - head_length
     if dashed:
         spans = [
             (start, min(start + _DASH, neck)) for start in np.arange(tail, neck - 0.1, _PERIOD)
         ]
     else:
-        spans = [(tail, neck + (0.3 if head_length else 0.0))]
+        spans = [(tail, neck + (overlap if pointed else 0.0))]
     rings = [_band(_resampled(curve, start, end, 3.0), width) for start, end in spans]
     for course in pointed:
         base, tip = _resampled(course, neck, length, head_length)[[0, -1]]
-        wing = 0.42 * np.array([base[1] - tip[1], tip[0] - base[0]])
-        triangle = np.array([base + wing, tip, base - wing])
-        rings.append(triangle)
+        along = (tip - base) / np.hypot(*(tip - base))
+        frame = np.array([along, [-along[1], along[0]]])
+        rings.append(tip + corners @ frame)
         if head == "hollow":  # A ring that winds the other way is a hole.
-            centre = base + 0.28 * (tip - base)
-            rings.append((centre + 0.62 * (triangle - centre))[::-1])
+            rings.append(tip + hole[::-1] @ frame)
     return Path.make_compound_path(*(Path([*ring, ring[0]], closed=True) for ring in rings))
+
+
+def _head(shape: Shape, size: float, *, hollow: bool) -> tuple[Floats, Floats]:
+    """Return the corners of a head that points right and ends at the origin, and of its hole."""
+    if shape == "bar":
+        half = size * np.array([0.22 if hollow else 0.13, 0.58])
+        centre, signs = (-_BAR_GAP - half[0], 0), np.array([[-1, 1], [1, 1], [1, -1], [-1, -1]])
+        return centre + signs * half, centre + signs * (half - 0.11 * size)
+    if shape == "diamond":
+        corners = size * np.array([[-1, 0], [-0.5, 0.4], [0, 0], [-0.5, -0.4]])
+    else:
+        corners = size * np.array([[-1, 0.42], [0, 0], [-1, -0.42]])
+    centre = (-size * (0.5 if shape == "diamond" else 0.72), 0)
+    return corners, centre + 0.62 * (corners - centre)
 
 
 def _fanned(tips: Floats, room: Floats, half: Floats) -> Floats:

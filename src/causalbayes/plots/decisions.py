@@ -224,7 +224,7 @@ def _column(ax: Axes, probabilities: pd.Series, label: str) -> None:
 
 
 def _finish(ax: Axes, label: str, title: str | None, entries: style.Entries) -> Axes:
-    ax.set_xlabel(style.wrapped(label, 64), **style.LITERAL)
+    ax.set_xlabel(style.wrapped(label, max(int(8 * style.panel_width(ax)), 12)), **style.LITERAL)
     style.heading(ax, title, entries)
     style.open_frame(ax)
     return ax

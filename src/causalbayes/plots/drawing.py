@@ -7,13 +7,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, FancyBboxPatch, PathPatch
+from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Rectangle
 from matplotlib.text import Text
 
 from causalbayes.common.arrays import Floats
+from causalbayes.common.display import some
 from causalbayes.graphs.graph import Graph
 from causalbayes.plots import style
-from causalbayes.plots.arrows import ROUNDING, Head, Link, outline, trace
+from causalbayes.plots.arrows import ROUNDING, Head, Link, Shape, outline, trace
 from causalbayes.plots.layout import Placement
 from causalbayes.plots.sources import Edges, hidden_groups
 
@@ -30,7 +31,17 @@ _KINDS = {
     "hidden, missed": (style.GREY, "hidden cause, missed"),
 }
 _DASHED = ("missed", "hidden", "hidden, missed")
-_SIGNS = {"none": "-", "both": "<->"}
+_SIGNS = {"none": "-", "both": "<->", "bar": "-|"}
+_SHAPES: dict[float, Shape] = {-1: "bar", 0: "diamond"}
+# The legend's entry for each mark that tells a sign, or a doubt about the direction.
+_HEADS: dict[str, tuple[str, Head, Shape]] = {
+    "activation": ("activation", "solid", "point"),
+    "bar": ("inhibition", "solid", "bar"),
+    "diamond": ("sign uncertain", "solid", "diamond"),
+    "hollow": ("direction not identifiable", "hollow", "point"),
+}
+_SAMPLE_COURSE = np.array([[-8.0, 0.0], [8.0, 0.0]])
+_BANNER_PADDING = 4.0
 _ARC_HUB = 6.5  # The radius of the node on a hidden cause's arc, in points.
 _SAMPLE_WEIGHTS = (0.25, 0.5, 1.0)
 
@@ -66,11 +77,12 @@ def draw(ax: Axes, layout: Placement, edges: Edges, reference: Graph | None) -> 
             _hub(ax, layout.centres[hub], layout.halves[hub, 0], _KINDS[kind][0])
     names = dict(enumerate(edges.variables))
     for link, curve in zip(links, trace(layout, links), strict=True):
-        missed, sign = link.kind.endswith("missed"), _SIGNS.get(link.head, "->")
+        missed = link.kind.endswith("missed")
+        sign = _SIGNS.get(link.head) or _SIGNS.get(link.shape, "->")
         width = 0.8 if missed else _width(link.weight) * (0.7 if link.kind == "hidden" else 1)
         cause, effect = (names.get(node, "?") for node in link.ends)
         patch = PathPatch(
-            outline(curve, width, link.head, dashed=link.kind in _DASHED),
+            outline(curve, width, link.head, link.shape, dashed=link.kind in _DASHED),
             facecolor=_KINDS[link.kind][0],
             linewidth=0,
             alpha=0.75 if missed else _opacity(link.weight),
@@ -84,10 +96,21 @@ def draw(ax: Axes, layout: Placement, edges: Edges, reference: Graph | None) -> 
             _hub(ax, curve[len(curve) // 2], _ARC_HUB, _KINDS[link.kind][0])
     _nodes(ax, layout)
     (left, bottom), (right, top) = layout.bounds()
+    if edges.covariates:
+        top = _banner(ax, edges.covariates, layout)
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
     ax.set_axis_off()
-    graded = {"graded"} if edges.graded else set()
-    return graded | {mark for link in links for mark in (link.kind, link.head)}
+    found = {"graded": edges.graded, "activation": (edges.sign[edges.weight > 0] > 0).any()}
+    marks = {mark for link in links for mark in (link.kind, link.head, link.shape)}
+    return marks | {mark for mark in found if found[mark]}
+
+
+def banner_text(covariates: tuple[str, ...], layout: Placement) -> str:
+    """Name the covariates, in lines no wider than the drawing."""
+    room = np.ptp(layout.bounds()[:, 0]) - 6 * _BANNER_PADDING
+    text = f"All adjusted for {some(style.tick_labels(covariates)[0])}"
+    lines = (style.wrapped(text, width) for width in range(len(text), 0, -1))
+    return next((line for line in lines if style.text_size(line)[0] <= room), text)
 
 
 def legend_entries(drawn: set[str]) -> style.Entries:
@@ -100,10 +123,10 @@ def legend_entries(drawn: set[str]) -> style.Entries:
                 [], [], color=colour, lw=width, ls="--" if kind in _DASHED else "-"
             )
     neutral = style.BLUE if "edge" in drawn else "#666666"
-    if "hollow" in drawn:
-        entries["direction not identifiable"] = Line2D(
-            [], [], color=neutral, linestyle="", marker=">", markersize=7, markerfacecolor="none"
-        )
+    for mark, (label, head, shape) in _HEADS.items():
+        if mark in drawn:
+            sample = outline(_SAMPLE_COURSE, 1.4, head, shape)
+            entries[label] = Line2D([], [], color=neutral, ls="", marker=sample, ms=16, mew=0)
     for weight in _SAMPLE_WEIGHTS if "graded" in drawn else ():
         entries[f"probability {weight:g}"] = Line2D(
             [], [], color=neutral, linewidth=_width(weight), alpha=_opacity(weight)
@@ -130,7 +153,8 @@ def _arrows(edges: Edges, reference: Graph | None) -> list[Link]:
         kind = "loop" if looped[ends] else "edge"
         if reference is not None:
             kind = _verdict(edges, reference, ends)
-        links.append(Link(ends, kind, head, edges.weight[ends], looped[ends]))
+        shape = _SHAPES.get(edges.sign[ends], "point")
+        links.append(Link(ends, kind, head, edges.weight[ends], looped[ends], shape))
     return links
 
 
@@ -144,6 +168,22 @@ def _verdict(edges: Edges, reference: Graph, ends: tuple[int, ...]) -> str:
         return "right"
     # In a loop of two, this arrow adds to the true one and does not replace it.
     return "extra" if edges.looped[ends] and edges.weight.T[ends] > 0.5 else "reversed"
+
+
+def _banner(ax: Axes, covariates: tuple[str, ...], layout: Placement) -> float:
+    """Frame the drawing, with the covariates on its top edge; return how high that reaches.
+
+    They act on every variable, and so many arrows would hide the graph.
+    """
+    (left, bottom), (right, top) = layout.bounds() + np.array([[1], [-1]])
+    text = banner_text(covariates, layout)
+    height = style.text_size(text)[1] + 2 * _BANNER_PADDING
+    frame: dict[str, Any] = {"edgecolor": style.GREY, "linewidth": 0.6, "in_layout": False}
+    ax.add_artist(Rectangle((left, bottom), right - left, top - bottom, fill=False, **frame))
+    ax.add_artist(Rectangle((left, top), right - left, height, facecolor="#F0F0F0", **frame))
+    place: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False, **style.LITERAL}
+    ax.add_artist(_Name((left + right) / 2, top + height / 2, text, color=style.INK, **place))
+    return float(top + height + 1)
 
 
 def _hub(ax: Axes, centre: Floats, radius: float, colour: str) -> None:

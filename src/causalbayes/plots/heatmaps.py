@@ -20,7 +20,10 @@ from causalbayes.study.interventions import Targeted
 
 _MOST_LINES = 300  # Rows or columns.
 _MOST_ANNOTATED = 16  # Columns.
-_WIDE_CELL, _CELL, _SMALL_CELL = 0.42, 0.28, 0.17  # Inches.
+# In inches: cells that hold a number, and those that do not.
+_WIDE_CELL, _NARROW_CELL, _CELL = 0.42, 0.32, 0.28
+_SMALL_CELL, _SMALLEST_CELL = 0.2, 0.11
+_BESIDE = 1.35  # Inches, for an axis label and the colour bar.
 _LEAST_WRITTEN = 0.05
 _OUTLINE: dict[str, Any] = {"fill": False, "edgecolor": style.ORANGE, "linewidth": 1.6}
 _STATES = ["no_effect", "shift", "soft", "perfect"]
@@ -168,13 +171,17 @@ def _heat_map(
     style.require_legible(
         max(table.shape), _MOST_LINES, "rows or columns", "Choose some variables or conditions."
     )
-    annotated = width <= _MOST_ANNOTATED
-    cell = (cell_width or _WIDE_CELL, _CELL) if annotated else (_SMALL_CELL, _SMALL_CELL)
     (rows, left), (columns, widest) = map(style.tick_labels, table.axes)
+    fitting = (style.panel_width(ax) - left - _BESIDE) / width
+    annotated = width <= _MOST_ANNOTATED and (ax is None or fitting >= _NARROW_CELL)
+    if annotated:
+        cell = (float(np.clip(fitting, _NARROW_CELL, cell_width or _WIDE_CELL)), _CELL)
+    else:
+        cell = (float(np.clip(fitting, _SMALLEST_CELL, _SMALL_CELL)),) * 2
     upright = widest > 0.95 * cell[0]
     ax = style.one_axes(
         ax,
-        max(width * cell[0], 1.6) + left + 1.35,
+        max(width * cell[0], 1.6) + left + _BESIDE,
         max(height * cell[1], 1.5) + (widest if upright else 0.15) + 0.8 + 0.25 * bool(title),
     )
     values = table.to_numpy()
@@ -184,8 +191,10 @@ def _heat_map(
     rules: dict[str, Any] = {"color": style.PALE, "linewidth": 0.4, "zorder": 0.5}
     ax.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, **rules)
     ax.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, **rules)
-    ax.set_xticks(range(width), columns, rotation=90 * upright, **style.TICKS)
-    ax.set_yticks(range(height), rows, **style.TICKS)
+    ticks = dict(style.TICKS)
+    ticks["fontsize"] = min(ticks["fontsize"], 0.9 * style.POINTS * min(cell))
+    ax.set_xticks(range(width), columns, rotation=90 * upright, **ticks)
+    ax.set_yticks(range(height), rows, **ticks)
     ax.tick_params(length=0)
     ax.set(xlabel=table.columns.name, ylabel=table.index.name)
     for row, column in np.argwhere((values >= _LEAST_WRITTEN) & annotated):

@@ -2,23 +2,27 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from causalbayes.common.arguments import check_choice, listing
-from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.errors import InputError
 from causalbayes.plots.style import POINTS, text_size, wrapped
+from causalbayes.posterior.summaries import surest_first
 
 type LayoutChoice = Literal["circular", "layered"] | Mapping[str, Sequence[float]]
 
 _PADDING = np.array([7.0, 5.0])  # Between a name and its box.
-_GAP = 34.0  # Between boxes: room for an arrowhead and some shaft.
+_GAP, _TIGHT_GAP = 34.0, 20.0  # Between boxes: room for an arrowhead and some shaft.
 _MARGIN = 8.0
+_LEAST_SCALE = 0.7  # Of names that are still easy to read.
 _LINE_LENGTH, _SPOKE_LENGTH = 16, 30  # Characters of a name in a box, and outside a ring.
 _SMALLEST_RADIUS, _LARGEST_RADIUS = 42.0, 220.0  # Of a circle of boxes.
+_RING_RADIUS = 185.0  # With its names, such a ring is about as wide as a page.
 _DOT, _DOT_SPACING, _LABEL_OFFSET = 7.0, 30.0, 12.0
 _BENDS = (0.0, 0.12, -0.12, 0.24, -0.24, 0.4, -0.4, 0.6, -0.6)
 _ARC_BENDS = (0.4, -0.4, 0.55, -0.55, 0.25, -0.25, 0.75, -0.75, 1.0, -1.0)
@@ -75,6 +79,11 @@ class Placement:
         stacked = np.concatenate(points)
         return np.array([stacked.min(axis=0) - _MARGIN, stacked.max(axis=0) + _MARGIN])
 
+    @property
+    def width(self) -> float:
+        """The width of all that is drawn."""
+        return float(np.ptp(self.bounds()[:, 0]))
+
     def spread(self, factor: float) -> "Placement":
         """Move the nodes apart, and keep their size."""
         routes = {pair: factor * route for pair, route in self.routes.items()}
@@ -121,22 +130,49 @@ class Placement:
         return replace(self, centres=centres, halves=halves, routes=routes, hubs=hubs)
 
 
-def lay_out(names: Sequence[str], weight: Floats, layout: LayoutChoice) -> Placement:
-    """Place the nodes, and route an edge between each pair that has weight either way."""
+def lay_out(
+    names: Sequence[str],
+    weight: Floats,
+    layout: LayoutChoice,
+    earlier: Bools | None = None,
+    room: float = np.inf,
+) -> Placement:
+    """Place the nodes, and route an edge between each pair that has weight either way.
+
+    Layers keep the order of the pairs in `earlier`. A drawing that is wider than `room` will be
+    scaled down, so to keep the names legible it is packed more tightly, or else runs sideways.
+    """
+    tried = [_placed(names, weight, layout, earlier, _GAP)]
+    if tried[-1].width > room:
+        tried.append(_placed(names, weight, layout, earlier, _TIGHT_GAP))
+    if tried[-1].width > room / _LEAST_SCALE and layout == "layered":
+        tried.append(_placed(names, weight, layout, earlier, _TIGHT_GAP, sideways=True))
+    return min(tried, key=lambda placed: placed.width)
+
+
+def _placed(
+    names: Sequence[str],
+    weight: Floats,
+    layout: LayoutChoice,
+    earlier: Bools | None,
+    gap: float,
+    *,
+    sideways: bool = False,
+) -> Placement:
     labels = tuple(wrapped(name, _LINE_LENGTH) for name in names)
     halves = np.array([text_size(label) for label in labels]) / 2 + _PADDING
     halves[:, 0] = np.maximum(halves[:, 0], 14.0)
     joined = np.triu(weight + weight.T > 0)
     if isinstance(layout, Mapping):
-        return _boxes(labels, _separated(_given(layout, names), halves), halves, joined)
+        return _boxes(labels, _separated(_given(layout, names), halves, gap), halves, joined)
     check_choice(layout, ("circular", "layered"), "layout")
     if layout == "layered":
-        return _layered(labels, halves, weight)
+        return _layered(labels, halves, weight, earlier, gap, sideways)
     start = np.pi if len(names) == 2 else np.pi / 2
     angles = start - 2 * np.pi * np.arange(len(names)) / len(names)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    radius = max(float(np.hypot(*_separated(circle, halves)[0])), _SMALLEST_RADIUS)
-    if radius <= _LARGEST_RADIUS:
+    radius = max(float(np.hypot(*_separated(circle, halves, gap)[0])), _SMALLEST_RADIUS)
+    if radius <= _LARGEST_RADIUS * gap / _GAP:
         return _boxes(labels, radius * circle, halves, joined)
     return _ring(names, circle, joined)
 
@@ -157,13 +193,13 @@ def _given(positions: Mapping[str, Sequence[float]], names: Sequence[str]) -> Fl
     return np.array(list(owners), dtype=float)
 
 
-def _separated(points: Floats, halves: Floats) -> Floats:
+def _separated(points: Floats, halves: Floats, gap: float) -> Floats:
     """Scale the points just enough to leave a gap between every two boxes."""
     first, second = np.triu_indices(len(points), 1)
     offset = np.abs(points[first] - points[second])
     with np.errstate(divide="ignore"):
         touching = ((halves[first] + halves[second]) / offset).min(axis=1)
-    return np.asarray(points * (touching + _GAP / np.hypot(*offset.T)).max(initial=0))
+    return np.asarray(points * (touching + gap / np.hypot(*offset.T)).max(initial=0))
 
 
 def _boxes(labels: tuple[str, ...], centres: Floats, halves: Floats, joined: Bools) -> Placement:
@@ -191,7 +227,8 @@ def _clearest_arc(
 def _ring(names: Sequence[str], circle: Floats, joined: Bools) -> Placement:
     """Put dots on a circle. Chords dip inwards, so that those between neighbours show."""
     labels = tuple(wrapped(name, _SPOKE_LENGTH) for name in names)
-    spacing = max(_DOT_SPACING, *(text_size(label)[1] for label in labels))
+    roomy = min(_DOT_SPACING, 2 * np.pi * _RING_RADIUS / len(names))
+    spacing = max(roomy, *(text_size(label)[1] for label in labels))
     radius = max(len(names) * spacing / (2 * np.pi), 130.0)
     centres = radius * circle
     routes: dict[tuple[int, ...], Floats] = {}
@@ -200,10 +237,18 @@ def _ring(names: Sequence[str], circle: Floats, joined: Bools) -> Placement:
         middle = (start + end) / 2
         dip = min(40 + 0.15 * np.hypot(*(end - start)), 0.5 * np.hypot(*middle))
         routes[first, second] = _bezier(start, middle - dip * _unit(middle), end)
-    return Placement(labels, centres, np.full((len(names), 2), _DOT), ring=True, routes=routes)
+    halves = np.full((len(names), 2), min(_DOT, spacing / 4))
+    return Placement(labels, centres, halves, ring=True, routes=routes)
 
 
-def _layered(labels: tuple[str, ...], halves: Floats, weight: Floats) -> Placement:
+def _layered(
+    labels: tuple[str, ...],
+    halves: Floats,
+    weight: Floats,
+    earlier: Bools | None,
+    gap: float,
+    sideways: bool,
+) -> Placement:
     """Let Graphviz put causes above their effects, and route the edges between the boxes."""
     try:
         import pygraphviz
@@ -212,14 +257,30 @@ def _layered(labels: tuple[str, ...], halves: Floats, weight: Floats) -> Placeme
             'layout="layered" needs pygraphviz. Install causalbayes[layout], or use '
             'layout="circular".'
         ) from error
-    rank_gap = max(_GAP, 13 * np.sqrt(len(labels)))  # Wide ranks need room for slanting edges.
-    dot = pygraphviz.AGraph(directed=True, ranksep=rank_gap / POINTS, nodesep=0.28)
+    # Wide ranks need room for slanting edges.
+    rank_gap = max(_GAP, (5 if sideways else 13 * gap / _GAP) * np.sqrt(len(labels)))
+    dot = pygraphviz.AGraph(
+        directed=True,
+        ranksep=rank_gap / POINTS,
+        nodesep=(gap - 14) / POINTS,
+        rankdir="LR" if sideways else "TB",
+    )
     for node, (width, height) in enumerate(2 * halves / POINTS):
         dot.add_node(node, label="", shape="box", fixedsize=True, width=width, height=height)
     likelier = (weight > weight.T) | np.triu((weight == weight.T) & (weight > 0))
+    if earlier is not None and earlier.any():
+        ranks = _ranks(weight * likelier + (weight.max() + 1) * earlier)
+        likelier = (likelier | likelier.T) & (ranks[:, None] < ranks)
+        layers = [np.flatnonzero(ranks == rank).tolist() for rank in range(ranks.max() + 1)]
+        for layer in layers:
+            dot.add_subgraph(layer, rank="same")
+        for above, below in pairwise(layers):
+            if not likelier[np.ix_(above, below)].any():  # An edge that is not drawn orders them.
+                dot.add_edge(above[0], below[0], weight=0)
+    elif not sideways:  # Keeps unconnected parts out of one long row.
+        dot.graph_attr.update(pack=14, packmode="node")
     pairs = np.argwhere(likelier).tolist()
     dot.add_edges_from(pairs, dir="none")
-    dot.graph_attr.update(pack=14, packmode="node")  # Keeps unconnected parts out of one long row.
     dot.layout("dot")
     centres = np.concatenate([_points(node.attr["pos"]) for node in dot.nodes()])
     routes: dict[tuple[int, ...], Floats] = {}
@@ -228,6 +289,15 @@ def _layered(labels: tuple[str, ...], halves: Floats, weight: Floats) -> Placeme
         pieces = [_bezier(*knots[knot : knot + 4]) for knot in range(0, len(knots) - 1, 3)]
         routes[cause, effect] = np.concatenate([centres[[cause]], *pieces, centres[[effect]]])
     return Placement(labels, centres, halves, routes=routes)
+
+
+def _ranks(weight: Floats) -> Ints:
+    """Give each node the length of the longest path to it, without the lightest arrow of a loop."""
+    above = surest_first(weight, np.zeros(weight.shape, dtype=bool))
+    ranks = np.zeros(len(weight), dtype=np.int64)
+    while ((deeper := (above * (ranks[:, None] + 1)).max(axis=0)) > ranks).any():
+        ranks = deeper
+    return ranks
 
 
 def _points(position: str) -> Floats:

@@ -1,7 +1,7 @@
 """Graphs, alone or in panels that share a layout and a legend."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -10,20 +10,22 @@ from matplotlib.axes import Axes
 from causalbayes.common.arguments import check_number
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import Graph, GraphLike
+from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.graphs.results import GraphResult, HasProbability
 from causalbayes.plots import style
-from causalbayes.plots.drawing import draw, hidden_causes, legend_entries
+from causalbayes.plots.drawing import banner_text, draw, hidden_causes, legend_entries
 from causalbayes.plots.layout import LayoutChoice, Placement, lay_out
 from causalbayes.plots.sources import (
     Edges,
     by_chain,
     choose,
+    one_way,
     read_edges,
     read_reference,
 )
 
 _MOST_NODES, _MOST_EDGES = 300, 3000
-_TITLE, _LEGEND = 0.3, 0.65  # Heights in inches.
+_TITLE, _LEGEND = 0.3, 0.8  # Heights in inches.
 _NARROWEST = 5.6  # Inches, for a figure with a legend.
 
 
@@ -32,6 +34,7 @@ def graph(
     *,
     reference: GraphLike | None = None,
     layout: LayoutChoice = "circular",
+    knowledge: Knowledge | None = None,
     threshold: float = 0.1,
     variables: Iterable[str] | None = None,
     title: str | None = None,
@@ -40,9 +43,10 @@ def graph(
 ) -> Axes:
     """Draw a graph, with arrows as wide and as dark as they are probable.
 
-    An edge of a `Graph` that has no direction is a line. An arrow of a posterior has a hollow
-    head if the design cannot identify its direction. The arrows of a feedback loop are vermilion. A
-    hidden cause is a node "?", with dashed arrows to its effects.
+    An edge of a `Graph` that has no direction is a line. An arrow of a posterior ends in a point
+    for an activation, a bar for an inhibition, and a diamond if its sign is uncertain. That head is
+    hollow if the design cannot identify the direction. The arrows of a feedback loop are vermilion.
+    A hidden cause is a node "?", with dashed arrows to its effects. Covariates head the frame.
 
     Parameters
     ----------
@@ -53,7 +57,9 @@ def graph(
         Colours each edge as right, reversed or extra, and adds the missed ones as dashes.
     layout
         "circular"; "layered", with causes above effects, which needs the `layout` extra; or the
-        (x, y) of each variable, in any units.
+        (x, y) of each variable, in any units. Layers too wide for a page run from left to right.
+    knowledge
+        Layers follow its tiers. A posterior brings its own.
     threshold
         Arrows and hidden causes less probable than this are left out.
     variables
@@ -69,7 +75,11 @@ def graph(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['as in the reference', 'not in the reference', 'missed']
     """
-    scene = _compose([read_edges(source)], reference, layout, threshold, variables)
+    edges = read_edges(source)
+    if knowledge is not None:
+        permitted = resolve_knowledge(knowledge, edges.variables).permitted
+        edges = replace(edges, earlier=one_way(permitted))
+    scene = _compose([edges], reference, layout, threshold, variables, style.panel_width(ax))
     width, height = scene.size
     if legend and scene.needs_legend:
         width, height = max(width, _NARROWEST), height + _LEGEND
@@ -113,7 +123,8 @@ def graphs(
     """
     titled = _titled(sources)
     panels = [read_edges(source) for _, source in titled]
-    scene = _compose(panels, reference, layout, threshold, variables)
+    room = style.PAGE_WIDTH / style.panel_columns(len(panels), columns)
+    scene = _compose(panels, reference, layout, threshold, variables, room)
     width, height = scene.size
     margin = (0.0, _LEGEND * (legend and scene.needs_legend))
     size = (max(width, _NARROWEST / min(len(panels), 3) * bool(margin[1])), height + _TITLE)
@@ -173,12 +184,15 @@ class _Scene:
     @property
     def size(self) -> tuple[float, float]:
         width, height = np.ptp(self.layout.bounds(), axis=0) / style.POINTS + 0.1
+        if covariates := max((edges.covariates for edges in self.panels), key=len):
+            height += style.text_size(banner_text(covariates, self.layout))[1] / style.POINTS + 0.1
         return width, height
 
     @property
     def needs_legend(self) -> bool:
         return self.reference is not None or any(
-            edges.graded or edges.looped.any() or edges.hidden.any() for edges in self.panels
+            edges.graded or edges.looped.any() or edges.hidden.any() or edges.signed
+            for edges in self.panels
         )
 
     def draw(self, axes: list[Axes], titles: list[str | None], legend: bool) -> None:
@@ -200,6 +214,7 @@ def _compose(
     layout: LayoutChoice,
     threshold: float,
     variables: Iterable[str] | None,
+    room: float,
 ) -> _Scene:
     threshold = check_number(threshold, "threshold", 0, 1, closed=True)
     known = tuple(dict.fromkeys(name for edges in panels for name in edges.variables))
@@ -212,7 +227,9 @@ def _compose(
     style.require_legible(most, _MOST_EDGES, "arrows", "Raise threshold=, or choose variables=.")
     weight = np.mean([edges.weight for edges in panels], axis=0)
     # The reference decides which end of an edge is higher, so reversed arrows point upwards.
-    placed = lay_out(names, weight if truth is None else weight + 2.0 * truth.matrix, layout)
+    weight = weight if truth is None else weight + 2.0 * truth.matrix
+    earlier = np.any([edges.earlier for edges in panels], axis=0)
+    placed = lay_out(names, weight, layout, earlier, room * style.POINTS)
     return _Scene(panels, truth, placed.with_hidden(groups))
 
 

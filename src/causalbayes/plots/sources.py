@@ -22,6 +22,7 @@ from causalbayes.graphs.results import (
     unwrap,
 )
 from causalbayes.graphs.tables import positional_names, read_matrix
+from causalbayes.posterior.posterior import GraphPosterior
 
 _ROUNDING = 1e-6
 _CERTAIN = 0.99
@@ -45,6 +46,10 @@ class Edges:
         The pairs that probably lie on one loop.
     hidden
         The probability that a pair shares a hidden cause.
+    sign
+        1 for an activation, -1 for an inhibition, 0 if it may be either, and NaN if not given.
+    earlier
+        The pairs whose arrow the knowledge allows in this direction only.
     order_stated
         Whether a reference without labels may take the order of the variables.
     """
@@ -55,6 +60,9 @@ class Edges:
     unidentified: Bools
     looped: Bools
     hidden: Floats
+    sign: Floats
+    earlier: Bools
+    covariates: tuple[str, ...] = ()
     order_stated: bool = True
 
     @property
@@ -63,14 +71,19 @@ class Edges:
         weights = np.array([self.weight, self.hidden])
         return bool(((weights > 0) & (weights < _CERTAIN)).any())
 
+    @property
+    def signed(self) -> bool:
+        """Whether any arrow's head tells its sign."""
+        return bool(np.isfinite(self.sign[self.weight > 0]).any())
+
     def on(self, variables: Sequence[str]) -> "Edges":
         """Lay the edges out on other variables; those that are new get none."""
         # A new variable gets the index -1, which is the row and column of zeros added below.
         source = pd.Index(self.variables).get_indexer(variables)
         cells = np.ix_(source, source)
-        matrices = self.weight, self.undirected, self.unidentified, self.looped, self.hidden
-        moved: list[Any] = [np.pad(matrix, (0, 1))[cells] for matrix in matrices]
-        return Edges(tuple(variables), *moved)
+        matrices = {name: m for name, m in vars(self).items() if isinstance(m, np.ndarray)}
+        moved: dict[str, Any] = {name: np.pad(m, (0, 1))[cells] for name, m in matrices.items()}
+        return replace(self, variables=tuple(variables), **moved)
 
     def at_least(self, threshold: float) -> "Edges":
         """Drop the edges that are less probable."""
@@ -112,8 +125,22 @@ def read_edges(source: GraphResult) -> Edges:
         np.zeros_like(graph.matrix),
         paths & paths.T,
         graph.bidirected.astype(float),
+        np.full(paths.shape, np.nan),
+        np.zeros_like(paths),
+        graph.covariates,
         graph.order_stated,
     )
+
+
+def signs(table: pd.DataFrame) -> Floats:
+    """Give 1 or -1 to the rows whose interval lies to one side of zero; NaN if there is none."""
+    lower, upper = np.sign(table.reindex(columns=["lower", "upper"]).to_numpy(dtype=float)).T
+    return np.asarray(np.trunc((lower + upper) / 2))
+
+
+def one_way(permitted: Bools) -> Bools:
+    """Mark the arrows that are permitted while their reverse is not, as between two tiers."""
+    return permitted & ~permitted.T
 
 
 def by_chain(fit: xr.DataTree | HasProbability) -> xr.DataArray:
@@ -169,8 +196,13 @@ def _from_probabilities(source: GraphResult, variables: tuple[str, ...], values:
         )
     weight = weight.clip(0, 1)
     _, loop, hidden = pair_probability(source, weight)
-    undirected, unidentified = np.zeros((2, *weight.shape), dtype=bool)
+    undirected, unidentified, earlier = np.zeros((3, *weight.shape), dtype=bool)
+    sign = np.full(weight.shape, np.nan)
     if isinstance(source, Posterior):
-        table, names = source.edges(0.01).query("not identifiable"), pd.Index(variables)
-        unidentified[names.get_indexer(table["cause"]), names.get_indexer(table["effect"])] = True
-    return Edges(variables, weight, undirected, unidentified | unidentified.T, loop > 0.5, hidden)
+        table, names = source.edges(0.01), pd.Index(variables)
+        cells = names.get_indexer(table["cause"]), names.get_indexer(table["effect"])
+        unidentified[cells], sign[cells] = ~table["identifiable"], signs(table)
+    if isinstance(source, GraphPosterior):
+        earlier = one_way(source.prior.permitted)
+    marks = unidentified | unidentified.T, loop > 0.5, hidden, sign, earlier
+    return Edges(variables, weight, undirected, *marks, getattr(source, "covariates", ()))

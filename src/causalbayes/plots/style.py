@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import blended_transform_factory
 from numpy.typing import NDArray
 
 from causalbayes.common.arguments import check_count, check_type
@@ -28,13 +29,16 @@ INK, GREY, PALE = "#262626", "#9A9A9A", "#DDDDDD"
 
 FONT_SIZE = 10.0
 POINTS = 72.0  # In an inch.
+PAGE_WIDTH = 7.0  # Inches: the text of a journal's page. New figures try to keep to it.
 # Users' names are never mathematics or TeX, whatever dollar signs they hold.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 TICKS: dict[str, Any] = {"fontsize": 0.9 * FONT_SIZE, **LITERAL}
 
 _LONGEST_LINE = 60  # Characters.
-_LEGEND_ROW = 13.5  # Points.
-_LONGEST_SIDE = 40.0  # Inches.
+_LEGEND_ROW = 1.6  # In font sizes.
+_LEGEND_SIZES = (9.0, 8.0, 7.0, 6.0, 5.0)
+_LEGEND_SHARE = 0.3  # Of a panel's height, beyond which a legend is set in smaller type.
+_NARROW, _LONGEST_SIDE = 4.0, 40.0  # Inches.
 _MOST_PANELS = 64
 
 
@@ -62,13 +66,35 @@ def panel_axes(
             check_type(ax, Axes, "axes")
         return given
     require_legible(count, _MOST_PANELS, "panels", "Draw fewer at a time.")
-    if columns is None:
-        columns = count if count <= 3 else math.ceil(math.sqrt(count))
-    columns = min(check_count(columns, "columns"), count)
+    columns = panel_columns(count, columns)
     rows = math.ceil(count / columns)
     figsize = _capped(columns * size[0] + margin[0], rows * size[1] + margin[1])
     figure = plt.figure(figsize=figsize, layout="constrained")
     return np.array([figure.add_subplot(rows, columns, panel + 1) for panel in range(count)])
+
+
+def panel_columns(count: int, columns: int | None) -> int:
+    """Check or choose the number of panels in a row."""
+    if columns is None:
+        return count if count <= 3 else math.ceil(math.sqrt(count))
+    return min(check_count(columns, "columns"), count)
+
+
+def panel_width(ax: Axes | None) -> float:
+    """Return the width in inches that an axes may fill, with its labels; for none, a page's."""
+    if ax is None:
+        return PAGE_WIDTH
+    check_type(ax, Axes, "ax")
+    return float(np.ptp(_panel(ax)) * ax.figure.bbox.width / ax.figure.dpi)
+
+
+def _panel(ax: Axes) -> Floats:
+    """Return the left and right of an axes' share of its figure, as fractions."""
+    box, spec, root = ax.get_position(original=True), ax.get_subplotspec(), ax.get_figure(True)
+    if spec is None or root is None or root.get_layout_engine() is None:
+        return np.array([box.x0, box.x1])  # Nothing will move it, so it has only its own box.
+    borders = np.cumsum([0, *spec.get_gridspec().get_width_ratios()])  # type: ignore[misc]
+    return np.asarray(borders[[spec.colspan.start, spec.colspan.stop]] / borders[-1])
 
 
 def require_legible(count: int, limit: int, things: str, remedy: str) -> None:
@@ -81,13 +107,16 @@ def legend_below(axes: Sequence[Axes], entries: Entries) -> None:
     """Put one legend under a drawing of equal aspect, or under a figure of several."""
     ax, figure = axes[0], axes[0].figure
     if len(axes) > 1:
-        _legend(figure, entries, figure.bbox.width / figure.dpi, loc="outside lower center")
+        width, height = np.divide(figure.bbox.size, figure.dpi)
+        _legend(figure, entries, width, height, loc="outside lower center")
         return
     # The legend goes inside, on added space, where no layout of the caller's can cut it off.
-    rows = _legend(ax, entries, _room(ax), loc="lower center", borderaxespad=0)
-    needed, (width, height) = _LEGEND_ROW * rows + 10, POINTS * inches(ax)
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    scale = min(width / (right - left), max(height - needed, height / 2) / (top - bottom))
+    foot = {"bbox_to_anchor": ((left + right) / 2, bottom), "bbox_transform": ax.transData}
+    place = {"loc": "upper center", "borderaxespad": 0, **foot}
+    needed = _legend(ax, entries, panel_width(ax), inches(ax)[1], **place) + 4
+    width, height = POINTS * inches(ax)
+    scale = min(width / (right - left), max(height - needed, height / 10) / (top - bottom))
     ax.set_ylim(bottom - needed / scale, top)
 
 
@@ -104,9 +133,12 @@ def heading(ax: Axes, title: str | None, entries: Entries = ()) -> None:
     gap = 6.0
     if entries:
         place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0.1}
-        gap += _LEGEND_ROW * _legend(ax, entries, 0.85 * _room(ax), **place) + 4
+        if (width := panel_width(ax)) < _NARROW:  # Long labels push such axes off centre.
+            across = blended_transform_factory(ax.figure.transSubfigure, ax.transAxes)
+            place |= {"bbox_to_anchor": (_panel(ax).mean(), 1), "bbox_transform": across}
+        gap += _legend(ax, entries, 0.85 * width, inches(ax)[1], **place)
     if title:
-        text = wrapped(str(title), max(int(11 * _room(ax)), 12))
+        text = wrapped(str(title), max(int(11 * panel_width(ax)), 12))
         ax.set_title(text, pad=gap, fontsize=FONT_SIZE + 1, **LITERAL)
 
 
@@ -145,31 +177,33 @@ def _capped(width: float, height: float) -> tuple[float, float]:
     return width * shrink, height * shrink
 
 
-def _room(ax: Axes) -> float:
-    """Return the width in inches that an axes may fill, with its labels."""
-    figure = ax.figure
-    spec = ax.get_subplotspec()
-    share = 1.0 if spec is None else len(spec.colspan) / spec.get_gridspec().ncols
-    return float(share * figure.bbox.width / figure.dpi)
-
-
-def _legend(owner: Axes | FigureBase, entries: Entries, room: float, **place: Any) -> int:
-    """Make a legend in as few rows as fit this width in inches, and return their number."""
+def _legend(
+    owner: Axes | FigureBase, entries: Entries, width: float, height: float, **place: Any
+) -> float:
+    """Make a legend that fits a panel of this size in inches; return its height in points."""
     labels, handles = zip(*entries, strict=True)
-    widths = [0.9 * (text_size(label)[0] + 4.2 * FONT_SIZE) / POINTS for label in labels]
-    columns = len(widths)
-    while columns > 1 and sum(map(max, np.array_split(widths, columns))) > room - 0.1:
-        columns -= 1
-    rows = math.ceil(len(entries) / columns)
+    ems = np.array([text_size(label)[0] / FONT_SIZE + 3.6 for label in labels])
+    for size in _LEGEND_SIZES:
+        counts = range(len(labels), 0, -1)
+        fitting = [
+            n for n in counts if sum(map(max, np.array_split(ems, n))) * size < POINTS * width
+        ]
+        rows = math.ceil(len(labels) / max(fitting, default=1))
+        needed = (_LEGEND_ROW * rows + 0.5) * size
+        if fitting and needed <= _LEGEND_SHARE * POINTS * height:
+            break
     legend = owner.legend(
         handles,
         labels,
-        ncols=math.ceil(len(entries) / rows),
+        ncols=min(n for n in fitting or [1] if n * rows >= len(labels)),
         frameon=False,
-        columnspacing=1.2,
-        fontsize=0.9 * FONT_SIZE,
+        columnspacing=1.0,
+        handlelength=1.6,
+        handletextpad=0.6,
+        fontsize=size,
+        markerscale=size / _LEGEND_SIZES[0],
         **place,
     )
     for text in legend.get_texts():
         text.set(**LITERAL)
-    return rows
+    return needed
