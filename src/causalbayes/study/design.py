@@ -1,7 +1,7 @@
 """The experimental design: which conditions there are, and what was done in each."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 from causalbayes.common.arguments import as_names, check_type, locate
 from causalbayes.common.arrays import Bools, Ints
 from causalbayes.errors import DataError, InputError
-from causalbayes.study.frames import as_frame, is_arrow
+from causalbayes.study.frames import JOINT, as_frame, is_arrow, joint_label
 from causalbayes.study.interventions import (
     Description,
     Intervention,
@@ -107,13 +107,19 @@ def labelled_design(
     name_of: dict[object, str] = {float(name): name for name in names if _NUMBER.fullmatch(name)}
     name_of |= zip(labels, names, strict=True)
     declared: dict[str, tuple[Intervention, ...]] = dict.fromkeys(names, ())
-    listed = as_names(
-        (name_of.get(key) or names[locate(key, names, "interventions", "condition")]
-         for key in interventions),
-        "interventions",
-    )  # fmt: skip
-    for name, description in zip(listed, interventions.values(), strict=True):
-        declared[name] = read_description(description, variables, f"interventions[{name!r}]")
+    whole = []
+    partly: dict[str, tuple[Intervention, ...]] = {}
+    for key, description in interventions.items():
+        text = name_of.get(key) or (joint_label(key) if isinstance(key, tuple) else str(key))
+        read = read_description(description, variables, f"interventions[{text!r}]")
+        # A drug's name stands for all its doses, unless a dose has an entry of its own.
+        holders = [] if text in declared else [name for name in names if holds(name, text)]
+        partly |= {name: tuple(dict.fromkeys(partly.get(name, ()) + read)) for name in holders}
+        if not holders:
+            whole.append((names[locate(text, names, "interventions", "condition")], read))
+    as_names((name for name, _ in whole), "interventions")
+    listed = partly | dict(whole)
+    declared |= listed
 
     spelling = {name.strip().casefold(): name for name in listed}
     for name in set(names) - set(listed):
@@ -125,6 +131,23 @@ def labelled_design(
             )
     controls = tuple(name for name in listed if not declared[name])
     return Design(variables, declared, declared_controls=controls)
+
+
+def holds(label: str, part: str) -> bool:
+    """Whether this is a part of a label that several columns made."""
+    return f"{JOINT}{part}{JOINT}" in f"{JOINT}{label}{JOINT}"
+
+
+def locate_conditions(design: Design, given: object) -> list[int]:
+    """Return the positions of the treatments among one label or several. A tuple may be one."""
+    names = design.conditions
+    if isinstance(given, tuple) and joint_label(given) in names:
+        given = [given]
+    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    labels = (joint_label(one) if isinstance(one, tuple) else one for one in listed)
+    wanted = () if given is None else as_names(labels, "conditions")
+    rows = [locate(name, names, "conditions", "condition") for name in wanted]
+    return [row for row in rows if design.interventions[names[row]]]
 
 
 def masked_design(variables: tuple[str, ...], mask: Bools) -> tuple[Design, Ints]:

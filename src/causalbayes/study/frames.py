@@ -1,13 +1,18 @@
 """Arrays, and Arrow, pandas and polars tables, as one kind of frame."""
 
+from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from causalbayes.common.arguments import default_names, listing, locate
+from causalbayes.common.arguments import as_names, default_names, listing, locate
 from causalbayes.errors import DataError
+from causalbayes.study.columns import factorize
+
+JOINT = ", "  # Between the parts of a label that several columns make.
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -62,8 +67,52 @@ def saved_index(schema: pa.Schema) -> list[str]:
     return [name for name in saved if name in schema.names]
 
 
+def is_ordered(labels: pd.Series) -> bool:
+    """Whether these are categories with an order of their own."""
+    return bool(getattr(labels.dtype, "ordered", False))
+
+
+def joint_label(parts: Iterable[Any]) -> str:
+    """Write the cells of several columns as one label. Blank ones are left out, and 1.0 is 1."""
+    texts = (
+        str(part).removesuffix(".0") if isinstance(part, Real) else str(part).strip()
+        for part in parts
+        if not pd.isna(part)
+    )
+    return JOINT.join(filter(None, texts))
+
+
+def joint_columns(frame: pd.DataFrame, condition: Any) -> list[str]:
+    """Return the columns that `condition` lists; none if it is one name, or a label a row."""
+    available = list(frame.columns)
+    is_short = isinstance(condition, list | tuple) and len(condition) != len(frame)
+    if not (is_short and any(str(name) in available for name in condition)):
+        return []
+    return [str(label_column(available, name)) for name in as_names(condition, "condition")]
+
+
+def _with_joint_labels(frame: pd.DataFrame, names: list[str]) -> tuple[pd.DataFrame, str]:
+    """Add a column of ordered labels: text as it first appears, and then numbers by size."""
+    ranks = []
+    for name in names:
+        codes, levels = factorize(frame[name], sort=is_ordered(frame[name]))
+        numbers = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce")
+        order = np.argsort(numbers.fillna(-np.inf).to_numpy(float), kind="stable")
+        ranks.append(np.append(np.argsort(order), -1)[codes])
+    _, first, codes = np.unique(np.transpose(ranks), axis=0, return_index=True, return_inverse=True)
+    labels = [joint_label(row) or None for row in frame[names].iloc[first].itertuples(index=False)]
+    merged, levels = pd.factorize(pd.Series(labels, dtype=object))
+    label, frame = JOINT.join(names), frame.copy(deep=False)
+    while label in frame.columns:
+        label += "_"
+    frame[label] = pd.Categorical.from_codes(merged[codes], levels, ordered=True)
+    return frame, label
+
+
 def with_labels(frame: pd.DataFrame, condition: Any) -> tuple[pd.DataFrame, str | None]:
     """Return the table with the condition labels as one of its columns, and that column's name."""
+    if names := joint_columns(frame, condition):
+        return _with_joint_labels(frame, names)
     is_name = isinstance(condition, tuple) and (  # Under several rows of names, a name is a tuple.
         len(condition) != len(frame) or str(condition) in frame.columns
     )

@@ -21,6 +21,7 @@ from causalbayes.study.columns import (
     without_unused_levels,
 )
 from causalbayes.study.design import OBSERVED
+from causalbayes.study.frames import is_ordered
 from causalbayes.study.lookalikes import refuse_covariance_matrix, refuse_running_numbers
 from causalbayes.study.recipe import Recipe
 from causalbayes.study.rows import Regressor, Rows
@@ -125,7 +126,7 @@ def require_rows(read: int, usable: int, missing: Mapping[str, int]) -> None:
 def _read_conditions(frame: pd.DataFrame, label: str | None) -> tuple[Ints, list[object]]:
     if label is None:
         return np.zeros(len(frame), dtype=np.int64), [OBSERVED]
-    return factorize(frame[label])
+    return factorize(frame[label], sort=is_ordered(frame[label]))
 
 
 def _refuse_gaps(

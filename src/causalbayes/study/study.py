@@ -24,7 +24,7 @@ from causalbayes.study.columns import Column, VariableType, factorize
 from causalbayes.study.contents import Contents, held_contents
 from causalbayes.study.design import Design, labelled_design, masked_design, read_mask
 from causalbayes.study.fingerprint import Fingerprint
-from causalbayes.study.frames import as_frame, label_column, with_labels
+from causalbayes.study.frames import as_frame, joint_columns, label_column, with_labels
 from causalbayes.study.intake import take_in
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
 from causalbayes.study.recipe import Missing, Remaining, make_recipe, require_condition
@@ -57,7 +57,9 @@ class Study(Displayed):
         A pandas, polars or Arrow table, or an array, with one row for each observation. The
         columns of an array are named x0, x1, ...
     condition
-        The column that labels each row's condition, or the labels themselves.
+        The column that labels each row's condition, or the labels themselves. Several columns, such
+        as a drug and its dose, make labels such as "u0126, 10". A key of `interventions` is then
+        that label, the tuple of its parts, or one part, which stands for all labels that have it.
     interventions
         For each treated condition: the name of its target, so that the data decide what it did;
         `Perfect`, `Shift`, `Soft` or `Activity`, which assert it; `Unknown()`; or a list of these.
@@ -115,10 +117,9 @@ class Study(Displayed):
         if not isinstance(data, Contents):  # The other constructors bring a checked table.
             require_condition(condition, interventions)
             frame, label = with_labels(as_frame(data), condition)
-            names = list(frame.columns)
-            recipe = make_recipe(
-                names, label, variables, covariates, types, transform, missing, keep_rows, cluster
-            )
+            options = variables, covariates, types, transform, missing, keep_rows, cluster
+            parts = joint_columns(frame, condition)
+            recipe = make_recipe(list(frame.columns), label, *options, index=parts)
             intake = take_in(frame, recipe, whole=True)
             design = labelled_design(recipe.variables, intake.labels, interventions)
             data = held_contents(intake, recipe, design)
@@ -304,7 +305,7 @@ class Study(Displayed):
 
     @property
     def conditions(self) -> tuple[str, ...]:
-        """The names of the conditions, in order of first appearance."""
+        """The names of the conditions, in order of first appearance, or else of their doses."""
         return self.design.conditions
 
     @property
