@@ -80,7 +80,7 @@ class BoundLeastSquares(BoundScore):
         return self
 
     def draw(self, component, child, parents, count, rng):
-        matrix, (_, mean, sd) = self.model.matrix, self.levels
+        matrix, mean, sd = self.model.matrix, self.levels.mean, self.levels.sd
         inverse = np.linalg.inv(matrix[np.ix_(parents, parents)])
         best = inverse @ matrix[parents, child]
         noise = math.sqrt(1 - best @ matrix[parents, child])

@@ -132,7 +132,7 @@ def test_names_stay_text_in_dot_and_html():
     names = ['a"b', "<b>x</b>"]
     pair = cb.Graph.from_edges([tuple(names)])
     post = cb.discover(cb.datasets.simulate(pair, random_seed=0).study())
-    assert '"a\\"b" -> "<b>x</b>" [label="0.50", penwidth="1.75", style="dashed"];' in post.to_dot()
+    assert '"a\\"b" -> "<b>x</b>" [label="0.50", penwidth="1.75", style="dashed", ' in post.to_dot()
     assert "<b>x" not in post._repr_html_()
     assert "&lt;b&gt;x" in post._repr_html_()
 

@@ -20,7 +20,9 @@ from causalbayes.common.findings import Finding, about_convergence, as_attribute
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
 from causalbayes.mechanisms.linear import Levels
+from causalbayes.posterior.fit import Scenario
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.study.design import locate_conditions
 
 _FAR = 10.0  # In the controls' standard deviations, beyond every condition's mean.
 
@@ -30,12 +32,13 @@ def predict(
     do: Mapping[str, Any] | None = None,
     *,
     shift: Mapping[str, float] | None = None,
+    conditions: Names = None,
     variables: Names = None,
     noise: bool = True,
     draws: int = 4000,
     random_seed: Seed = None,
 ) -> xr.DataArray:
-    """Draw the variables as they would be in the controls under an intervention.
+    """Draw the variables as they would be in the controls under interventions or treatments.
 
     The draws average over graphs, mechanism states and coefficients. Covariates stay at their mean
     in the controls. If the study has a transform, what goes in and comes out is on that scale.
@@ -49,6 +52,9 @@ def predict(
         values to choose from at random, or a frozen ``scipy.stats`` distribution.
     shift
         Amounts to add to variables, which keep their causes.
+    conditions
+        Treatments of the study, to give together. Their shifts add up, except where one sets a
+        variable or changes its slopes, and so blocks or alters what the others do through it.
     variables
         The variables to return. The default is all.
     noise
@@ -85,29 +91,27 @@ def predict(
     }
     if both := [names[node] for node in settings if node in shifts]:
         raise InputError(f"{listing(both)} is in both do and shift. Keep it in one.")
+    given = np.array(locate_conditions(posterior.design, conditions), np.int64)
     aims = {node: float(np.median(values)) for node, values in settings.items()}
     aims |= {node: levels.mean[node] + amount for node, amount in shifts.items()}
     far = tuple(_extrapolations(posterior, levels, aims))
     warn(far + about_convergence(posterior.findings))
 
-    cut, touched = np.array([*settings], np.int64), np.array([*settings, *shifts], np.int64)
-    free, added = ~np.isin(np.arange(size), cut), np.zeros((count, size))
-    systems = posterior.fit.draw_systems(count, rng, lambda g: g.ancestors(wanted, cut) & free)
-    for node, amount in (settings | shifts).items():
-        added[:, node] = amount
-    values = systems.cut(cut).simulate(added, rng if noise else None)
-
+    scenario = Scenario(given, settings, shifts, wanted, noise)
+    values, unaffected = posterior.fit.draw_outcomes(scenario, count, rng)
+    pairs = posterior.design.target_pairs()
+    touched = [*settings, *shifts, *pairs[1][np.isin(pairs[0], given)]]
     labels = {
         "variable": np.array(names),
         "baseline": levels.mean,
         "baseline_sd": levels.sd,
         "intervened": np.isin(np.arange(size), touched),
-        "probability_unaffected": 1 - systems.graphs.descendants(touched, cut).mean(axis=0),
     }
     return xr.DataArray(
-        values[:, wanted],
+        values,
         dims=("draw", "variable"),
-        coords={label: ("variable", column[wanted]) for label, column in labels.items()},
+        coords={label: ("variable", column[wanted]) for label, column in labels.items()}
+        | {"probability_unaffected": ("variable", unaffected)},
         name="prediction",
         attrs=describe_draws(posterior, "new row" if noise else "expected value")
         | as_attributes(posterior.findings + far),

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.graphs.draws import GraphDraws, join_padded, reach
+from causalbayes.study.statistics import Statistics
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -37,11 +38,33 @@ class Levels(NamedTuple):
         The means by (condition, variable).
     mean, sd
         Those of the controls.
+    statistics
+        The moments of the variables and covariates, from which `Fit` finds the responses.
     """
 
     by_condition: Floats
     mean: Floats
     sd: Floats
+    statistics: Statistics | None = None
+
+
+class Treatment(NamedTuple):
+    """Draws of what one treatment did alone, and the spread of its rows.
+
+    Attributes
+    ----------
+    response, soft, perfect
+        By (draw, variable): the shift of the mean, and where the equation is in that state.
+    scatter, freedom, units
+        The rows' sums of products about their mean, with the variables in these units.
+    """
+
+    response: Floats
+    soft: Bools
+    perfect: Bools
+    scatter: Floats
+    freedom: int
+    units: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +114,112 @@ class LinearSystems:
 
     def cut(self, nodes: Ints) -> LinearSystems:
         """Hold these variables at zero, whatever their causes do."""
-        from scipy.sparse import diags_array
-
         free = ~np.isin(np.arange(self.intercept.shape[1]), nodes)
         return replace(
             self,
-            slopes=diags_array(np.tile(free, len(self.graphs)).astype(float)) @ self.slopes,
+            slopes=_scale_rows(self.slopes, np.tile(free, len(self.graphs))),
             intercept=self.intercept * free,
             noise_sd=self.noise_sd * free,
             loadings=self.loadings * free,
         )
+
+    def arrows(self) -> tuple[Ints, Ints, Floats]:
+        """List the cause, the effect and the slope of every arrow of every draw."""
+        size, links = self.intercept.shape[1], self.slopes.tocoo()
+        return links.col % size, links.row % size, links.data
+
+    def under(self, treatments: Sequence[Treatment], rng: np.random.Generator) -> LinearSystems:
+        """Give these treatments together.
+
+        Each adds to the equations what reproduces its own response. So shifts add up, a soft
+        change passes the others' effects on through its new slopes, and a perfect one blocks them.
+        Where several change one equation, their slopes, or the values that they set, are averaged.
+        """
+        shape, baseline = self.intercept.shape, self.simulate(np.zeros(1), None)
+        is_set = np.any([one.perfect for one in treatments], axis=0)
+        owners = np.array([np.where(is_set, one.perfect, one.soft) for one in treatments])
+        untouched = ~owners.any(axis=0)
+        slopes, variance = _scale_rows(self.slopes, untouched), untouched.astype(float)
+        added = np.zeros(shape)
+        for one, share in zip(treatments, owners / owners.sum(axis=0).clip(min=1), strict=True):
+            own_slopes, noise_ratio = self._changed_by(one, rng)
+            slopes, variance = (
+                slopes + _scale_rows(own_slopes, share),
+                variance + share * noise_ratio,
+            )
+            added += np.where(is_set, share, 1.0) * _inputs(own_slopes, one.response)
+        return replace(
+            self,
+            slopes=slopes,
+            intercept=_inputs(slopes, baseline) + added,
+            noise_sd=self.noise_sd * np.sqrt(variance),
+            loadings=self.loadings * ~is_set[:, None],
+        )
+
+    def _changed_by(self, one: Treatment, rng: np.random.Generator) -> tuple[csr_array, Floats]:
+        """Return the slopes under a treatment, and its noise variances over the controls'."""
+        from scipy.sparse import coo_array
+
+        size, slopes = len(one.units), self.slopes
+        ratio = (one.scatter.diagonal() / (self.noise_sd / one.units) ** 2 + 1) / (one.freedom + 1)
+        for child in np.flatnonzero(one.soft.any(axis=0)).tolist():
+            draws = np.flatnonzero(one.soft[:, child])
+            parents, change, ratio[draws, child] = self[draws]._softened(child, one, rng)
+            draw, place = np.nonzero(parents >= 0)
+            cells = draws[draw] * size + child, draws[draw] * size + parents[draw, place]
+            slopes = slopes + coo_array((change[draw, place], cells), slopes.shape)
+        return _scale_rows(slopes, ~one.perfect), ratio
+
+    def _softened(
+        self, child: int, one: Treatment, rng: np.random.Generator
+    ) -> tuple[Ints, Floats, Floats]:
+        """Fit an equation to a treatment's rows; give the parents, slope changes and noise ratio.
+
+        The controls' equation counts as one more row. On a loop the parents carry the child's own
+        noise, so their instruments are what they would be with the child held at zero. What hidden
+        causes still tie to its noise is known from the loadings, and is taken off.
+        """
+        size, scatter, unit = len(one.units), one.scatter, one.units[child]
+        parents = self.graphs.sets[self.graphs.chosen[:, child]]
+        real, others = parents >= 0, self.cut(np.array([child])).slopes
+        pairs, sd = real[:, None] & real[..., None], self.noise_sd[:, child, None] / unit
+
+        def at_parents(inputs: Floats) -> Floats:
+            moved = _equilibrium(others, inputs.ravel()).reshape(-1, size) / one.units
+            return np.take_along_axis(moved, parents, axis=1) * real
+
+        is_child = np.tile(np.arange(size) == child, (len(parents), 1))
+        shared = np.vecmat(self.loadings[:, :, child] / unit, self.loadings)
+        feedback, tied = at_parents(is_child * unit), at_parents(shared * ~is_child)
+        into, old = self.slopes[child::size].tocoo(), np.zeros(is_child.shape)
+        old[into.row, into.col % size] = into.data
+        old = np.take_along_axis(old * one.units / unit, parents, axis=1) * real
+
+        gram, cross = scatter[parents[..., None], parents[:, None]] * pairs, scatter[parents, child]
+        cross, ridge = cross * real, np.eye(parents.shape[1])
+        z_parents = gram - feedback[..., None] * cross[:, None]
+        z_child = cross - feedback * scatter[child, child]
+        inverse = np.linalg.inv(z_parents + ridge)
+        new = old + np.matvec(inverse, z_child - np.matvec(z_parents, old) - one.freedom * tied)
+        left = scatter[child, child] + np.vecdot(new, np.matvec(gram, new) - 2 * cross)
+        own = (left - one.freedom * shared[:, child] / unit).clip(min=0)
+        ratio = (own / sd[:, 0] ** 2 + 1) / (one.freedom + 1)
+        root = np.linalg.cholesky(z_parents - z_child[..., None] * feedback[:, None] + ridge)
+        error = np.matvec(inverse @ root, rng.standard_normal(new.shape))
+        new += error * np.sqrt((left[:, None] + sd**2) / (one.freedom + 1))
+        return parents, (new - old) * unit / one.units[parents], ratio
+
+    def counterfactual(self, row: Floats, nodes: Ints, values: Floats, added: Floats) -> Floats:
+        """Return by (draw, variable) what a row would have been, had these nodes been set.
+
+        The row keeps all that its equations leave unexplained: noise, hidden causes and covariates.
+        `values` is by (draw, node), and `added` shifts the other equations.
+        """
+        moves = np.broadcast_to(added, self.intercept.shape).copy()
+        moves[:, nodes] = values - row[nodes]
+        outcome = row + _equilibrium(self.cut(nodes).slopes, moves.ravel()).reshape(moves.shape)
+        outcome[:, nodes] = values
+        return outcome
 
     def effects(self, causes: Ints, effects: Ints, *, direct: bool = False) -> Floats:
         """Return by (draw, cause, effect) the change for each unit by which a cause is set higher.
@@ -145,6 +264,17 @@ class LinearSystems:
             inputs += np.einsum("dh,dhv->dv", hidden, self.loadings)
         inputs += added
         return _equilibrium(self.slopes, inputs.ravel()).reshape(inputs.shape)
+
+
+def _scale_rows(slopes: csr_array, factors: Floats | Bools) -> csr_array:
+    from scipy.sparse import diags_array
+
+    return diags_array(factors.ravel().astype(float)) @ slopes
+
+
+def _inputs(slopes: csr_array, values: Floats) -> Floats:
+    """Undo `_equilibrium`, by (draw, variable)."""
+    return np.asarray(values - (slopes @ values.ravel()).reshape(values.shape))
 
 
 def _equilibrium(slopes: csr_array, inputs: Floats) -> Floats:

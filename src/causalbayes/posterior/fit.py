@@ -4,23 +4,31 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from causalbayes.common.arguments import check_count
-from causalbayes.common.arrays import Bools, Floats, Seed
+from causalbayes.common.arrays import Bools, Floats, Ints, Seed
 from causalbayes.common.resources import require_memory
 from causalbayes.engines.base import GraphDistribution
 from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
-from causalbayes.errors import DataError
+from causalbayes.errors import DataError, UnavailableError
 from causalbayes.graphs.draws import GraphDraws
+from causalbayes.kernels.scores.mechanisms import PERFECT, SOFT
 from causalbayes.mechanisms.base import BoundScore, Score
-from causalbayes.mechanisms.linear import Levels, LinearSystems
+from causalbayes.mechanisms.linear import Levels, LinearSystems, Treatment
 from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.mechanisms.responses import COVARIATE_RIDGE, TAILS, ResponsePosterior, Responses
 from causalbayes.study.design import Design
+from causalbayes.study.statistics import Statistics
 from causalbayes.study.study import Study
+
+# Slopes are read from this many equations in all, within these bounds on the draws.
+_SLOPE_EQUATIONS, _SLOPE_DRAWS = 40_000, (200, 2000)
 
 
 class Marginals(NamedTuple):
@@ -38,6 +46,44 @@ class Marginals(NamedTuple):
     adjacency: Floats
     hidden: Floats
     loop: Floats
+
+
+class Slopes(NamedTuple):
+    """By (cause, effect), the direct effect given that the arrow exists, and its 90% interval.
+
+    They are NaN for an arrow that is too unlikely to have been drawn.
+    """
+
+    slope: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Scenario(NamedTuple):
+    """What to predict. Conditions and variables go by position.
+
+    Attributes
+    ----------
+    conditions
+        The treatments that are given together.
+    do, shift
+        The variables to set, with a value for each draw; and those to add an amount to.
+    wanted, noise
+        The variables to return, and whether as new rows or as expected values.
+    """
+
+    conditions: Ints
+    do: Mapping[int, Floats]
+    shift: Mapping[int, float]
+    wanted: Ints
+    noise: bool
+
+
+class Outcomes(NamedTuple):
+    """The wanted variables by (draw, variable), and the chance that nothing reaches each."""
+
+    values: Floats
+    unaffected: Floats
 
 
 class Stored(NamedTuple):
@@ -162,6 +208,74 @@ class Fit(ABC):
     def converged(self) -> bool:
         """False if a sampler stopped before its chains agreed."""
         return self.diagnostics is None or self.diagnostics.converged
+
+    @cached_property
+    def slopes(self) -> Slopes | None:
+        """The arrows' sizes, the same at every call; None if the model has none to give."""
+        if self.levels is None:
+            return None
+        size, rng = len(self.design.variables), np.random.default_rng(0)
+        count = int(np.clip(_SLOPE_EQUATIONS // size, *_SLOPE_DRAWS))
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                systems = self.draw_systems(count, rng, lambda g: (g.sets >= 0).any(1)[g.chosen])
+        except DataError:  # Slopes that overflow must not cost the user the table of edges.
+            return None
+        causes, effects, values = systems.arrows()
+        drawn = pd.Series(values).groupby(causes.astype(np.int64) * size + effects)
+        found = np.full((3, size * size), np.nan)
+        for row, column in zip(found, [drawn.mean(), *map(drawn.quantile, TAILS)], strict=True):
+            row[column.index] = column
+        return Slopes(*found.reshape(3, size, size))
+
+    @cached_property
+    def responses(self) -> Responses | None:
+        """How far each treatment moved each variable; None if the model keeps no means."""
+        return self._responses.summary() if self.levels and self.levels.statistics else None
+
+    @cached_property
+    def _responses(self) -> ResponsePosterior:
+        size = len(self.design.variables)
+        return ResponsePosterior.of(self._statistics, size, self.design.is_control)
+
+    @property
+    def _statistics(self) -> Statistics:
+        if self.levels is None or self.levels.statistics is None:
+            raise UnavailableError("This model keeps no record of what the treatments did.")
+        return self.levels.statistics
+
+    def draw_outcomes(self, scenario: Scenario, count: int, rng: np.random.Generator) -> Outcomes:
+        """Draw the variables in the study's units. Only a fit with `levels` is asked."""
+        conditions, do, shift, wanted, noise = scenario
+        cut, touched = np.array([*do], np.int64), np.array([*do, *shift], np.int64)
+        added = np.zeros((count, len(self.design.variables)))
+        added[:, [*shift]] = [*shift.values()]
+        added[:, cut] = np.transpose([*do.values()])
+        free = ~np.isin(np.arange(added.shape[1]), cut)
+        systems = self.draw_systems(
+            count, rng, lambda g: g.ancestors(wanted, cut) & free | bool(len(conditions))
+        )
+        affected = systems.graphs.descendants(touched, cut)
+        if treatments := [self._draw_treatment(row, count, rng) for row in conditions]:
+            systems = systems.under(treatments, rng)
+            affected |= np.any([one.response for one in treatments], axis=0)
+        values = systems.cut(cut).simulate(added, rng if noise else None)
+        return Outcomes(values[:, wanted], 1 - affected.mean(axis=0)[wanted])
+
+    def _draw_treatment(self, condition: int, count: int, rng: np.random.Generator) -> Treatment:
+        assert self.states is not None
+        size = len(self.design.variables)
+        moments = self._statistics.adjusted(size, COVARIATE_RIDGE)
+        slot, bounds = moments.slots[condition], self.states[condition, :, :-1].cumsum(axis=1)
+        states = (rng.random((count, size, 1)) >= bounds).sum(axis=2)
+        return Treatment(
+            self._responses.draw(condition, count, rng),
+            states == SOFT,
+            states == PERFECT,
+            moments.scatter[slot] if slot >= 0 else np.zeros((size, size)),
+            int(moments.counts[condition]) - 1,
+            moments.scale,
+        )
 
     def draw_chains(self, count: int, rng: np.random.Generator) -> list[GraphDraws]:
         """Return about `count` graphs in all, chain by chain; independent draws are one chain."""

@@ -29,6 +29,7 @@ from causalbayes.kernels.ancestors import count_ancestors
 from causalbayes.mechanisms.base import STATES, BoundScore, Score
 from causalbayes.mechanisms.linear import Levels
 from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.mechanisms.responses import Responses
 from causalbayes.posterior import storage
 from causalbayes.posterior.fit import Fit, affordable
 from causalbayes.posterior.summaries import (
@@ -38,7 +39,7 @@ from causalbayes.posterior.summaries import (
     summary_matrices,
     surest_first,
 )
-from causalbayes.posterior.treatments import told_apart, treatment_table
+from causalbayes.posterior.treatments import response_table, told_apart, treatment_table
 from causalbayes.study.design import Design
 from causalbayes.study.fingerprint import Fingerprint
 from causalbayes.study.transforms import Transform
@@ -183,14 +184,33 @@ class GraphPosterior(Displayed, Cautioned):
         unchanged = self.mechanism_states.sel(state="unchanged", drop=True)
         return self._carrying((1 - unchanged).rename("mechanism_change"))
 
+    @property
+    def response(self) -> xr.DataArray:
+        """The posterior mean shift from the controls, by (condition, variable).
+
+        It is net of the covariates, and for counts it is a log fold change.
+        """
+        coords = {"condition": list(self.design.conditions), "variable": list(self.variables)}
+        return self._carrying(xr.DataArray(self._responses.mean.copy(), coords, name="response"))
+
+    def responses(self) -> pd.DataFrame:
+        """Tabulate `response` for each treatment and variable.
+
+        `lower` and `upper` bound its 90% interval. What `probability_rise` and `probability_fall`
+        leave is the probability of no response.
+        """
+        return self._carrying(response_table(self.design, self._responses))
+
     def treatments(self, threshold: float = 0.5) -> pd.DataFrame:
         """Tabulate what each treatment did.
 
         A row gives the probability of no_effect, shift, soft and perfect on one target, and in
         also_changed the other variables that changed with a probability above `threshold`. A
-        treatment with no declared target is listed with its likeliest one.
+        treatment with no declared target is listed with its likeliest one. For measurements,
+        `response`, `lower` and `upper` say how far the target moved, as in `responses`.
         """
-        return self._carrying(treatment_table(self.design, self._states, _probability(threshold)))
+        states, threshold = self._states, _probability(threshold)
+        return self._carrying(treatment_table(self.design, states, self.fit.responses, threshold))
 
     def edges(self, threshold: float = 0.05) -> pd.DataFrame:
         """Tabulate the arrows with at least this probability, the likeliest first.
@@ -200,7 +220,15 @@ class GraphPosterior(Displayed, Cautioned):
         under the general model tell the arrow from a hidden cause. That model adds the pair's
         probability of a `hidden` cause and of a `loop`. A sampled fit adds the columns of its
         `diagnostics`, and whether the run `converged`.
+
+        For measurements, `slope` is the direct effect of one unit of the cause, given that the
+        arrow exists, and `lower` and `upper` bound its 90% interval. They come from draws, and are
+        NaN for an arrow that is too unlikely to have been drawn.
         """
+        threshold, slopes = _probability(threshold), self.fit.slopes
+        return self._edges(threshold, {} if slopes is None else slopes._asdict())
+
+    def _edges(self, threshold: float, sizes: dict[str, Floats]) -> pd.DataFrame:
         fit, marginals = self.fit, self.fit.marginals
         columns: dict[str, Any] = {
             "adjacency": marginals.adjacency,
@@ -208,7 +236,7 @@ class GraphPosterior(Displayed, Cautioned):
         }
         if self.model != "dag":
             columns |= {"hidden": marginals.hidden, "loop": marginals.loop}
-        table = edge_table(self.variables, marginals.edge, _probability(threshold), **columns)
+        table = edge_table(self.variables, marginals.edge, threshold, **columns, **sizes)
         return self._carrying(table if fit.diagnostics is None else fit.diagnostics.beside(table))
 
     def hidden_causes(self, threshold: float = 0.05) -> pd.DataFrame:
@@ -272,10 +300,16 @@ class GraphPosterior(Displayed, Cautioned):
         return graph
 
     def to_dot(self, threshold: float = 0.05) -> str:
-        """Export the same to Graphviz; arrows that are not identifiable are dashed."""
+        """Export the same to Graphviz.
+
+        An arrow is dashed if it is not identifiable, and ends in a bar if its slope is negative.
+        """
         edges = {
-            (edge.cause, edge.effect): _dot_style(edge.probability, solid=edge.identifiable)
-            for edge in self.edges(threshold).itertuples()
+            (edge["cause"], edge["effect"]): _dot_style(
+                edge["probability"], solid=edge["identifiable"]
+            )
+            | _dot_size(edge.get("slope", np.nan))
+            for edge in self.edges(threshold).to_dict("records")
         }
         pairs = self._hidden_pairs(threshold)
         hidden = {pair: _dot_style(chance, solid=False) for pair, chance in pairs.items()}
@@ -319,6 +353,12 @@ class GraphPosterior(Displayed, Cautioned):
             )
         return self.fit.states
 
+    @property
+    def _responses(self) -> Responses:
+        if self.fit.responses is None:
+            raise _not_linear(self, "A response")
+        return self.fit.responses
+
     @cached_property
     def _best(self) -> Bools:
         if self.model == "dag":
@@ -329,7 +369,7 @@ class GraphPosterior(Displayed, Cautioned):
 
     def _summary(self) -> Summary:
         kind, size = "DAGs" if self.model == "dag" else "graphs", len(self.variables)
-        edges, marginals = self.edges(), self.fit.marginals
+        edges, marginals = self._edges(0.05, {}), self.fit.marginals
         pairs = one_row_a_pair(edges)
         likely = pairs[pairs["adjacency"] > 0.5]
         lines = [
@@ -380,13 +420,23 @@ def linear_levels(posterior: GraphPosterior, purpose: str) -> Levels:
     """Return where the variables lay, or refuse a fit that has no slopes."""
     check_type(posterior, GraphPosterior, "posterior")
     if posterior.fit.levels is None:
-        raise UnavailableError(
-            f"{purpose} needs a linear model of measurements, but this posterior was fitted to "
-            f"{posterior.fit.dag.score.fits}.",
-            code="not_linear",
-            remedy="Fit numbers, or use ancestor_probability() to see what affects what.",
-        )
+        raise _not_linear(posterior, purpose)
     return posterior.fit.levels
+
+
+def _not_linear(posterior: GraphPosterior, purpose: str) -> UnavailableError:
+    return UnavailableError(
+        f"{purpose} needs a linear model of measurements, but this posterior was fitted to "
+        f"{posterior.fit.dag.score.fits}.",
+        code="not_linear",
+        remedy="Fit numbers, or use ancestor_probability() to see what affects what.",
+    )
+
+
+def _dot_size(slope: float) -> dict[str, str]:
+    if np.isnan(slope):
+        return {}
+    return {"slope": f"{slope:.4g}", "arrowhead": "tee" if slope < 0 else "normal"}
 
 
 def _dot_style(probability: float, *, solid: bool) -> dict[str, str]:

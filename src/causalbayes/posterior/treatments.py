@@ -10,10 +10,12 @@ from causalbayes.engines.base import FamilyPosterior
 from causalbayes.graphs.equivalence import fixed_directions
 from causalbayes.mechanisms.base import STATES, BoundScore, FamilyStates
 from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.mechanisms.responses import Responses
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted, describe
 
 STATE_COLUMNS = ("no_effect", "shift", "soft", "perfect")
+_RESPONSE_COLUMNS = ("response", "lower", "upper", "probability_rise", "probability_fall")
 _LEFT_OUT = 1e-4  # Of each variable's posterior mass.
 _MOST_FAMILIES = 1000
 
@@ -53,7 +55,18 @@ def told_apart(design: Design, states: Callable[[], Floats | None], prior: Struc
     return fixed_directions(prior.size, changed, prior.constraints)
 
 
-def treatment_table(design: Design, states: Floats, threshold: float) -> pd.DataFrame:
+def response_table(design: Design, responses: Responses) -> pd.DataFrame:
+    """Give one row to each treatment and variable."""
+    treated = ~design.is_control
+    labels = [np.array(design.conditions, dtype=object)[treated], design.variables]
+    index = pd.MultiIndex.from_product(labels, names=["condition", "variable"])
+    columns = (column[treated].ravel() for column in responses)
+    return pd.DataFrame(dict(zip(_RESPONSE_COLUMNS, columns, strict=True)), index).reset_index()
+
+
+def treatment_table(
+    design: Design, states: Floats, responses: Responses | None, threshold: float
+) -> pd.DataFrame:
     """Give one row to each treatment and target; with none declared, to its likeliest target."""
     rows = []
     for (condition, declared), state in zip(design.interventions.items(), states, strict=True):
@@ -68,4 +81,12 @@ def treatment_table(design: Design, states: Floats, threshold: float) -> pd.Data
             chances = state[design.variables.index(target)]
             rows.append((condition, describe(declared), target, *chances, ", ".join(others)))
     columns = ["condition", "declared", "target", *STATE_COLUMNS, "also_changed"]
-    return pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=columns)
+    if responses is None:
+        return table
+    cells = (
+        pd.Index(design.conditions).get_indexer(pd.Index(table["condition"])),
+        pd.Index(design.variables).get_indexer(pd.Index(table["target"])),
+    )
+    sizes = zip(_RESPONSE_COLUMNS[:3], responses, strict=False)
+    return table.assign(**{name: column[cells] for name, column in sizes})

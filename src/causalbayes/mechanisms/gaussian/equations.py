@@ -28,7 +28,7 @@ class GaussianEquations:
         center, unit = statistics.center[:size], statistics.scale[:size]
         mean, sd = statistics.control_moments(self._score.design.is_control)
         means = center + unit * statistics.means[:, :size]
-        return Levels(means, center + unit * mean[:size], unit * sd[:size])
+        return Levels(means, center + unit * mean[:size], unit * sd[:size], statistics)
 
     def draw(
         self, component: int, child: int, parents: Ints, count: int, rng: np.random.Generator
