@@ -311,3 +311,22 @@ def test_a_result_says_whether_opposite_arrows_coincide():
     result.adjacency_probability = chance
     assert set(arrows(cb.plots.graph(result))) == {"a -> b (loop)", "b -> a (loop)"}
     assert "a <-> b (hidden)" in arrows(cb.plots.graph(result, threshold=0.05))
+
+
+def test_an_inhibition_ends_in_a_bar():
+    rng = np.random.default_rng(1)
+    cause = rng.normal(size=200)
+    data = pd.DataFrame({"x": cause, "up": cause, "down": -cause}) + rng.normal(size=(200, 3)) * [
+        0,
+        1,
+        1,
+    ]
+    knowledge = cb.Knowledge(tiers=[["x"], cb.Tier(["up", "down"], edges_within=False)])
+    line = {"up": (-1, 0), "x": (0, 0), "down": (1, 0)}
+    ax = cb.plots.graph(cb.discover(data, knowledge=knowledge), layout=line)
+    assert legend_labels(ax.get_legend()) == ["activation", "inhibition"]
+    drawn = {label: patch.get_path().vertices for label, patch in arrows(ax).items()}
+    assert set(drawn) == {"x -> up (edge)", "x -| down (edge)"}
+    for points, is_wide in (-drawn["x -> up (edge)"], False), (drawn["x -| down (edge)"], True):
+        tip = points[points[:, 0] > points[:, 0].max() - 1]
+        assert (np.ptp(tip[:, 1]) > 8) == is_wide

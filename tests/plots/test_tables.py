@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,3 +92,24 @@ def test_scatter_thins_large_conditions_and_limits_their_number(assert_legible):
     assert_legible(cb.plots.scatter(study, "x0", "x1", conditions=study.conditions[:20]).figure)
     with pytest.raises(TooLargeError, match="conditions="):
         cb.plots.scatter(study, "x0", "x1")
+
+
+def test_responses_have_their_sign_and_size_and_doses_are_in_order(assert_legible):
+    rng = np.random.default_rng(1)
+    dose = np.repeat([0, 10, 0.5, 2], 300)
+    noise = rng.normal(size=(2, len(dose)))
+    data = pd.DataFrame({"a": 50 * (noise[0] - 0.3 * dose), "b": noise[1], "dose": dose})
+    data["drug"] = np.where(dose > 0, "$x_", "none")
+    study = cb.Study(data, ["drug", "dose"], {"$x_": "a"})
+    ax = cb.plots.responses(cb.discover(study, model="dag"))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["$x_, 0.5", "$x_, 2", "$x_, 10"]
+    np.testing.assert_allclose(ax.images[0].get_array(), [[-0.15, 0], [-0.6, 0], [-3, 0]], atol=0.3)
+    assert_legible(ax.figure)
+
+
+def test_a_legend_stays_on_a_narrow_figure(odd_posterior):
+    figure, ax = plt.subplots(figsize=(3.3, 3), layout="constrained")
+    draws = cb.predict(odd_posterior, do={"$x_": 1.0}, variables=["$x_", "_hidden"], random_seed=1)
+    cb.plots.prediction(draws, ax=ax)
+    figure.draw_without_rendering()
+    assert all(figure.bbox.contains(*p) for p in ax.get_legend().get_window_extent().corners())

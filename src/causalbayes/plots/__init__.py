@@ -1,7 +1,7 @@
 """Figures. Each function takes and returns Matplotlib axes, and changes no global style."""
 
 from causalbayes.plots.decisions import effect, effects, experiments, prediction
-from causalbayes.plots.heatmaps import edge_matrix, mechanism_change, treatments
+from causalbayes.plots.heatmaps import edge_matrix, mechanism_change, responses, treatments
 from causalbayes.plots.measurements import scatter
 from causalbayes.plots.network import chains, graph, graphs
 
@@ -15,6 +15,7 @@ __all__ = [
     "graphs",
     "mechanism_change",
     "prediction",
+    "responses",
     "scatter",
     "treatments",
 ]

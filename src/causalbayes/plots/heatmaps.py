@@ -1,4 +1,4 @@
-"""Matrices of probabilities: of edges, and of what each treatment did."""
+"""Shaded matrices: of edges, and of what each treatment did."""
 
 from collections.abc import Iterable
 from typing import Any, Protocol, runtime_checkable
@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 from matplotlib.patches import Patch, Rectangle
 
+from causalbayes.common.arguments import check_type
 from causalbayes.common.arrays import Bools
 from causalbayes.errors import InputError
 from causalbayes.graphs.graph import GraphLike
 from causalbayes.graphs.results import GraphResult
 from causalbayes.plots import style
 from causalbayes.plots.sources import choose, read_edges, read_reference
+from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted
 
@@ -24,6 +27,8 @@ _MOST_ANNOTATED = 16  # Columns.
 _WIDE_CELL, _NARROW_CELL, _CELL = 0.42, 0.32, 0.28
 _SMALL_CELL, _SMALLEST_CELL = 0.2, 0.11
 _BESIDE = 1.35  # Inches, for an axis label and the colour bar.
+_MOST_RESPONSES = 40
+_SIGNED_REACH = (1.0, 4.0)  # The least and the most at which the colours end.
 _LEAST_WRITTEN = 0.05
 _OUTLINE: dict[str, Any] = {"fill": False, "edgecolor": style.ORANGE, "linewidth": 1.6}
 _STATES = ["no_effect", "shift", "soft", "perfect"]
@@ -109,10 +114,56 @@ def mechanism_change(
     """
     rows, columns = _treated(post, conditions), list(choose(variables, post.design.variables))
     table = post.mechanism_change.to_pandas()
-    aimed = pd.DataFrame(post.design.targets(Targeted), table.index, table.columns)
-    marks = aimed.loc[rows, columns].to_numpy()
-    label = "probability of a change"
-    return _heat_map(ax, table.loc[rows, columns], label, marks, "declared target", title)
+    table, label = table.loc[rows, columns], "probability of a change"
+    return _heat_map(ax, table, label, _aimed(post.design, table), "declared target", title)
+
+
+def responses(
+    post: GraphPosterior,
+    *,
+    conditions: Iterable[str] | None = None,
+    variables: Iterable[str] | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade how far each treatment moved each variable: red for a rise, and blue for a fall.
+
+    The sizes are those of `GraphPosterior.response`, in standard deviations of the controls.
+    Declared targets are outlined.
+
+    Parameters
+    ----------
+    conditions, variables
+        The rows and columns to show, in order. The default is all, with doses in order; or of more
+        than 40, those with the largest responses.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> sim = cb.datasets.simulate(4, interventions={"drug": cb.Shift("x2")}, random_seed=1)
+    >>> ax = cb.plots.responses(cb.discover(sim.study()))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['drug']
+    """
+    check_type(post, GraphPosterior, "post")
+    rows, columns = _treated(post, conditions), list(choose(variables, post.variables))
+    table, unit = comparable_responses(post)
+    table = table.loc[rows, columns]
+    for axis, chosen in enumerate([conditions, variables]):
+        if chosen is None and (count := table.shape[axis]) > _MOST_RESPONSES:
+            largest = np.argsort(-np.square(table.to_numpy()).sum(axis=1 - axis), kind="stable")
+            name = f"{table.axes[axis].name}: the {_MOST_RESPONSES} strongest of {count:,}"
+            table = table.take(np.sort(largest[:_MOST_RESPONSES]), axis).rename_axis(
+                name, axis=axis
+            )
+    marks = _aimed(post.design, table)
+    return _heat_map(ax, table, unit, marks, "declared target", title, signed=True)
+
+
+def comparable_responses(post: GraphPosterior) -> tuple[pd.DataFrame, str]:
+    """Put the responses, by (treatment, variable), on one scale; and name it."""
+    table = post.response.to_pandas()[~post.design.is_control]
+    return table / linear_levels(post, "A response").sd, "change (controls' SD)"
 
 
 def treatments(
@@ -157,6 +208,12 @@ def _treated(post: Treated, conditions: Iterable[str] | None) -> list[str]:
     return list(choose(conditions, treated, "condition"))
 
 
+def _aimed(design: Design, table: pd.DataFrame) -> Bools:
+    """Mark the declared targets in a table by (condition, variable)."""
+    aimed = pd.DataFrame(design.targets(Targeted), list(design.conditions), list(design.variables))
+    return np.asarray(aimed.loc[table.index, table.columns])
+
+
 def _heat_map(
     ax: Axes | None,
     table: pd.DataFrame,
@@ -165,8 +222,10 @@ def _heat_map(
     marked: str,
     title: str | None,
     cell_width: float | None = None,
+    *,
+    signed: bool = False,
 ) -> Axes:
-    """Shade a table of probabilities, and outline the cells in `marks`."""
+    """Shade a table of probabilities or of `signed` sizes, and outline the cells in `marks`."""
     height, width = table.shape
     style.require_legible(
         max(table.shape), _MOST_LINES, "rows or columns", "Choose some variables or conditions."
@@ -185,7 +244,10 @@ def _heat_map(
         max(height * cell[1], 1.5) + (widest if upright else 0.15) + 0.8 + 0.25 * bool(title),
     )
     values = table.to_numpy()
-    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    # One huge response must not bleach all the others.
+    reach = float(np.clip(np.abs(values).max(), *_SIGNED_REACH)) if signed else 1.0
+    colours = ("RdBu_r", Normalize(-reach, reach)) if signed else ("Blues", Normalize(0, 1))
+    image = ax.imshow(values, *colours, aspect="auto", interpolation="none")
     ax.set_facecolor(style.PALE)  # It shows where there is no value.
     ax.grid(visible=False)
     rules: dict[str, Any] = {"color": style.PALE, "linewidth": 0.4, "zorder": 0.5}
@@ -197,13 +259,20 @@ def _heat_map(
     ax.set_yticks(range(height), rows, **ticks)
     ax.tick_params(length=0)
     ax.set(xlabel=table.columns.name, ylabel=table.index.name)
-    for row, column in np.argwhere((values >= _LEAST_WRITTEN) & annotated):
+    for row, column in np.argwhere((np.abs(values) >= _LEAST_WRITTEN) & annotated):
         value = values[row, column]
-        colour = "white" if value > 0.6 else style.INK
-        ax.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=8)
+        colour = "white" if abs(value) > 0.6 * reach else style.INK
+        text = f"{value:.{2 - signed - (abs(value) >= 10)}f}"
+        ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
     outlined = [] if marks is None else np.argwhere(marks).tolist()
     for row, column in outlined:
         ax.add_artist(Rectangle((column - 0.45, row - 0.45), 0.9, 0.9, **_OUTLINE))
     style.heading(ax, title, [(marked, Patch(**_OUTLINE))] if outlined else ())
-    ax.figure.colorbar(image, ax=ax, label=quantity, aspect=max(5.5 * height * cell[1], 10))
+    ax.figure.colorbar(
+        image,
+        ax=ax,
+        label=quantity,
+        aspect=max(5.5 * height * cell[1], 10),
+        extend="both" if signed else "neither",
+    )
     return ax
