@@ -30,6 +30,7 @@ from .mechanisms.prior import Sparse as Sparse
 from .mechanisms.table.score import ScoreTable as ScoreTable
 from .posterior.posterior import GraphPosterior as GraphPosterior
 from .posterior.posterior import load as load
+from .reporting.page import report as report
 from .study.interventions import Activity as Activity
 from .study.interventions import Perfect as Perfect
 from .study.interventions import Shift as Shift

@@ -11,11 +11,12 @@ import typer
 from causalbayes.cli import commands
 from causalbayes.cli.demo import demo
 from causalbayes.cli.options import SWITCH, with_groups
+from causalbayes.cli.report import report
 from causalbayes.cli.terminal import complain
 from causalbayes.errors import ConvergenceWarning, InputError, ModelWarning, UnavailableError
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in demo, commands.discover, commands.gies, commands.effect, commands.check:
+for command in demo, commands.discover, commands.gies, commands.effect, commands.check, report:
     app.command()(with_groups(command))
 
 

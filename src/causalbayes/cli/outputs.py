@@ -16,6 +16,7 @@ from causalbayes.common.files import (
     DELIMITED,
     FIGURES,
     NETCDF,
+    PAGES,
     TABLES,
     check_suffix,
     replacing,
@@ -30,6 +31,7 @@ _SUFFIXES = {
     "effects": _TABLE,
     "edges": _TABLE,
     "figure": FIGURES,
+    "report": PAGES,
     "dot": (".dot", ".gv", ".txt"),
 }
 _FORMULA = r"^(?=[=+\-@\t\r])"

@@ -16,6 +16,7 @@ type FilePath = str | os.PathLike[str]
 
 NETCDF = (".nc", ".nc4", ".h5", ".hdf5")
 FIGURES = (".png", ".svg", ".pdf")
+PAGES = (".html", ".htm")
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".zst")
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 PARQUET = (".parquet", ".pq")
@@ -24,7 +25,7 @@ TABLES = (*DELIMITED, *PARQUET, *WORKBOOKS)
 # Endings that promise a format. Any other, as in "fit.run2", is only a part of the name.
 _FORMATS = (
     *NETCDF, *FIGURES, *COMPRESSED, *TABLES, ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".eps",
-    ".html", ".htm", ".md", ".tex", ".doc", ".docx", ".pptx", ".json", ".jsonl", ".xml", ".yaml",
+    *PAGES, ".md", ".tex", ".doc", ".docx", ".pptx", ".json", ".jsonl", ".xml", ".yaml",
     ".yml", ".dot", ".gv", ".gml", ".graphml", ".jkl", ".h5ad", ".zarr", ".feather", ".arrow",
     ".npy", ".npz", ".pkl", ".pickle", ".rds", ".rdata", ".mat", ".tar", ".tgz", ".py", ".ipynb",
 )  # fmt: skip

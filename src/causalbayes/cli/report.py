@@ -1,0 +1,70 @@
+"""The command that writes a report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import causalbayes as cb
+from causalbayes.cli.options import SWITCH, DataOptions, Files, Fit, RandomSeed, Threads, running
+from causalbayes.cli.remedies import advised
+from causalbayes.errors import InputError
+
+
+def report(
+    fit: Fit,
+    files: Files,
+    data: DataOptions,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="Where to write it.", metavar="FILE")
+    ] = Path("report.html"),
+    title: Annotated[str | None, typer.Option(help="The default names the data file.")] = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(help="The variables of the figures and the effects.", metavar="A,B"),
+    ] = None,
+    checks: Annotated[
+        list[str] | None, running("Run only these checks; the default is all.", metavar="A,B")
+    ] = None,
+    no_checks: Annotated[bool, running("Run none.", "--no-checks", metavar=SWITCH)] = False,
+    threads: Threads = None,
+    random_seed: RandomSeed = 0,
+) -> None:
+    """Check a fit, and write one HTML file that explains it to someone who does not code.
+
+    The variables, covariates, transform and targets are taken from the fit.
+
+    Example: causalbayes report fit.nc cells.csv --output report.html
+    """
+    from causalbayes.checks.report import CheckReport
+    from causalbayes.cli.outputs import writing
+    from causalbayes.cli.studies import load_study
+    from causalbayes.common.display import some
+    from causalbayes.reporting.page import shown_variables
+    from causalbayes.study.reading.targets import split_names
+
+    if checks and no_checks:
+        raise InputError("Give either --checks or --no-checks.")
+    with writing([fit, *files, data.targets, data.mask], report=output) as write:
+        post = cb.load(fit)
+        study = load_study(files, data, post)
+        shown = shown_variables(post, split_names(show, post.variables, "--show") or None)
+        found = CheckReport((), post.findings)
+        if not no_checks:
+            names = None if checks is None else ",".join(checks).split(",")
+            found = cb.check(post, study, checks=names, random_seed=random_seed, threads=threads)
+        found = CheckReport(advised(found.findings), advised(found.fit_findings))
+        title = title or f"Causal analysis of {some(file.name for file in files)}"
+        write(
+            "report",
+            lambda path: cb.report(
+                post,
+                study,
+                path,
+                title=title,
+                checks=found,
+                variables=shown,
+                random_seed=random_seed,
+            ),
+        )
+    typer.echo(f"Wrote {str(output)!r}.", err=True)  # The report itself may go to standard output.

@@ -1,0 +1,54 @@
+"""How a study read each column and each label, in plain words."""
+
+import pandas as pd
+
+from causalbayes.common.display import counted, some
+from causalbayes.study.design import Design
+from causalbayes.study.interventions import Activity, Intervention, Perfect, Shift, Soft, Unknown
+from causalbayes.study.study import Study
+
+_TYPES = {"continuous": "numbers", "ordinal": "ordered categories", "nominal": "categories"}
+_ASSERTED = {
+    Perfect: "stated to set {} from outside",
+    Shift: "stated to move the level of {}",
+    Soft: "stated to change how {} responds",
+    Activity: "stated to change what {} does",
+}
+
+
+def column_table(study: Study) -> pd.DataFrame:
+    """Give a row to each variable, each covariate and the column of clusters."""
+    rows = [
+        (name, "variable", _TYPES.get(column.type, column.type), some(column.levels))
+        for name, column in study.columns.items()
+    ]
+    for name in study.covariates:
+        levels = sum(regressor.startswith(f"{name}[") for regressor in study.regressors)
+        read = (
+            ("numbers", "")
+            if name in study.regressors
+            else ("categories", counted(levels, "level"))
+        )
+        rows.append((name, "adjusted for", *read))
+    if study.cluster is not None:
+        rows.append((study.cluster, "groups of dependent rows", "categories", ""))
+    table = pd.DataFrame(rows, columns=["column", "role", "type", "levels"])
+    table["missing"] = table["column"].map(study.missing_cells).fillna(0)
+    return table if table["levels"].any() else table.drop(columns="levels")
+
+
+def condition_table(study: Study, fitted: Design) -> pd.DataFrame:
+    """Give a row to each label. The fit may have taken one of the study's controls as treated."""
+    roles = [
+        "; ".join(map(_described, fitted.interventions[name])) or "control"
+        for name in study.conditions
+    ]
+    return pd.DataFrame({"condition": study.conditions, "rows": study.counts, "role": roles})
+
+
+def _described(item: Intervention) -> str:
+    if isinstance(item, Unknown):
+        return "treatment with no stated target"
+    if isinstance(item, Activity) and item.blocked:
+        return f"treatment stated to block {item.target}"
+    return f"treatment {_ASSERTED.get(type(item), 'aimed at {}').format(item.target)}"

@@ -1,0 +1,154 @@
+"""What a report says of a fit, as tables. A question that its model cannot answer gets none."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.util import find_spec
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from causalbayes import plots
+from causalbayes.analysis.effects import causal_effect
+from causalbayes.analysis.summary import summarize
+from causalbayes.common.arrays import Floats, Seed
+from causalbayes.errors import UnavailableError
+from causalbayes.plots.embedding import Picture, picture
+from causalbayes.plots.heatmaps import comparable_responses
+from causalbayes.plots.sources import signs
+from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.refits import SURE
+from causalbayes.posterior.summaries import one_row_a_pair
+from causalbayes.study.interventions import Targeted
+
+DRAWN = 0.2  # The least probability of an arrow in the figure.
+_MOST_SHOWN, _HUBS = 30, 10
+_EFFECT_DRAWS = 1000
+_FEW_RESPONSES = 2000
+_ACTIONS = {
+    "no_effect": "none",
+    "shift": "moved its level",
+    "soft": "changed how it responds",
+    "perfect": "cut it off from its causes",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A fit, and the variables that the user chose for the figure and the effects, if any."""
+
+    post: GraphPosterior
+    chosen: tuple[str, ...] | None
+    random_seed: Seed
+
+    @cached_property
+    def shown(self) -> tuple[str, ...]:
+        """The chosen variables; or all; or of many, the best connected and their neighbours."""
+        names = self.post.variables
+        if self.chosen or len(names) <= _MOST_SHOWN:
+            return self.chosen or names
+        joined = self.post.adjacency_probability.to_numpy()
+        likely: Floats = joined * (joined > DRAWN)
+        hubs = np.argsort(-likely.sum(axis=0), kind="stable")[:_HUBS]
+        near = likely[hubs].sum(axis=0)
+        near[hubs] = np.inf
+        return tuple(names[i] for i in np.sort(np.argsort(-near, kind="stable")[:_MOST_SHOWN]))
+
+    @cached_property
+    def arrows(self) -> pd.DataFrame:
+        """The table of edges, with the sign and the direction in words."""
+        table = self.post.edges()
+        table["direction"] = _direction(table["identifiable"])
+        words = {1: "raises", -1: "lowers", 0: "unclear"}
+        return table.assign(sign=pd.Series(signs(table)).map(words)) if "slope" in table else table
+
+    @cached_property
+    def directed(self) -> pd.DataFrame:
+        """The likely arrows whose direction the design can test."""
+        return self.arrows.query("identifiable and probability > 0.5")
+
+    @cached_property
+    def undirected(self) -> pd.DataFrame:
+        """The other likely pairs, once each."""
+        pairs = one_row_a_pair(self.arrows).query("adjacency > 0.5")
+        return pairs.drop(self.directed.index, errors="ignore").sort_values(
+            "adjacency", ascending=False, kind="stable"
+        )
+
+    @property
+    def sure(self) -> int:
+        """How many of the directed arrows are sure."""
+        return int((self.directed["probability"] > SURE).sum())
+
+    @cached_property
+    def hidden(self) -> pd.DataFrame:
+        """The pairs that may share a hidden cause."""
+        return self.post.hidden_causes()
+
+    @cached_property
+    def treatments(self) -> pd.DataFrame:
+        """What each treatment did to its target, and whether that target was `named`."""
+        table, declared = self.post.treatments(), self.post.design.interventions
+        states = table[list(_ACTIONS)].to_numpy(dtype=float)
+        changed = 1 - states[:, 0]
+        likeliest = np.where(changed > 0.5, 1 + states[:, 1:].argmax(axis=1), 0)
+        aims = [
+            [i for i in declared[name] if isinstance(i, Targeted)] for name in table["condition"]
+        ]
+        return table.assign(
+            changed=changed,
+            action=np.array(list(_ACTIONS.values()))[likeliest],
+            # A treatment that blocks what its target does need not act on the target's level.
+            named=np.array([any(i.changes_own_equation for i in aim) for aim in aims], dtype=bool),
+        )
+
+    @cached_property
+    def responses(self) -> pd.DataFrame:
+        """The responses, the largest sure ones first; of many, only the sure ones."""
+        if self.post.fit.responses is None or self.post.design.is_control.all():
+            return pd.DataFrame()
+        table, (sizes, _) = self.post.responses(), comparable_responses(self.post)
+        table["size"] = np.abs(sizes.to_numpy()).ravel()
+        table["sure"] = np.maximum(table["probability_rise"], table["probability_fall"]) > SURE
+        table = table[table["sure"]] if len(table) > _FEW_RESPONSES else table
+        return table.sort_values(["sure", "size"], ascending=False, kind="stable")
+
+    @cached_property
+    def effects(self) -> pd.DataFrame | str:
+        """The total effects among the variables shown, or why there are none."""
+        try:
+            draws = causal_effect(
+                self.post, self.shown, self.shown, draws=_EFFECT_DRAWS, random_seed=self.random_seed
+            )
+        except UnavailableError as lack:
+            return lack.text.replace("causal_effect", "The size of an effect")
+        table = summarize(draws)
+        table["path"] = 1 - table["probability_zero"]
+        table["mean_if_nonzero"] = table["mean_if_nonzero"].where(table["path"] > 0)
+        testable = nx.DiGraph(
+            self.arrows.query("identifiable")[["cause", "effect"]].to_numpy().tolist()
+        )
+        testable.add_nodes_from(self.shown)
+        below = {name: nx.descendants(testable, name) for name in self.shown}
+        reached = [
+            effect in below[cause] for cause, effect in table[["cause", "effect"]].to_numpy()
+        ]
+        table["direction"] = _direction(reached)
+        table["direction"] = table["direction"].where(table["path"] >= 0.05)
+        return table.query("path >= 0.05 or lower < upper")
+
+    def network(self) -> Picture:
+        """Draw the arrows among the variables shown; in layers, if Graphviz is there."""
+        layout = "layered" if find_spec("pygraphviz") else "circular"
+        options: dict[str, Any] = {"layout": layout, "variables": self.shown, "threshold": DRAWN}
+        return picture(partial(plots.graph, self.post, **options))
+
+    def heat_map(self) -> Picture:
+        """Draw the responses."""
+        return picture(partial(plots.responses, self.post, variables=self.chosen))
+
+
+def _direction(identifiable: Iterable[bool]) -> list[str]:
+    return ["testable" if known else "open" for known in identifiable]

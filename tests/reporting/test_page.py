@@ -1,0 +1,122 @@
+import html
+import json
+import re
+from dataclasses import replace
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import causalbayes as cb
+from causalbayes.cli import main
+from causalbayes.errors import InputError
+from causalbayes.reporting import tables
+
+
+def text(path, section):
+    found = re.search(f'<section id="{section}".*?</section>', path.read_text("utf-8"), re.DOTALL)
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", found[0])).split())
+
+
+def table(path, name):
+    contents = re.search('id="contents">(.*?)</script>', path.read_text("utf-8"))[1]
+    columns, rows, _ = json.loads(contents)["tables"][name]
+    return pd.DataFrame(rows, columns=[key for key, *_ in columns])
+
+
+def test_it_leads_with_the_true_arrows_and_their_signs(marked):
+    found = text(marked.path, "found")
+    assert "2 direct effects are more likely than not, 2 with a chance above 95%" in found
+    assert f"{marked.first} raises {marked.second} >99%" in found
+    assert f"{marked.second} lowers {marked.third} >99%" in found
+    assert "acted on 2 of 2 stated targets" in found
+    assert "2 checks found no problem" in text(marked.path, "trust")
+
+
+def test_the_total_effect_is_the_product_of_the_slopes(marked):
+    effects = table(marked.path, "effects").set_index(["cause", "effect"])
+    row = effects.loc[marked.first, marked.third]
+    assert float(row["mean"]) == pytest.approx(1.5 * -0.8, abs=0.1)
+    assert row["direction"] == "testable"
+
+
+def test_a_loaded_fit_gives_the_same_file_with_the_seed_of_the_fit(marked, tmp_path):
+    marked.post.save(tmp_path / "fit.nc")
+    options = {"title": marked.title, "checks": ["targets", "duplicates"]}
+    cb.report(cb.load(tmp_path / "fit.nc"), marked.study, tmp_path / "again.html", **options)
+    assert (tmp_path / "again.html").read_bytes() == marked.path.read_bytes()
+    assert plt.get_fignums() == []
+    assert cb.load(tmp_path / "fit.nc").provenance["random_seed"] == "7"
+
+
+def test_an_open_direction_is_not_told_as_a_cause(tmp_path):
+    study = cb.datasets.simulate(cb.Graph.from_edges([("x", "y")]), random_seed=1).study()
+    post = cb.discover(study, method="mcmc", random_seed=7)
+    cb.report(post, study, path := tmp_path / "report.html", checks=False)
+    assert "No direct effect is likely" in text(path, "found")
+    assert "1 pair is probably linked, with the direction open" in text(path, "found")
+    assert set(table(path, "effects")["direction"]) == {"open"}
+    assert "No check was run" in text(path, "trust")
+    assert "Its random seed was 7." in text(path, "methods")
+
+
+def test_a_failed_check_and_a_caution_stand_at_the_top(tmp_path):
+    sim = cb.datasets.simulate(
+        cb.Graph.from_edges([("x", "y")]), interventions={"drug": "y"}, random_seed=1
+    )
+    study = cb.Study(sim.data, "condition", {"drug": "x"})
+    post = replace(cb.discover(study), findings=(cb.Finding("odd", "The <b> plate melted."),))
+    cb.report(post, study, path := tmp_path / "report.html", checks="targets")
+    assert "The data do not show that for x under drug" in text(path, "found")
+    assert "1 of 1 check found a problem" in text(path, "trust")
+    assert "The <b> plate melted." in text(path, "trust")
+    assert "with hidden common causes and with feedback loops" in text(path, "methods")
+
+
+def test_categories_get_a_report_without_sizes(tmp_path):
+    sim = cb.datasets.simulate(3, interventions=1, random_seed=1)
+    data = (sim.data.drop(columns="condition") > 0).replace({True: "on", False: "off"})
+    study = cb.Study(data, sim.data["condition"], sim.study().interventions)
+    cb.report(cb.discover(study), study, path := tmp_path / "report.html", checks=False)
+    assert set(table(path, "columns")["levels"]) == {"off, on"}
+    assert "slope" not in table(path, "arrows")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("report.pdf", {}, r"End the name in \.html"),
+        ("absent/report.html", {}, "folder does not exist"),
+        ("report.html", {"variables": ["__proto_"]}, "Did you mean"),
+        ("report.html", {"checks": "halfs"}, "Did you mean 'halves'"),
+        ("report.html", {"study": pd.DataFrame(np.eye(9)[:, :2])}, "fitted with the variables"),
+    ],
+)
+def test_bad_input_leaves_the_earlier_file(marked, tmp_path, name, options, message):
+    (tmp_path / "report.html").write_text("earlier")
+    with pytest.raises(InputError, match=message):
+        cb.report(marked.post, path=tmp_path / name, **{"study": marked.study} | options)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_thinned_table_keeps_the_first_rows_of_every_name(monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", 40)
+    pairs = [(f"c{cause}", f"e{effect}") for cause in range(20) for effect in range(20)]
+    _, rows, omitted = tables.tabulate("arrows", pd.DataFrame(pairs, columns=["cause", "effect"]))
+    assert (len(rows), omitted) == (40, 360)
+    assert len({name for row in rows for name in row}) == 40
+
+
+def test_the_command_names_the_data_file_and_will_not_overwrite_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    data = cb.datasets.simulate(3, random_seed=1).data
+    data.to_csv(name := "R&D 'mice' &lt;.csv", index=False)
+    assert main(["discover", name, "--output", "fit.nc"]) == 0
+    assert main(["report", "fit.nc", name, "--checks", "residuals", "--show", "x0,X1"]) == 0
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert html.unescape(re.search("<h1>(.*)</h1>", page)[1]) == f"Causal analysis of {name}"
+    assert "1 check found no problem" in page
+    assert "shows 2 of the 3 variables" in page
+    assert main(["report", "fit.nc", name, "--output", name]) == 1
+    assert pd.read_csv(name).shape == data.shape
