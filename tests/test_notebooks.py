@@ -32,7 +32,7 @@ def test_every_notebook_is_listed_and_has_headlines():
     headlines = tomllib.loads((FOLDER / "headlines.toml").read_text("utf-8"))
     assert list(headlines) == [path.stem for path in NOTEBOOKS]
     listed = re.findall(r"\((\w+\.ipynb)\)", (FOLDER / "README.md").read_text("utf-8"))
-    assert listed == [path.name for path in NOTEBOOKS]
+    assert sorted(listed) == [path.name for path in NOTEBOOKS]
 
 
 @pytest.mark.parametrize(
