@@ -64,7 +64,7 @@ def coverage(options):
                     nonzero.append(draws.any() and 0.05 < np.mean(draws[draws != 0] < true) < 0.95)
         yield {
             "Conditions": 1 + 2 * treated,
-            "Ties at zero split": f"{np.mean(split):.1%}",
+            "Exact zeros ranked at random": f"{np.mean(split):.1%}",
             "True effect not zero": f"{np.mean(nonzero):.1%} of {len(nonzero)}",
             "Closed intervals": f"{np.mean(plain):.1%}",
         }

@@ -71,7 +71,7 @@ def small(options):
         return check_inputs(study, source["score"], "order", None, 3)[1:]
 
     cases = {
-        "Sachs, the source's recipe, DataFrame to probabilities": lambda: (
+        "Sachs, classical settings, DataFrame to probabilities": lambda: (
             cb.discover(cb.Study.from_mask(z, mask), model="dag", **source).edge_probability
         ),
         "The same without the cautions": lambda: (

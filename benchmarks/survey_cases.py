@@ -22,6 +22,7 @@ command("discover", csv, *flags, "--output", "saved.nc")
 command("gies", csv, *flags)
 command("effect", "saved.nc", a, b)
 command("check", "saved.nc", csv)
+command("report", "saved.nc", csv, "--no-checks")
 """
 
 # Where the default fit is stopped, later steps use the short one on the true skeleton.
@@ -92,6 +93,8 @@ cb.bag(post, study)
 cb.compare_interventions(study)
 draw(cb.plots.graphs({"a": post, "b": greedy}))
 draw(cb.plots.treatments(post))
+draw(cb.plots.responses(post))
+cb.report(post, study, "report.html", checks=False)
 draw(cb.plots.effect(effect))
 draw(cb.plots.effects(effects))
 draw(cb.plots.prediction(prediction))
