@@ -38,7 +38,16 @@ def test_the_total_effect_is_the_product_of_the_slopes(marked):
     effects = table(marked.path, "effects").set_index(["cause", "effect"])
     row = effects.loc[marked.first, marked.third]
     assert float(row["mean"]) == pytest.approx(1.5 * -0.8, abs=0.1)
-    assert row["direction"] == "testable"
+    assert row["direction"] == "decidable"
+
+
+def test_the_effect_between_chosen_variables_enters_the_summary(marked, tmp_path):
+    chosen = [marked.third, marked.first]
+    cb.report(
+        marked.post, marked.study, path := tmp_path / "r.html", checks=False, variables=chosen
+    )
+    assert f"{marked.first} would change {marked.third} by -1." in text(path, "found")
+    assert text(path, "found").count("would change") == 1
 
 
 def test_a_loaded_fit_gives_the_same_file_with_the_seed_of_the_fit(marked, tmp_path):

@@ -147,8 +147,8 @@ def responses(
     """
     check_type(post, GraphPosterior, "post")
     rows, columns = _treated(post, conditions), list(choose(variables, post.variables))
-    table, unit = comparable_responses(post)
-    table = table.loc[rows, columns]
+    units, scale = response_units(post)
+    table = post.response.to_pandas().loc[rows, columns] / units[columns].to_numpy()
     for axis, chosen in enumerate([conditions, variables]):
         if chosen is None and (count := table.shape[axis]) > _MOST_RESPONSES:
             largest = np.argsort(-np.square(table.to_numpy()).sum(axis=1 - axis), kind="stable")
@@ -157,13 +157,12 @@ def responses(
                 name, axis=axis
             )
     marks = _aimed(post.design, table)
-    return _heat_map(ax, table, unit, marks, "declared target", title, signed=True)
+    return _heat_map(ax, table, scale, marks, "declared target", title, signed=True)
 
 
-def comparable_responses(post: GraphPosterior) -> tuple[pd.DataFrame, str]:
-    """Put the responses, by (treatment, variable), on one scale; and name it."""
-    table = post.response.to_pandas()[~post.design.is_control]
-    return table / linear_levels(post, "A response").sd, "change (controls' SD)"
+def response_units(post: GraphPosterior) -> tuple[pd.Series, str]:
+    """Give each variable a unit in which all can be compared, and name that scale."""
+    return pd.Series(linear_levels(post, "A response").sd, post.variables), "change (controls' SD)"
 
 
 def treatments(

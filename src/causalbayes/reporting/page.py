@@ -103,8 +103,6 @@ def _render(results: Results, study: Study, checks: CheckReport, title: str) -> 
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters |= {"chance": chance, "number": number, "counted": counted, "some": some}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -16,7 +16,7 @@ from causalbayes.analysis.summary import summarize
 from causalbayes.common.arrays import Floats, Seed
 from causalbayes.errors import UnavailableError
 from causalbayes.plots.embedding import Picture, picture
-from causalbayes.plots.heatmaps import comparable_responses
+from causalbayes.plots.heatmaps import response_units
 from causalbayes.plots.sources import signs
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import SURE
@@ -61,8 +61,16 @@ class Results:
         """The table of edges, with the sign and the direction in words."""
         table = self.post.edges()
         table["direction"] = _direction(table["identifiable"])
-        words = {1: "raises", -1: "lowers", 0: "unclear"}
-        return table.assign(sign=pd.Series(signs(table)).map(words)) if "slope" in table else table
+        if "slope" not in table:
+            return table
+        table["sign"] = pd.Series(signs(table)).map({1: "raises", -1: "lowers", 0: "unclear"})
+        # Of the many arrows that are all but certain, the strongest come first.
+        unit = response_units(self.post)[0]
+        table["size"] = table["slope"].abs() * table["cause"].map(unit) / table["effect"].map(unit)
+        order = table.round({"probability": 2}).sort_values(
+            ["probability", "size"], ascending=False
+        )
+        return table.loc[order.index]
 
     @cached_property
     def directed(self) -> pd.DataFrame:
@@ -72,7 +80,7 @@ class Results:
     @cached_property
     def undirected(self) -> pd.DataFrame:
         """The other likely pairs, once each."""
-        pairs = one_row_a_pair(self.arrows).query("adjacency > 0.5")
+        pairs = one_row_a_pair(self.arrows.sort_index()).query("adjacency > 0.5")
         return pairs.drop(self.directed.index, errors="ignore").sort_values(
             "adjacency", ascending=False, kind="stable"
         )
@@ -109,8 +117,8 @@ class Results:
         """The responses, the largest sure ones first; of many, only the sure ones."""
         if self.post.fit.responses is None or self.post.design.is_control.all():
             return pd.DataFrame()
-        table, (sizes, _) = self.post.responses(), comparable_responses(self.post)
-        table["size"] = np.abs(sizes.to_numpy()).ravel()
+        table, unit = self.post.responses(), response_units(self.post)[0]
+        table["size"] = table["response"].abs() / table["variable"].map(unit)
         table["sure"] = np.maximum(table["probability_rise"], table["probability_fall"]) > SURE
         table = table[table["sure"]] if len(table) > _FEW_RESPONSES else table
         return table.sort_values(["sure", "size"], ascending=False, kind="stable")
@@ -127,17 +135,25 @@ class Results:
         table = summarize(draws)
         table["path"] = 1 - table["probability_zero"]
         table["mean_if_nonzero"] = table["mean_if_nonzero"].where(table["path"] > 0)
-        testable = nx.DiGraph(
+        decidable = nx.DiGraph(
             self.arrows.query("identifiable")[["cause", "effect"]].to_numpy().tolist()
         )
-        testable.add_nodes_from(self.shown)
-        below = {name: nx.descendants(testable, name) for name in self.shown}
+        decidable.add_nodes_from(self.shown)
+        below = {name: nx.descendants(decidable, name) for name in self.shown}
         reached = [
             effect in below[cause] for cause, effect in table[["cause", "effect"]].to_numpy()
         ]
         table["direction"] = _direction(reached)
         table["direction"] = table["direction"].where(table["path"] >= 0.05)
         return table.query("path >= 0.05 or lower < upper")
+
+    @cached_property
+    def asked(self) -> pd.DataFrame:
+        """The effects among chosen variables that are likely, or whose reverse is ruled out."""
+        if not self.chosen or isinstance(table := self.effects, str):
+            return pd.DataFrame()
+        pairs = pd.MultiIndex.from_frame(table[["cause", "effect"]])
+        return table[(table["path"] > 0.5) | ~pairs.swaplevel().isin(pairs)]
 
     def network(self) -> Picture:
         """Draw the arrows among the variables shown; in layers, if Graphviz is there."""
@@ -151,4 +167,4 @@ class Results:
 
 
 def _direction(identifiable: Iterable[bool]) -> list[str]:
-    return ["testable" if known else "open" for known in identifiable]
+    return ["decidable" if known else "open" for known in identifiable]
