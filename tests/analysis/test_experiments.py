@@ -119,3 +119,27 @@ def test_units_threads_and_saving_change_nothing(tmp_path):
 def test_bad_arguments(chain, options, message):
     with pytest.raises(InputError, match=message):
         cb.rank_experiments(chain, **options)
+
+
+@pytest.mark.parametrize("kind", ["perfect", "shift"])
+def test_a_pair_of_targets_settles_two_separate_edges_but_not_the_one_between_them(kind):
+    post = cb.discover(
+        cb.datasets.simulate([("a", "b"), ("c", "d")], rows=2000, random_seed=1).study()
+    )
+    options = {"kind": kind, "rows": 200, "draws": 100}
+    ranking = cb.rank_experiments(post, candidates=["a", "b", "c"], pairs=True, **options)
+    gains = ranking.table.set_index("target")["over_control"]
+    expected = {"a": 1, "b": 1, "c": 1, "a + b": 0, "a + c": 2, "b + c": 2}
+    assert gains.to_dict() == pytest.approx(expected, abs=0.25)
+    alone = cb.rank_experiments(post, candidates=[("c", "a")], **options)
+    assert alone.table["over_control"][0] == pytest.approx(gains["a + c"])
+    assert alone.best == "a + c"
+
+
+def test_the_general_model_ranks_pairs():
+    sim = cb.datasets.simulate([("a", "b"), ("c", "d")], rows=500, random_seed=1)
+    post = cb.discover(sim.study(), model="general")
+    table = cb.rank_experiments(post, candidates=["a", "c", ["a", "c"]], draws=100).table
+    gains = table.set_index("target")["over_control"]
+    assert gains["a + c"] == pytest.approx(gains["a"] + gains["c"], rel=0.25)
+    assert gains.min() > 0.5

@@ -66,6 +66,8 @@ class Experiments(NamedTuple):
         (K,) and (K, p): the target, or -1, and its total effects.
     cross, square, move
         (K, p), (K,) and (K,): the scatter of u with X and with itself, and its mean.
+    partner
+        A further target of all K, or -1. The shared rows are already treated with it.
     """
 
     rows: float
@@ -78,6 +80,7 @@ class Experiments(NamedTuple):
     cross: Floats
     square: Floats
     move: Floats
+    partner: int
 
 
 class Question(NamedTuple):
@@ -137,7 +140,8 @@ def _log_predictive(pool: Pool, data: Experiments, k: int, family: int, factors:
     """Add experiment k to a family's Gram matrix, leave its factor in `factors`, and score it."""
     first, start = pool.column_start[family] - 1, pool.gram_start[family]
     size = pool.column_start[family + 1] - first
-    is_target = pool.columns[first + size - 1] == data.target[k]
+    child = pool.columns[first + size - 1]
+    is_target = child in (data.target[k], data.partner)
     weight = data.target_weight if is_target else data.weight
     reach, cross, log_det = data.reach[k], data.cross[k], 0.0
     for i in range(size):
@@ -231,7 +235,7 @@ def _count_effects(
                 white[i] = value / factor[i * width + i]
                 mean += white[i] * factor[(width - 1) * width + i]
                 length += white[i] ** 2
-            unseen = node == data.target[k] and data.target_weight < 0
+            unseen = node in (data.target[k], data.partner) and data.target_weight < 0
             freedom = pool.freedom[family] + (0.0 if unseen else data.rows)
             spread = factor[width * width - 1] * math.sqrt(length / (freedom - 2))
             moves[node] = mean + spread * question.normal[draw, node]

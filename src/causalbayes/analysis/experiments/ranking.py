@@ -1,22 +1,24 @@
 """Ranking experiments by their expected gain in information (Lindley 1956)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from itertools import combinations
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy.special import entr
 
-from causalbayes.analysis.draws import Names, select
+from causalbayes.analysis.draws import select
 from causalbayes.analysis.effects import systems_between
 from causalbayes.analysis.experiments.pool import draw_pool
 from causalbayes.analysis.experiments.reweighing import Reweigher, Subject, link_subjects
 from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
-from causalbayes.common.arguments import check_choice, check_count, check_number
+from causalbayes.common.arguments import check_choice, check_count, check_number, check_type
 from causalbayes.common.arrays import Floats, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.findings import Cautioned, Finding, about_convergence, warn
@@ -91,7 +93,8 @@ def rank_experiments(
     posterior: GraphPosterior,
     *,
     rows: int = 100,
-    candidates: Names = None,
+    candidates: str | Iterable[str | Iterable[str]] | None = None,
+    pairs: bool = False,
     effect: tuple[str, str] | None = None,
     kind: Literal["perfect", "shift"] = "perfect",
     strength: float = 2.0,
@@ -114,7 +117,10 @@ def rank_experiments(
     rows
         The size of the experiment.
     candidates
-        The variables that can be intervened on. The default is all.
+        The variables that can be intervened on. The default is all. An entry that is itself a pair
+        of names is one experiment on both, which the table calls "a + b".
+    pairs
+        True also tries every pair of the candidates that are single names.
     effect
         A (cause, effect) pair, to learn about its total effect and not about the whole graph.
     kind, strength
@@ -137,7 +143,7 @@ def rank_experiments(
     rows, count = check_count(rows, "rows"), check_count(draws, "draws", 2)
     check_choice(kind, ("perfect", "shift"), "kind")
     strength = check_number(strength, "strength", -1000, 1000)
-    targets = select(posterior, candidates, "candidates")
+    targets = _targets(posterior, candidates, pairs)
     require_memory(
         8 * count * len(targets) * (1 if effect is None else 4 * _BINS) + 1000 * count,
         f"Simulating {count:,} worlds",
@@ -151,7 +157,9 @@ def rank_experiments(
     gains, leads = bits[:, 1:], bits[:, 1:] - bits[:, :1]
     table = pd.DataFrame(
         {
-            "target": np.array(posterior.variables)[targets],
+            "target": [
+                " + ".join(posterior.variables[n] for n in row if n >= 0) for row in targets
+            ],
             "gain": np.maximum(gains.mean(axis=0), 0.0),
             "error": gains.std(axis=0, ddof=1) / math.sqrt(count),
             "over_control": leads.mean(axis=0),
@@ -173,6 +181,23 @@ class _Asked(NamedTuple):
     strength: float
     ends: Ints | None
     run: Callable[..., list[Floats]]
+
+
+def _targets(posterior: GraphPosterior, candidates: object, pairs: bool) -> Ints:
+    """Return each experiment's two targets; a single one comes after -1."""
+    check_type(pairs, bool, "pairs")
+    given: Any = posterior.variables if candidates is None else candidates
+    entries: list[Any] = [*given] if is_list_like(given) else [given]
+    if isinstance(given, set | frozenset):
+        entries.sort(key=str)
+    names = [entry for entry in entries if not is_list_like(entry)]
+    singles = select(posterior, names, "candidates").tolist() if names or not entries else []
+    groups = [[node] for node in singles]
+    groups += [select(posterior, e, "candidates").tolist() for e in entries if is_list_like(e)]
+    groups += map(list, combinations(singles, 2) if pairs else ())
+    if max(map(len, groups)) > 2:
+        raise InputError("candidates: an experiment has one target or two. List pairs.")
+    return np.array([*dict.fromkeys((-1, *sorted(group))[-2:] for group in groups)])
 
 
 def _ends(posterior: GraphPosterior, pair: tuple[str, str]) -> Ints:
@@ -204,7 +229,9 @@ def _general_gains(fit: GeneralFit, asked: _Asked, count: int, rng: np.random.Ge
         subjects = [Subject(np.ones(len(levels.sd), dtype=bool), bins)]
     experiment = asked.rows, asked.perfect, asked.strength, count, int(rng.integers(2**63))
     reweigher = Reweigher(systems, subjects, levels.mean, levels.sd, fit.draws.setting, *experiment)
-    return np.transpose(asked.run(reweigher, [-1, *asked.targets.tolist()], "Ranking"))
+    return np.transpose(
+        asked.run(reweigher, [[], *(row[row >= 0].tolist() for row in asked.targets)], "Ranking")
+    )
 
 
 def _dag_gains(fit: Fit, asked: _Asked, count: int, rng: np.random.Generator) -> Floats:

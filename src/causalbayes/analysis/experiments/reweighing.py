@@ -80,9 +80,9 @@ class Reweigher:
     worlds: int
     seed: int
 
-    def __call__(self, target: int) -> Floats:
-        """Return each world's gain in nats. The target -1 stands for more control rows."""
-        rng, equations = np.random.default_rng(self.seed), self._equations(target)
+    def __call__(self, targets: list[int]) -> Floats:
+        """Return each world's gain in nats. With no target, it is that of more control rows."""
+        rng, equations = np.random.default_rng(self.seed), self._equations(targets)
         count, size = self.systems.intercept.shape
         tau, nu = self.setting
         # Drift limits what a condition's covariance is worth, and offsets what its mean is.
@@ -91,7 +91,7 @@ class Reweigher:
             freedom = size + int(1 / (1 / (freedom - size) + 1 / nu))
         mean_variance = 1 / self.rows + tau
         # The analysis of a shift will not know its size.
-        unknown = np.diag((np.arange(size) == target) * (WIDE + self.strength**2))
+        unknown = np.diag(np.where(np.isin(np.arange(size), targets), WIDE + self.strength**2, 0.0))
         unknown *= not self.perfect
         densities = [
             _Density.of(equations, members, freedom, mean_variance, unknown)
@@ -112,10 +112,10 @@ class Reweigher:
                 gains[worlds] -= _divergence(weights, known[order[kept].argsort()])
         return gains
 
-    def _equations(self, target: int) -> _Equations:
+    def _equations(self, targets: list[int]) -> _Equations:
         system, sources = self.systems.dense(self.sd)
         level = self.systems.intercept / self.sd - system @ (self.mean / self.sd)
-        if target >= 0:
+        for target in targets:
             if self.perfect:
                 unit = np.eye(sources.shape[1])[target]
                 system[:, target], sources[:, :, target] = unit[: len(self.sd)], unit

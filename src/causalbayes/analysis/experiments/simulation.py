@@ -20,6 +20,8 @@ class Simulator:
 
     Attributes
     ----------
+    candidates
+        (experiments, 2): a partner, or -1 for none, and a target.
     offset_variance, target_offset_variance
         The prior variance of the new condition's offsets, and of a shifted target's. The latter is
         None for a perfect intervention.
@@ -47,20 +49,31 @@ class Simulator:
         return np.array([self._simulate(rng) for rng in streams])
 
     def _simulate(self, rng: np.random.Generator) -> Floats:
-        data, size = self._experiments(rng), len(self.level)
+        world, size, partners = self._world(rng), len(self.level), self.candidates[:, 0]
+        # The last column of the noise is the spread of a perfect intervention's values.
+        root = scatter_root(self.rows - 1, size + 1, rng)
+        errors = rng.standard_normal(size + (self.target_offset_variance is None))
         question = self.question or Question(0, 0, np.zeros(size, bool), np.empty(0), *_NO_DRAWS)
         if self.question is not None:
             shape = EFFECT_DRAWS, size
             question = question._replace(
                 uniform=rng.random(shape), normal=rng.standard_normal(shape)
             )
-        gains = np.empty(len(data.target))
-        counts = np.zeros((len(gains), len(question.edges) + 2))
-        learn(self.drawn.pool, data, question, gains, counts)
-        return gains if self.question is None else counts
+        results = np.empty((len(partners) + 1, len(question.edges) + 3))
+        # With no partner last, since only then is the kernel's first experiment the control.
+        for partner in np.unique(np.append(partners, -1))[::-1].tolist():
+            chosen = np.flatnonzero(partners == partner)
+            data = self._experiments(world, root, errors, partner, self.candidates[chosen, 1])
+            gains, counts = (
+                np.empty(len(chosen) + 1),
+                np.zeros(results[: len(chosen) + 1, 1:].shape),
+            )
+            learn(self.drawn.pool, data, question, gains, counts)
+            results[np.append(0, chosen + 1)] = np.c_[gains, counts]
+        return results[:, 0] if self.question is None else results[:, 1:]
 
     def _world(self, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-        """Draw a DAG and its equations; return the total effects, intercepts and noise sds."""
+        """Draw a DAG and its equations; return the slopes, intercepts and noise sds."""
         pool, dags = self.drawn
         dag, size = dags[rng.integers(len(dags))], dags.shape[1]
         slopes, (intercept, noise) = np.zeros((size, size)), np.empty((2, size))
@@ -79,23 +92,28 @@ class Simulator:
                 coefficients[:, 0],
                 coefficients[:, 1:],
             )
-        total = np.linalg.inv(np.eye(size) - slopes)
-        return np.where(abs(total) > _ROUNDING, total, 0.0), intercept, noise
+        return slopes, intercept, noise
 
-    def _experiments(self, rng: np.random.Generator) -> Experiments:
-        total, intercept, noise = self._world(rng)
-        size, rows, targets = len(noise), self.rows, self.candidates
-        # The last column of the noise is the spread of a perfect intervention's values.
-        root = scatter_root(rows - 1, size + 1, rng)
+    def _experiments(
+        self, world: tuple[Floats, ...], root: Floats, errors: Floats, partner: int, targets: Ints
+    ) -> Experiments:
+        slopes, intercept, noise = world
+        size, rows = len(noise), self.rows
+        treated = np.arange(size) == partner
+        cut = treated & (self.target_offset_variance is None)
+        intercept, noise = (
+            intercept * ~cut + self.level * treated,
+            np.where(cut, self.spread, noise),
+        )
+        total = np.linalg.inv(np.eye(size) - slopes * ~cut)
+        total = np.where(abs(total) > _ROUNDING, total, 0.0)
         untreated = root[:, :size] * noise @ total
         mean_sd = np.sqrt(1 / rows + self.offset_variance)
-        mean = (intercept + noise * mean_sd * rng.standard_normal(size)) @ total
+        mean = (intercept + noise * mean_sd * errors[:size]) @ total
         pushes, move = np.zeros((len(root), len(targets))), self.level[targets]
         if self.target_offset_variance is None:
             pushes = root[:, size:] * self.spread[targets] - untreated[:, targets]
-            move = (
-                move + self.spread[targets] * rng.standard_normal() / np.sqrt(rows) - mean[targets]
-            )
+            move = move + self.spread[targets] * errors[size] / np.sqrt(rows) - mean[targets]
             target_weight = -1.0
         else:
             target_weight = rows / (1 + rows * self.target_offset_variance)
@@ -111,6 +129,7 @@ class Simulator:
             pushes.T @ untreated,
             (pushes**2).sum(axis=0),
             np.append(0.0, move),
+            partner,
         )
 
 
