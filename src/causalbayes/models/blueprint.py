@@ -60,15 +60,18 @@ def double_precision() -> Iterator[None]:
 
 
 @double_precision()
-def build(system: System, blueprint: Blueprint, define: Definition | None = None) -> pm.Model:
-    """Make the user's model. `define` may give another form of it, with the same posterior."""
+def build(
+    system: System, blueprint: Blueprint, define: Definition | None = None, *, changed: bool = False
+) -> pm.Model:
+    """Make the user's model. `define` may give another form of it, or a `changed` posterior."""
     with pm.Model(coords=blueprint.coords, model=None) as model:
         _record(model, system)
         constants = {name: pt.constant(plain(array)) for name, array in blueprint.arrays.items()}
         (define or blueprint.define)(constants)
     for name, value in blueprint.start.items():
         model.set_initval(model[name], value)
-    setattr(model, _ATTRIBUTE, _AsBuilt(blueprint, _structure(model)))
+    if not changed:
+        setattr(model, _ATTRIBUTE, _AsBuilt(blueprint, _structure(model)))
     return model
 
 

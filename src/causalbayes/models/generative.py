@@ -16,6 +16,7 @@ from causalbayes.graphs.edges import topological_order
 from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.models import parts
 from causalbayes.models.blueprint import Blueprint, build, double_precision
+from causalbayes.models.choices import Likelihood, distribution, own_likelihoods, with_priors
 from causalbayes.models.equilibrium import equilibrium_model
 from causalbayes.models.names import node_names
 from causalbayes.models.ops import Tensor
@@ -40,6 +41,8 @@ def dag(
     noise: Noise = "normal",
     intercepts: Intercepts = "auto",
     shifts: bool = False,
+    priors: Mapping[str | tuple[str, str], Tensor] | None = None,
+    likelihoods: Mapping[str, Likelihood] | None = None,
 ) -> pm.Model:
     """Build the generative model of a DAG, on which `pm.do` and posterior prediction work.
 
@@ -63,6 +66,12 @@ def dag(
         True gives every variable its own noise in every condition, and in every treated one a
         horseshoe-shrunk "condition_shift" from the controls' equation. These then show what each
         treatment changed, so a bare target or `Unknown()` asserts nothing.
+    priors
+        A distribution such as ``pm.HalfNormal.dist(2)``, in the data's units: under a (cause,
+        effect) pair for that slope in the controls, and under a name for that variable's `sigma`.
+    likelihoods
+        For a variable, a function from its linear predictor and its `sigma` to its distribution,
+        such as ``lambda mu, sigma: pm.Laplace.dist(mu, sigma)``.
 
     Examples
     --------
@@ -72,17 +81,21 @@ def dag(
     [pka, akt, erk]
     """
     study = whole_study(study)
-    given = graph.summary_graph() if isinstance(graph, GraphPosterior) else graph
-    read, nodes = as_graph(given, study.variables), range(len(study.variables))
+    read, nodes = as_graph(graph, study.variables), range(len(study.variables))
     for first, second in read.undirected_edges[:1]:
         raise InputError(
             f"A generative model needs arrows, but the edge {first!r} - {second!r} has no "
-            "direction. Use graph.consistent_dag(), or list the arrows."
+            "direction. Use graph.consistent_dag() or a fit's best_dag(), or list the arrows."
         )
     if read.is_dag:
-        return _generative(study, nodes, read.matrix, noise, intercepts, shifts)
-    if noise != "normal" or shifts:
-        raise InputError('With loops or hidden causes, keep noise="normal" and shifts=False.')
+        return _generative(
+            study, nodes, read.matrix, noise, intercepts, shifts, priors, likelihoods
+        )
+    if noise != "normal" or shifts or priors or likelihoods:
+        raise InputError(
+            'With loops or hidden causes, keep noise="normal" and shifts=False, and the priors and '
+            "likelihoods as they are. For a fit, best_dag() gives a graph without them."
+        )
     states = read_states(study, nodes, read.directed, intercepts, general=True)
     return equilibrium_model(make_system(study, nodes, read.directed, states), read, states)
 
@@ -197,6 +210,8 @@ def _generative(
     noise: Noise,
     intercepts: Intercepts,
     shifts: bool,
+    priors: Mapping[Any, Tensor] | None = None,
+    likelihoods: Mapping[str, Likelihood] | None = None,
 ) -> pm.Model:
     check_choice(noise, ("normal", "student"), "noise")
     check_type(shifts, bool, "shifts")
@@ -219,13 +234,17 @@ def _generative(
     def with_observed_nodes(data: Data) -> None:
         sigma = parts.noise_scales(data)
         slopes = pm.Normal("slope_standard", 0.0, data["slope_scale"], dims="term")
-        _observe(system, parents, define.complete(data, slopes, sigma)[1])
+        slopes, sigma = with_priors(system, data, priors or {}, slopes, sigma)
+        tails = define.complete(data, slopes, sigma)[1]
+        _observe(system, parents, tails, own_likelihoods(system, likelihoods or {}))
 
     blueprint = Blueprint(define, arrays, coords, target_accept=0.95 if shifts else 0.8)
-    return build(system, blueprint, with_observed_nodes)
+    return build(system, blueprint, with_observed_nodes, changed=bool(priors or likelihoods))
 
 
-def _observe(system: System, parents: Bools, tails: Tensor | None) -> None:
+def _observe(
+    system: System, parents: Bools, tails: Tensor | None, own: Mapping[int, Likelihood]
+) -> None:
     """Add each variable as an observed node that depends on its parents' nodes."""
     model, terms, codes = pm.modelcontext(None), system.equations, system.study.rows.codes
     names = list(node_names(system.variables).values())
@@ -243,7 +262,10 @@ def _observe(system: System, parents: Bools, tails: Tensor | None) -> None:
             mean += slope * (pt.constant(applies) * columns[cause])
         sigma = model["condition_sigma"][:, j][condition]
         given = {"mu": mean, "sigma": sigma, "observed": columns[j], "dims": "obs_id"}
-        if tails is None:
+        if j in own:
+            made = distribution(own[j](mean, sigma), f"likelihoods[{system.variables[j]!r}]")
+            columns[j] = model.register_rv(made, names[j], observed=columns[j], dims=("obs_id",))
+        elif tails is None:
             columns[j] = pm.Normal(names[j], **given)
         else:
             columns[j] = pm.StudentT(names[j], nu=tails[j], **given)

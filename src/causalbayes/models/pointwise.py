@@ -191,6 +191,10 @@ def _require_densities(idata: xr.DataTree) -> None:
     record = group(idata, "constant_data", "obs_values")
     if not record.get("has_jacobian", True):
         raise UnavailableError("With jacobian=False, rows have no density. Fit with jacobian=True.")
+    if record.get("own_likelihood", False):
+        raise UnavailableError(
+            "This model has a likelihood of your own. Use pm.compute_log_likelihood and az.loo."
+        )
     if "slope_standard" in posterior and "observed_data" in idata.children:
         observed, nodes = idata["observed_data"], node_names(posterior["effect"].to_numpy())
         for (column, node), values in zip(nodes.items(), record["obs_values"].T, strict=False):
