@@ -3,11 +3,14 @@ from . import errors as errors
 from . import metrics as metrics
 from . import models as models
 from . import plots as plots
+from .analysis.adjustment import adjustment_set as adjustment_set
 from .analysis.bagging import bag as bag
+from .analysis.counterfactuals import counterfactual as counterfactual
 from .analysis.descriptions.compare import compare_interventions as compare_interventions
 from .analysis.effects import causal_effect as causal_effect
 from .analysis.experiments.ranking import rank_experiments as rank_experiments
 from .analysis.prediction import predict as predict
+from .analysis.replication import replication as replication
 from .analysis.summary import summarize as summarize
 from .api.average import average as average
 from .api.discover import discover as discover

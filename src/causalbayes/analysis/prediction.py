@@ -81,20 +81,8 @@ def predict(
     check_type(noise, bool, "noise")
     require_memory(200 * count * size, f"Making {count:,} predictions", "Lower draws.")
     rng, names = np.random.default_rng(random_seed), posterior.variables
-    settings = {
-        node: _draw_setting(value, f"do[{names[node]!r}]", count, rng)
-        for node, value in _by_position(do, names, "do").items()
-    }
-    shifts = {
-        node: check_number(value, f"shift[{names[node]!r}]")
-        for node, value in _by_position(shift, names, "shift").items()
-    }
-    if both := [names[node] for node in settings if node in shifts]:
-        raise InputError(f"{listing(both)} is in both do and shift. Keep it in one.")
     given = np.array(locate_conditions(posterior.design, conditions), np.int64)
-    aims = {node: float(np.median(values)) for node, values in settings.items()}
-    aims |= {node: levels.mean[node] + amount for node, amount in shifts.items()}
-    far = tuple(_extrapolations(posterior, levels, aims))
+    settings, shifts, far = read_intervention(posterior, levels, do, shift, count, rng)
     warn(far + about_convergence(posterior.findings))
 
     scenario = Scenario(given, settings, shifts, wanted, noise)
@@ -116,6 +104,31 @@ def predict(
         attrs=describe_draws(posterior, "new row" if noise else "expected value")
         | as_attributes(posterior.findings + far),
     )
+
+
+def read_intervention(
+    posterior: GraphPosterior,
+    levels: Levels,
+    do: Mapping[str, Any] | None,
+    shift: Mapping[str, float] | None,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[dict[int, Floats], dict[int, float], tuple[Finding, ...]]:
+    """Check `do` and `shift`; return them by position, and findings on values that are far out."""
+    names = posterior.variables
+    settings = {
+        node: _draw_setting(value, f"do[{names[node]!r}]", count, rng)
+        for node, value in _by_position(do, names, "do").items()
+    }
+    shifts = {
+        node: check_number(value, f"shift[{names[node]!r}]")
+        for node, value in _by_position(shift, names, "shift").items()
+    }
+    if both := [names[node] for node in settings if node in shifts]:
+        raise InputError(f"{listing(both)} is in both do and shift. Keep it in one.")
+    aims = {node: float(np.median(values)) for node, values in settings.items()}
+    aims |= {node: levels.mean[node] + amount for node, amount in shifts.items()}
+    return settings, shifts, tuple(extrapolations(posterior, levels, aims, "This takes"))
 
 
 def _by_position(
@@ -144,8 +157,8 @@ def _draw_setting(value: Any, where: str, count: int, rng: np.random.Generator) 
     return np.asarray(values if is_random else rng.choice(values.ravel(), count), dtype=float)
 
 
-def _extrapolations(
-    posterior: GraphPosterior, levels: Levels, aims: Mapping[int, float]
+def extrapolations(
+    posterior: GraphPosterior, levels: Levels, aims: Mapping[int, float], subject: str
 ) -> Iterator[Finding]:
     """Catch a value in the wrong units, such as a raw intensity given to a fit of logs."""
     for node, aim in aims.items():
@@ -153,7 +166,7 @@ def _extrapolations(
         if not seen.min() - margin <= aim <= seen.max() + margin:
             yield Finding(
                 "extrapolation",
-                f"This takes {posterior.variables[node]!r} to {aim:g}, but its mean in the "
+                f"{subject} {posterior.variables[node]!r} to {aim:g}, but its mean in the "
                 f"study's conditions lies between {seen.min():.3g} and {seen.max():.3g} "
                 f"({scale_label(posterior.transform or 'data')}).",
                 "Check the scale: the model is untested so far out.",

@@ -16,6 +16,7 @@ from causalbayes.common.arrays import Bools, edge_array
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError, KnowledgeError, TooLargeError
+from causalbayes.graphs.dagitty import to_dagitty
 from causalbayes.graphs.digraph import read_networkx, to_networkx
 from causalbayes.graphs.dot import to_dot
 from causalbayes.graphs.edges import (
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
 
 type GraphLike = Graph | Iterable[Edge] | xr.DataArray | pd.DataFrame | np.ndarray
 type Targets = Iterable[str | Iterable[str]] | Mapping[Any, Any] | pd.DataFrame
+
+_OF_A_FIT = "For a fit, best_dag() gives one."
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -237,7 +240,7 @@ class Graph(Displayed):
             first, second = self.undirected_edges[0]
             raise InputError(
                 f"{purpose} needs a DAG, but the edge {first!r} - {second!r} has no direction. "
-                "Use graph.consistent_dag() to pick a member of its class."
+                "Use graph.consistent_dag() to pick a member of its class, or a fit's best_dag()."
             )
         self.require_dag_class(purpose)
 
@@ -245,12 +248,14 @@ class Graph(Displayed):
         """Like `require_dag`, but let undirected edges pass."""
         if cycle := find_cycle(self.directed):
             raise InputError(
-                f"{purpose} needs a DAG, but {' -> '.join(self._names(cycle))} is a cycle."
+                f"{purpose} needs a DAG, but {' -> '.join(self._names(cycle))} is a cycle. "
+                f"{_OF_A_FIT}"
             )
         if self.bidirected.any():
             first, second = self.bidirected_edges[0]
             raise InputError(
-                f"{purpose} needs a DAG, but {first!r} and {second!r} share a hidden cause."
+                f"{purpose} needs a DAG, but {first!r} and {second!r} share a hidden cause. "
+                f"{_OF_A_FIT}"
             )
 
     def essential_graph(self, targets: Targets = (), knowledge: Knowledge | None = None) -> Graph:
@@ -379,6 +384,18 @@ class Graph(Displayed):
         hidden = {pair: {"style": "dashed"} for pair in self.bidirected_edges}
         return to_dot(self.variables, edges, hidden=hidden, covariates=self.covariates)
 
+    def to_dagitty(
+        self,
+        exposure: str | None = None,
+        outcome: str | None = None,
+        *,
+        slopes: Mapping[Edge, float] | None = None,
+    ) -> str:
+        """Export to dagitty's text. Covariates are marked as adjusted, and `slopes` as beta."""
+        edges = {"->": self.directed_edges, "--": self.undirected_edges}
+        edges["<->"], roles = self.bidirected_edges, {"exposure": exposure, "outcome": outcome}
+        return to_dagitty(self.variables, self.covariates, edges, roles, slopes or {})
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and self._key() == other._key()
 
@@ -468,7 +485,8 @@ def as_graph(graph: GraphLike, variables: Sequence[str] | None = None) -> Graph:
     """Read any description of a graph, and lay it out on `variables` by name.
 
     It may be a `Graph`, (cause, effect) pairs, a networkx graph, or a matrix with or without
-    labels. Variables that it does not mention get no edges.
+    labels. A posterior stands for its `summary_graph`, and a search's result for its `graph`.
+    Variables that it does not mention get no edges.
     """
     read = _read(graph, variables)
     if variables is None or tuple(variables) == read.variables:
@@ -509,9 +527,13 @@ def _read(graph: Any, variables: Sequence[str] | None) -> Graph:
         return Graph.from_edges(**read_edge_table(graph))
     if hasattr(graph, "is_directed"):
         return Graph.from_networkx(graph)
+    if hasattr(graph, "summary_graph"):
+        return _read(graph.summary_graph(), variables)
+    if isinstance(held := getattr(graph, "graph", None), Graph):
+        return held
     if isinstance(graph, Iterable) and not isinstance(graph, str | xr.DataTree):
         return Graph.from_edges(graph)
     raise TypeError(
         f"graph must be a Graph, (cause, effect) pairs or a matrix, not {type(graph).__name__}. "
-        "For a fit, pass its graph or its edge_probability."
+        "For probabilities of edges, pass a comparison such as edge_probability > 0.5."
     )

@@ -77,14 +77,16 @@ class ResponsePosterior:
         return Responses((self.weights * self.centers).sum(axis=2), lower, upper, rise, fall)
 
     def draw(self, condition: int, count: int, rng: np.random.Generator) -> Floats:
-        """Draw one condition's responses, by (draw, variable)."""
-        size, components = self.weights.shape[1:]
-        chosen = (rng.random((count, size, 1)) >= self.weights[condition].cumsum(axis=1)).sum(2)
+        """Draw one condition's responses, by (draw, variable).
+
+        The second half mirrors the first, so that a mean over few draws is still exact enough.
+        """
+        (size, components), half = self.weights.shape[1:], (count + 1) // 2
+        chosen = (rng.random((half, size, 1)) >= self.weights[condition].cumsum(axis=1)).sum(2)
         cells = condition, np.arange(size), chosen % components
-        drawn = self.centers[cells] + self.widths[cells] * rng.standard_t(
-            self.freedom, chosen.shape
-        )
-        return np.where(chosen < components, drawn, 0.0)
+        errors = self.widths[cells] * rng.standard_t(self.freedom, chosen.shape)
+        drawn = (self.centers[cells] + [errors, -errors]) * (chosen < components)
+        return np.asarray(drawn.reshape(-1, size)[:count])
 
     def _quantile(self, level: float, fall: Floats, rise: Floats) -> Floats:
         """Bisect the distribution function, wherever the mass at zero does not hold the level."""

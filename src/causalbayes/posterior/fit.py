@@ -256,13 +256,14 @@ class Fit(ABC):
             count, rng, lambda g: g.ancestors(wanted, cut) & free | bool(len(conditions))
         )
         affected = systems.graphs.descendants(touched, cut)
-        if treatments := [self._draw_treatment(row, count, rng) for row in conditions]:
+        if treatments := [self.draw_treatment(row, count, rng) for row in conditions]:
             systems = systems.under(treatments, rng)
             affected |= np.any([one.response for one in treatments], axis=0)
         values = systems.cut(cut).simulate(added, rng if noise else None)
         return Outcomes(values[:, wanted], 1 - affected.mean(axis=0)[wanted])
 
-    def _draw_treatment(self, condition: int, count: int, rng: np.random.Generator) -> Treatment:
+    def draw_treatment(self, condition: int, count: int, rng: np.random.Generator) -> Treatment:
+        """Draw what one treatment did, for `LinearSystems.under`."""
         assert self.states is not None
         size = len(self.design.variables)
         moments = self._statistics.adjusted(size, COVARIATE_RIDGE)

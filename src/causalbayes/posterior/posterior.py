@@ -315,6 +315,14 @@ class GraphPosterior(Displayed, Cautioned):
         hidden = {pair: _dot_style(chance, solid=False) for pair, chance in pairs.items()}
         return to_dot(self.variables, edges, hidden=hidden, covariates=self.covariates)
 
+    def to_dagitty(
+        self, exposure: str | None = None, outcome: str | None = None, *, threshold: float = 0.5
+    ) -> str:
+        """Export `summary_graph` to dagitty's text, with each arrow's slope as its beta."""
+        graph, table = self.summary_graph(threshold), self.edges(threshold / 2)
+        sizes = table.set_index(["cause", "effect"]).get("slope", pd.Series()).dropna()
+        return graph.to_dagitty(exposure, outcome, slopes=dict(sizes.items()))
+
     def to_datatree(self, draws: int = 1000, *, random_seed: Seed = None) -> xr.DataTree:
         """Return draws for ArviZ: "edge" by (chain, draw, cause, effect), and "edge_count".
 

@@ -1,0 +1,125 @@
+"""What one row would have been under an intervention."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from causalbayes.analysis.draws import Names, describe_draws, select
+from causalbayes.analysis.prediction import extrapolations, read_intervention
+from causalbayes.common.arguments import check_count, check_number, listing
+from causalbayes.common.arrays import Floats, Seed
+from causalbayes.common.findings import about_convergence, as_attributes, warn
+from causalbayes.common.resources import require_memory
+from causalbayes.errors import InputError
+from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.study.design import locate_conditions
+from causalbayes.study.frames import JOINT, joint_label
+
+
+def counterfactual(
+    posterior: GraphPosterior,
+    row: pd.Series | Mapping[str, Any],
+    do: Mapping[str, Any] | None = None,
+    *,
+    shift: Mapping[str, float] | None = None,
+    condition: str | None = None,
+    variables: Names = None,
+    draws: int = 4000,
+    random_seed: Seed = None,
+) -> xr.DataArray:
+    """Draw what one row would have been, had some of its variables been set or shifted.
+
+    The row keeps its own noise, hidden causes and covariates. So the spread of the draws is the
+    doubt about the graph and its slopes, and a variable that no path reaches stays as it was.
+
+    Parameters
+    ----------
+    row
+        A value for each variable, on the same scale as `do`. It need not be one of the study's.
+    do, shift, variables
+        As for `predict`.
+    condition
+        The condition that the row was under, whose slopes then apply. The default is the label
+        that stands in the row, and the controls if there is none.
+
+    Returns
+    -------
+    xarray.DataArray
+        By (draw, variable), with the coordinates `observed` and `probability_unaffected`.
+
+    Examples
+    --------
+    >>> import causalbayes as cb
+    >>> chain = cb.Graph.from_edges([("a", "b"), ("b", "c")])
+    >>> sim = cb.datasets.simulate(chain, interventions=3, random_seed=1)
+    >>> post, row = cb.discover(sim.study()), sim.data.iloc[0]
+    >>> rows = cb.counterfactual(post, row, do={"b": 0.0}, random_seed=1)
+    >>> bool(rows.sel(variable="a").median() == row["a"])
+    True
+    """
+    levels, fit = linear_levels(posterior, "counterfactual"), posterior.fit
+    count, wanted = check_count(draws, "draws"), select(posterior, variables, "variables")
+    size, rng = len(posterior.variables), np.random.default_rng(random_seed)
+    require_memory(200 * count * size, f"Making {count:,} counterfactuals", "Lower draws.")
+    cells = _cells(row)
+    observed = _values(posterior, cells)
+    label = _label(posterior, cells) if condition is None else condition
+    treated = locate_conditions(posterior.design, label)
+    settings, shifts, far = read_intervention(posterior, levels, do, shift, count, rng)
+    if not (settings or shifts):
+        raise InputError("Say what would have been different, with do= or shift=.")
+    far += tuple(extrapolations(posterior, levels, dict(enumerate(observed)), "The row takes"))
+    warn(far + about_convergence(posterior.findings))
+
+    systems = fit.draw_systems(count, rng, lambda graphs: np.ones(graphs.chosen.shape, dtype=bool))
+    if treated:
+        systems = systems.under([fit.draw_treatment(one, count, rng) for one in treated], rng)
+    cut, added = np.array([*settings], np.int64), np.zeros(size)
+    added[[*shifts]] = [*shifts.values()]
+    held = np.reshape([*settings.values()], (-1, count)).T
+    values = systems.counterfactual(observed, cut, held, added)[:, wanted]
+    return xr.DataArray(
+        values,
+        dims=("draw", "variable"),
+        coords={
+            "variable": np.array(posterior.variables)[wanted],
+            "observed": ("variable", observed[wanted]),
+            "probability_unaffected": ("variable", (values == observed[wanted]).mean(axis=0)),
+        },
+        name="counterfactual",
+        attrs=describe_draws(posterior, "counterfactual")
+        | {"condition": " + ".join(posterior.design.conditions[one] for one in treated)}
+        | as_attributes(posterior.findings + far),
+    )
+
+
+def _cells(row: object) -> dict[str, Any]:
+    if isinstance(row, pd.DataFrame) and len(row) == 1:
+        row = row.iloc[0]
+    if not isinstance(row, pd.Series | Mapping):
+        raise TypeError(
+            f"row must be one row with named values, such as data.iloc[0], not this "
+            f"{type(row).__name__}."
+        )
+    return {str(name): value for name, value in row.items()}
+
+
+def _values(posterior: GraphPosterior, cells: Mapping[str, Any]) -> Floats:
+    if absent := [name for name in posterior.variables if pd.isna(cells.get(name))]:
+        raise InputError(f"row has no value for {listing(absent)}. Give one for each variable.")
+    return np.array([check_number(cells[name], f"row[{name!r}]") for name in posterior.variables])
+
+
+def _label(posterior: GraphPosterior, cells: Mapping[str, Any]) -> str | None:
+    """Find the condition whose label the row's other cells spell; the longest, if several."""
+    others = (cells[name] for name in cells.keys() - {*posterior.variables, *posterior.covariates})
+    texts = {joint_label([cell]) for cell in others if pd.api.types.is_scalar(cell)}
+    parts = {name: set(name.strip().split(JOINT)) for name in posterior.design.conditions}
+    found = {name: own for name, own in parts.items() if name in texts or own <= texts}
+    labels = [name for name, own in found.items() if not any(own < more for more in found.values())]
+    if len(labels) > 1:
+        raise InputError(f"The row could be under {listing(labels)}. Say which with condition=.")
+    return labels[0] if labels else None
