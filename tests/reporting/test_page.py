@@ -50,6 +50,16 @@ def test_the_effect_between_chosen_variables_enters_the_summary(marked, tmp_path
     assert text(path, "found").count("would change") == 1
 
 
+def test_a_replication_says_which_arrows_held(marked, tmp_path):
+    flipped = marked.data.assign(**{marked.third: -marked.data[marked.third]})
+    other = cb.Study(flipped, "arm", marked.study.interventions, covariates=[marked.covariate])
+    options = {"checks": False, "replication": cb.replication(marked.post, other)}
+    cb.report(marked.post, marked.study, path := tmp_path / "report.html", **options)
+    assert "In another study, 1 of 2 likely arrows held" in text(path, "trust")
+    verdicts = table(path, "new_arrows").set_index("effect")["verdict"]
+    assert verdicts.to_dict() == {marked.second: "holds", marked.third: "opposite sign"}
+
+
 def test_a_loaded_fit_gives_the_same_file_with_the_seed_of_the_fit(marked, tmp_path):
     marked.post.save(tmp_path / "fit.nc")
     options = {"title": marked.title, "checks": ["targets", "duplicates"]}
@@ -127,5 +137,7 @@ def test_the_command_names_the_data_file_and_will_not_overwrite_it(tmp_path, mon
     assert html.unescape(re.search("<h1>(.*)</h1>", page)[1]) == f"Causal analysis of {name}"
     assert "1 check found no problem" in page
     assert "shows 2 of the 3 variables" in page
+    assert main(["report", "fit.nc", name, "--no-checks", "--replication", "fit.nc"]) == 0
+    assert "holds the rows that were fitted" in text(tmp_path / "report.html", "trust")
     assert main(["report", "fit.nc", name, "--output", name]) == 1
     assert pd.read_csv(name).shape == data.shape

@@ -23,6 +23,10 @@ def report(
         list[str] | None,
         typer.Option(help="The variables of the figures and the effects.", metavar="A,B"),
     ] = None,
+    replication: Annotated[
+        Path | None,
+        typer.Option(help="A fit to another study, to show what holds there.", metavar="FIT.nc"),
+    ] = None,
     checks: Annotated[
         list[str] | None, running("Run only these checks; the default is all.", metavar="A,B")
     ] = None,
@@ -45,10 +49,11 @@ def report(
 
     if checks and no_checks:
         raise InputError("Give either --checks or --no-checks.")
-    with writing([fit, *files, data.targets, data.mask], report=output) as write:
+    with writing([fit, replication, *files, data.targets, data.mask], report=output) as write:
         post = cb.load(fit)
         study = load_study(files, data, post)
         shown = shown_variables(post, split_names(show, post.variables, "--show") or None)
+        held = None if replication is None else cb.replication(post, cb.load(replication))
         found = CheckReport((), post.findings)
         if not no_checks:
             names = None if checks is None else ",".join(checks).split(",")
@@ -64,6 +69,7 @@ def report(
                 title=title,
                 checks=found,
                 variables=shown,
+                replication=held,
                 random_seed=random_seed,
             ),
         )

@@ -10,6 +10,7 @@ from importlib.resources import files
 
 import jinja2
 
+from causalbayes.analysis.replication import Replication
 from causalbayes.checks.report import CheckReport, check
 from causalbayes.common.arguments import check_count, check_type
 from causalbayes.common.display import counted, some
@@ -35,6 +36,7 @@ def report(
     title: str = "Causal analysis",
     checks: bool | Iterable[str] | str | CheckReport = True,
     variables: Iterable[str] | None = None,
+    replication: Replication | None = None,
     random_seed: int = 0,
     threads: int | None = None,
     progressbar: bool = True,
@@ -55,6 +57,8 @@ def report(
     variables
         Up to 50, for the figures and the table of effects. The default is all; or of more than 30,
         the best connected. The other tables cover every variable.
+    replication
+        The result of `replication` for this fit, which then gets a section.
     random_seed, threads, progressbar
         As in `check`. The seed also fixes the draws of the effects.
 
@@ -68,6 +72,8 @@ def report(
     """
     study = fitted_study(posterior, study, "report")
     check_type(title, str, "title")
+    if replication is not None:
+        check_type(replication, Replication, "replication")
     seed = check_count(random_seed, "random_seed", 0)
     chosen = shown_variables(posterior, variables)
     check_suffix(path, PAGES)
@@ -85,7 +91,7 @@ def report(
                 progressbar=progressbar,
             )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # It is shown.
-            page = _render(Results(posterior, chosen, seed), study, checks, title)
+            page = _render(Results(posterior, chosen, seed), study, checks, replication, title)
         scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
@@ -98,7 +104,9 @@ def shown_variables(
     return chosen
 
 
-def _render(results: Results, study: Study, checks: CheckReport, title: str) -> str:
+def _render(
+    results: Results, study: Study, checks: CheckReport, replication: Replication | None, title: str
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -112,6 +120,8 @@ def _render(results: Results, study: Study, checks: CheckReport, title: str) -> 
     }
     frames["columns"] = column_table(study)
     frames["conditions"] = condition_table(study, results.post.design)
+    if replication is not None:
+        frames |= {"new_arrows": replication.arrows, "new_responses": replication.responses}
     script = (files(__package__) / "templates/report.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
         title=title,
@@ -119,6 +129,7 @@ def _render(results: Results, study: Study, checks: CheckReport, title: str) -> 
         results=results,
         study=study,
         checks=checks,
+        replication=replication,
         tables={name: tabulate(name, f) for name, f in frames.items() if not isinstance(f, str)},
         drawn=DRAWN,
         treated=int((~results.post.design.is_control).sum()),

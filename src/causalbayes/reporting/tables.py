@@ -64,6 +64,22 @@ HEADINGS: dict[str, dict[str, tuple[str, Kind]]] = {
         **_INTERVAL,
         "mean_if_nonzero": ("Change, if there is a path", "number"),
     },
+    "new_arrows": {
+        **_LINK,
+        "verdict": ("In the other study", "text"),
+        "probability": ("Chance here", "chance"),
+        "new_probability": ("Chance there", "chance"),
+        "slope": ("Slope here", "number"),
+        "new_slope": ("Slope there", "number"),
+    },
+    "new_responses": {
+        "condition": ("Treatment", "text"),
+        "new_condition": ("Compared with", "text"),
+        "variable": ("Variable", "variable"),
+        "verdict": ("In the other study", "text"),
+        "response": ("Moved here", "number"),
+        "new_response": ("Moved there", "number"),
+    },
     "columns": {
         "column": ("Column", "variable"),
         "role": ("Used as", "text"),
