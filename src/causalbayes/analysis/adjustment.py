@@ -49,11 +49,12 @@ def adjustment_set(
         # Where the graph is in doubt, what most graphs ask for may be no one graph's set.
         sets += [*distinct[np.argsort(-counts)[:_COMMONEST]], kind.mean(axis=0) > 0.5]
     sets.append(_pruned(graphs, max(sets, key=lambda marks: graphs.is_valid(marks).mean())))
-    rows = []
+    rows: list[tuple[tuple[str, ...], float, float]] = []
     for marks in np.unique(sets, axis=0):
         valid, is_optimal = graphs.is_valid(marks), (graphs.optimal == marks).all(axis=1)
         members = (*(names[node] for node in np.flatnonzero(marks)), *posterior.covariates)
-        rows.append((members, *np.mean([valid, valid & is_optimal], axis=1).round(_DIGITS)))
+        shares = np.mean([valid, valid & is_optimal], axis=1).round(_DIGITS)
+        rows.append((members, shares[0], shares[1]))
     rows.sort(key=lambda row: (-row[1], -row[2], len(row[0])))
     table = pd.DataFrame(rows, columns=["set", "probability", "optimal"])
     some = float(graphs.is_valid(graphs.ancestors).mean())

@@ -4,20 +4,47 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from causalbayes.cli import commands
+from causalbayes.cli import analyses, commands
 from causalbayes.cli.demo import demo
 from causalbayes.cli.options import SWITCH, with_groups
 from causalbayes.cli.report import report
 from causalbayes.cli.terminal import complain
 from causalbayes.errors import ConvergenceWarning, InputError, ModelWarning, UnavailableError
 
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in demo, commands.discover, commands.gies, commands.effect, commands.check, report:
-    app.command()(with_groups(command))
+_VALUE_NAMES = {"bool": "", "int": "N", "float": "NUMBER", "str": "TEXT", "path": "FILE"}
+
+
+def _plain_types(parameters: list[Any], context: Any) -> list[Any]:
+    """Have the help name each kind of value in words, where Typer writes <list[Path]>."""
+    for one in parameters:
+        kind = type(one).display_type(one, context).strip("<>").removesuffix(" range")
+        word = "" if one.param_type_name == "argument" else _VALUE_NAMES.get(kind, kind)
+        one.display_type = lambda _, word=word: word
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_types(super().get_params(ctx), ctx)
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_types(super().get_params(ctx), ctx)
+
+
+app = typer.Typer(
+    cls=_Group, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+_FITTING = demo, commands.discover, commands.gies
+_ASKING = commands.effect, analyses.predict, analyses.rank
+for command in *_FITTING, *_ASKING, commands.check, analyses.bag, analyses.replication, report:
+    app.command(cls=_Command)(with_groups(command))
 
 
 @app.callback(invoke_without_command=True)

@@ -9,19 +9,22 @@ import typer
 import causalbayes as cb
 from causalbayes.cli.options import (
     DataOptions,
+    Draws,
     Files,
     Fit,
     GraphOutputs,
+    Interval,
     Json,
     KnowledgeOptions,
     Output,
     RandomSeed,
+    TableOutput,
     Threads,
     Threshold,
     running,
 )
 from causalbayes.cli.remedies import advised
-from causalbayes.cli.terminal import say, say_json
+from causalbayes.cli.terminal import say, say_json, say_table
 from causalbayes.errors import InputError
 
 
@@ -31,6 +34,10 @@ def discover(
     known: KnowledgeOptions,
     outputs: GraphOutputs,
     output: Output = None,
+    responses: Annotated[
+        Path | None,
+        typer.Option(help="Write each treatment's responses.", rich_help_panel="Output"),
+    ] = None,
     threshold: Threshold = 0.05,
     model: Annotated[
         Literal["auto", "dag", "general"],
@@ -58,7 +65,7 @@ def discover(
     Example: causalbayes discover cells.csv --condition drug --target u0126=mek --output fit.nc
     """
     from causalbayes.cli.knowledge import load_knowledge
-    from causalbayes.cli.outputs import write_graph, writing
+    from causalbayes.cli.outputs import write_graph, write_table, writing
     from causalbayes.cli.studies import load_study
     from causalbayes.engines.general.run import DEFAULT_OPTIONS
 
@@ -67,7 +74,7 @@ def discover(
     sampler = DEFAULT_OPTIONS if model == "general" else cb.MCMC()
     inputs = [*files, data.targets, data.mask, *(known.knowledge or ())]
     wanted = {"edges": outputs.edges, "figure": outputs.figure, "dot": outputs.dot}
-    with writing(inputs, output=output, **wanted) as write:
+    with writing(inputs, output=output, responses=responses, **wanted) as write:
         study = load_study(files, data)
         post = cb.discover(
             study,
@@ -82,6 +89,7 @@ def discover(
         write("output", post.save)
         edges = post.edges(threshold)
         write_graph(write, post, edges, post.to_dot(threshold))
+        write("responses", lambda path: write_table(post.responses(), path))
     post, treatments = replace(post, findings=advised(post.findings)), post.treatments()
     if outputs.as_json:
         say_json(
@@ -144,10 +152,10 @@ def effect(
     kind: Annotated[
         Literal["total", "direct"], typer.Option(help="Over all paths, or with all else held.")
     ] = "total",
-    interval: Annotated[float, typer.Option(help="The mass between lower and upper.")] = 0.9,
-    draws: Annotated[int, typer.Option(help="How many graphs and slopes to draw.")] = 4000,
+    interval: Interval = 0.9,
+    draws: Draws = 4000,
     random_seed: RandomSeed = 0,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the table.")] = None,
+    output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
     """Estimate how far EFFECT moves when CAUSE is raised by one unit from outside.
@@ -157,7 +165,7 @@ def effect(
     from causalbayes.cli.outputs import write_table, writing
     from causalbayes.study.reading.targets import split_names
 
-    with writing([fit], effects=output) as write:
+    with writing([fit], table=output) as write:
         post = cb.load(fit)
         causes, effects = (
             None if text is None else split_names([text], post.variables, role)
@@ -166,7 +174,7 @@ def effect(
         pair = [names[0] if names and len(names) == 1 else names for names in (causes, effects)]
         sample = cb.causal_effect(post, *pair, kind=kind, draws=draws, random_seed=random_seed)
         table = cb.summarize(sample, interval=interval)
-        write("effects", lambda path: write_table(table, path))
+        write("table", lambda path: write_table(table, path))
     scale, cautions = sample.attrs["scale"], list(map(str, advised(post.findings)))
     if as_json:
         about = {"kind": kind, "scale": scale, "interval": interval, "model": post.model}
@@ -175,9 +183,7 @@ def effect(
         title = (
             f"The {kind} effect of one unit on the {scale} scale, with a {interval:.0%} interval"
         )
-        shown = table.to_string(index=False, float_format="{:.3g}".format)
-        model = f"From the {post.model} model. {post.assumptions}"
-        say(f"{title}\n{shown}", model, *(f"Caution: {caution}" for caution in cautions))
+        say_table(title, table, post, cautions)
 
 
 def check(

@@ -34,6 +34,9 @@ Files = Annotated[
 Fit = Annotated[Path, typer.Argument(help="A fit that discover saved with --output.")]
 Json = Annotated[bool, _output("Print JSON instead of text.", "--json", metavar=SWITCH)]
 RandomSeed = Annotated[int, typer.Option(min=0, help="Makes a run repeatable.")]
+Interval = Annotated[float, typer.Option(help="The mass between lower and upper.")]
+Draws = Annotated[int, typer.Option(help="How many graphs and slopes to draw.", min=1)]
+TableOutput = Annotated[Path | None, _output("Write the table.", "--output", "-o", metavar="FILE")]
 Threads = Annotated[int | None, running("The default is one for each core.")]
 
 
@@ -42,7 +45,13 @@ class DataOptions:
     """What the files hold, and how to read them."""
 
     condition: Annotated[
-        str | None, _study("The column that labels each row's treatment.", metavar="COLUMN")
+        str | None,
+        _study(
+            "The column that labels each row's treatment, or several: drug,dose.", metavar="COLUMN"
+        ),
+    ] = None
+    only: Annotated[
+        list[str] | None, _study("Use only the rows of these conditions.", metavar="A,B")
     ] = None
     target: Annotated[
         list[str] | None,
@@ -173,7 +182,8 @@ class GraphOutputs:
 
 
 Output = Annotated[
-    Path | None, _output("Save the fit, for effect and check.", "--output", "-o", metavar="FIT.nc")
+    Path | None,
+    _output("Save the fit, for the other commands.", "--output", "-o", metavar="FIT.nc"),
 ]
 Threshold = Annotated[float, _output("The least probability of an edge that is written.")]
 

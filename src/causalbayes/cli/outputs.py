@@ -28,7 +28,8 @@ _PACKED = (".gz", ".bz2", ".xz", ".zip")
 _TABLE = (*DELIMITED, ".xlsx", ".parquet", ".json")
 _SUFFIXES = {
     "output": NETCDF,
-    "effects": _TABLE,
+    "table": _TABLE,
+    "responses": _TABLE,
     "edges": _TABLE,
     "figure": FIGURES,
     "report": PAGES,

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # It loads pandas, which would slow --help.
     from causalbayes.common.findings import Finding
 
-_BAG = "on resampled rows; the Python package calls this bagging."
-
 REMEDIES = {
     # Files
     "several_sheets": "Choose one with --sheet, or repeat it if each holds a condition.",
@@ -61,17 +59,18 @@ REMEDIES = {
     "unconverged_refits": "Fit again with the fit's --model, and a larger --max-sweeps.",
     "not_general": "Pass --model dag.",
     # Findings
+    "new_treatments": "If it has one under another name, pair them with --repeats.",
     "wrong_mask": "Use --condition and --target instead of --mask, so that the data decide.",
     "control_as_treatment": "If that is wrong, give each true control the --target none.",
     "unlike_controls": "If one is a treatment, give it a --target, which may be unknown.",
     "binding_cap": "Raise --max-parents, or leave it out.",
     "coded_levels": "If the numbers code levels, pass --categorical.",
     "tied_ranks": "Compare with a fit with no --transform, or with --transform log.",
-    "noise": f"No transform helps. Keep the arrows that survive fits {_BAG}",
+    "noise": "No transform helps. Keep the arrows that survive the command bag.",
     "noise_log": "Pass --transform log, which brings the noise closer to Gaussian.",
     "noise_normal_scores": "Pass --transform normal_scores, which brings the noise closer to "
     "Gaussian.",
-    "not_replicated": f"The probabilities are too sure. Report their means over fits {_BAG}",
+    "not_replicated": "The probabilities are too sure. Report those of the command bag.",
     "confounded": "Do not rely on these arrows. Pass --model general; only treatments can settle "
     "them.",
     "not_predicted": "Do not rely on predictions of new treatments. Look for hidden common causes, "

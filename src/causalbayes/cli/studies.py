@@ -1,9 +1,11 @@
 """From files and options to a `Study`. Names may be typed in any letter case."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py  # type: ignore[import-untyped]
+import numpy as np
 import pandas as pd
 
 import causalbayes as cb
@@ -12,6 +14,9 @@ from causalbayes.common.arguments import locate
 from causalbayes.errors import FileFormatError, InputError
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.study.anndata_input import named_targets
+from causalbayes.study.columns import factorize
+from causalbayes.study.design import holds
+from causalbayes.study.frames import with_labels
 from causalbayes.study.interventions import Description
 from causalbayes.study.partitions import open_partitions
 from causalbayes.study.reading.files import naming
@@ -20,27 +25,46 @@ from causalbayes.study.reading.targets import (
     KINDS,
     Aim,
     describe,
+    for_study,
     read_aims,
+    spellings,
     split_list,
     split_names,
 )
 from causalbayes.study.recipe import Remaining
 
 
-def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None = None) -> cb.Study:
-    """Read a study. What the options leave open is taken from `fit`, if there is one."""
+def load_study(
+    files: list[Path], data: DataOptions, fit: GraphPosterior | None = None, *, is_new: bool = False
+) -> cb.Study:
+    """Read a study. What the options leave open is taken from `fit`, of these rows or of others."""
     source, known = _open(files, data, fit)
-    label = _condition_column(source, known, data, fit)
+    parts = _condition_parts(data, known)
+    if (parts or data.only) and not isinstance(source, pd.DataFrame):
+        raise InputError("--only, and several columns in --condition, need a table in memory.")
+    if parts:
+        source, label = with_labels(source, parts)
+    else:
+        label = _condition_column(source, known, data, fit)
+    if data.only:
+        if label is None:
+            raise InputError(
+                "--only needs --condition, the column that labels each row's treatment."
+            )
+        codes, labels = factorize(source[label])
+        wanted = split_names(data.only, spellings(map(str, labels)), "--only")
+        kept = [any(holds(str(one), name) for name in wanted) for one in labels]
+        source = source[np.append(kept, False)[codes]]
     factors = split_names(data.factors, known, "--factors")
     slopes = split_names(data.slopes, known, "--slopes")
     cluster = data.cluster and _column(data.cluster, known, "--cluster")
     adjusted = [*split_names(data.covariates, known, "--covariates"), *factors, *slopes]
     adjusted = list(dict.fromkeys(adjusted or (fit.covariates if fit else ())))
-    left_out = {label, cluster, *adjusted, *split_names(data.exclude, known, "--exclude")}
+    left_out = {label, *parts, cluster, *adjusted, *split_names(data.exclude, known, "--exclude")}
     if data.columns or fit is None:
         chosen = split_names(data.columns, known, "--columns") or known
     else:
-        chosen = list(fit.variables)
+        chosen = [name for name in fit.variables if name in known or not is_new]
     variables = [name for name in chosen if name not in left_out]
     if not (isinstance(source, pd.DataFrame) or data.out_of_core or data.columns):
         genes = set(source.var_names)
@@ -72,7 +96,10 @@ def load_study(files: list[Path], data: DataOptions, fit: GraphPosterior | None 
         study = cb.Study.from_partitions(source, label, **options)
     else:
         study = cb.Study.from_anndata(source, label, layer=data.layer, **options)
-    if described := _interventions(study, data) or (fit and _declared(fit)):
+    described, fitted = _interventions(study, data), _declared(fit) if fit else {}
+    if is_new:
+        described = {name: fitted[name] for name in study.conditions if name in fitted} | described
+    if described := described or ({} if is_new else fitted):
         return study.with_interventions(described)
     return study
 
@@ -96,6 +123,8 @@ def _open(
     needed = [name for text in texts for name in split_list(text)] if data.columns else None
     if needed is None and fit is not None and data.condition is not None:
         needed = [*fit.variables, *fit.covariates]
+    if needed and len(split_list(data.condition or "")) > 1:
+        needed = None  # Whether it is one column or several is not known yet.
     if needed and data.cluster:
         needed.append(data.cluster)
     table = cb.read_table(
@@ -132,6 +161,13 @@ def _column(name: str, known: list[str], option: str) -> str:
     return known[locate(spelled_as(name, known), known, option, "column")]
 
 
+def _condition_parts(data: DataOptions, known: list[str]) -> list[str]:
+    """Return the columns that make the condition, if there are several."""
+    parts = split_list(data.condition or "")
+    is_one = len(parts) < 2 or spelled_as(data.condition or "", known) in known
+    return [] if is_one else [_column(part, known, "--condition") for part in parts]
+
+
 def _condition_column(
     source: Any, known: list[str], data: DataOptions, fit: GraphPosterior | None
 ) -> str | None:
@@ -140,7 +176,8 @@ def _condition_column(
         return _column(data.condition, known, "--condition")
     if fit is not None and isinstance(source, pd.DataFrame):
         for name in source.columns.difference(fit.variables):
-            if set(map(str, source[name].dropna().unique())) == set(fit.design.conditions):
+            labels, fitted = set(map(str, source[name].dropna().unique())), {*fit.design.conditions}
+            if labels >= fitted if data.only else labels == fitted:
                 return str(name)
     usual = spelled_as("condition", known)
     if usual in known and data.mask is None:
@@ -167,7 +204,7 @@ def _declared(fit: GraphPosterior) -> dict[str, Description]:
 def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]:
     entries = [_inline_entry(text, study) for text in data.target or ()]
     if data.targets is not None:
-        entries += read_aims(data.targets)
+        entries += for_study(read_aims(data.targets), study, [entry.condition for entry in entries])
     if data.mask is None and data.kind and not (entries or data.control):
         raise InputError("--kind describes targets. Give them with --target or --targets.")
     described: dict[str, Any] = describe(entries, study)
@@ -181,13 +218,19 @@ def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]
     }
 
 
-def _inline_entry(text: str, study: cb.Study) -> Aim:
-    """Split CONDITION=TARGET:KIND, where the names may hold either sign."""
+def split_pair(text: str, known: Sequence[str], option: str, form: str) -> tuple[str, str]:
+    """Split at the '=' that follows a known name, which may itself hold that sign."""
     cuts = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
     if not cuts:
-        raise InputError(f"--target {text!r} has no '='. Write CONDITION=TARGET, as in u0126=mek.")
-    fitting = [cut for cut in cuts if spelled_as(cut[0], study.conditions) in study.conditions]
-    condition, targets = (fitting or cuts)[-1]
+        raise InputError(f"{option} {text!r} has no '='. Write {form}.")
+    cuts = [(spelled_as(name, known), rest) for name, rest in cuts]
+    return ([cut for cut in cuts if cut[0] in known] or cuts)[-1]
+
+
+def _inline_entry(text: str, study: cb.Study) -> Aim:
+    """Split CONDITION=TARGET:KIND, where the names may hold either sign."""
+    form = "CONDITION=TARGET, as in u0126=mek"
+    condition, targets = split_pair(text, spellings(study.conditions), "--target", form)
     if not targets.strip():
         raise InputError(f"--target {text!r} names no target. Give a variable, unknown or none.")
     named, _, kind = targets.rpartition(":")

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any, TextIO
 
 from causalbayes.cli.remedies import worded
@@ -13,6 +14,13 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 def say(*parts: object) -> None:
     """Print results as paragraphs."""
     _write("\n\n".join(map(str, parts)), sys.stdout)
+
+
+def say_table(title: str, table: Any, post: Any, cautions: Iterable[str]) -> None:
+    """Print a table of results, with what the fit assumes."""
+    shown = table.to_string(index=False, float_format="{:.3g}".format)
+    model = f"From the {post.model} model. {post.assumptions}"
+    say(f"{title}\n{shown}", model, *(f"Caution: {caution}" for caution in cautions))
 
 
 def say_json(value: Any) -> None:

@@ -1,6 +1,7 @@
 """What each treatment was aimed at, as people write it in a table or on a command line."""
 
 import csv
+import difflib
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from causalbayes.common.arguments import listing, locate
 from causalbayes.common.files import FilePath
 from causalbayes.errors import FileFormatError, InputError
+from causalbayes.study.frames import JOINT
 from causalbayes.study.interventions import Activity, Intervention, Perfect, Shift, Soft, Unknown
 from causalbayes.study.reading.labels import spelled_as, warn
 from causalbayes.study.reading.table import read_words
@@ -22,6 +24,7 @@ KINDS: dict[str, Callable[[str], Intervention]] = {
     "activity": Activity,
     "blocked": partial(Activity, blocked=True),
 }
+_MISSPELT = 0.7  # The likeness of two labels from which one may be a slip for the other.
 _UNKNOWN = ("unknown", "?")
 _NO_TARGET = ("", "none", "control", "-")
 _COLUMNS = {"treatment": "condition", "targets": "target"}
@@ -40,7 +43,8 @@ def read_targets(path: FilePath, study: Study) -> dict[str, list[str | Intervent
     """Read a table with the columns condition, target and perhaps kind.
 
     A target is a variable, several joined by "+", "unknown", or blank for a control. A kind is
-    "perfect", "shift", "soft", "activity" or "blocked"; with none, the data decide.
+    "perfect", "shift", "soft", "activity" or "blocked"; with none, the data decide. Rows about
+    conditions that the study lacks are passed over, so one file serves any subset of them.
 
     Parameters
     ----------
@@ -62,7 +66,42 @@ def read_targets(path: FilePath, study: Study) -> dict[str, list[str | Intervent
     {'pma': ['pkc']}
     >>> study = study.with_interventions(targets)
     """
-    return describe(read_aims(Path(path).expanduser()), study)
+    return describe(for_study(read_aims(Path(path).expanduser()), study), study)
+
+
+def spellings(conditions: Iterable[str]) -> list[str]:
+    """List the labels, and then the parts of those that several columns made."""
+    labels = list(conditions)
+    return list(dict.fromkeys([*labels, *(part for one in labels for part in one.split(JOINT))]))
+
+
+def for_study(aims: list[Aim], study: Study, described: Iterable[str] = ()) -> list[Aim]:
+    """Pass over rows about other conditions, unless a treatment might then count as a control."""
+    known = spellings(study.conditions)
+    names = {aim.condition: spelled_as(aim.condition, known) for aim in aims}
+    present = [aim for aim in aims if names[aim.condition] in known]
+    absent = [written for written, name in names.items() if name not in known]
+    listed = {*names.values(), *described}
+    unlisted = [one for one in study.conditions if not listed & {one, *one.split(JOINT)}]
+    has_control = any(
+        aim.targets.casefold() in _NO_TARGET and aim.kind not in _UNKNOWN for aim in present
+    )
+    if not absent or not unlisted or (present and len(unlisted) == 1 and not has_control):
+        return present
+    for written in absent:
+        alike = [one.casefold() for one in unlisted if abs(len(one) - len(written)) <= 1]
+        if not present or difflib.get_close_matches(written.casefold(), alike, 1, _MISSPELT):
+            try:
+                locate(written, unlisted, "The targets", "condition")
+            except InputError as error:
+                raise InputError(
+                    f"{error} If those are controls, give each a row with no target."
+                ) from None
+    warn(
+        f"The targets of {listing(absent)} are not used, as the data have no such condition. "
+        f"{listing(unlisted)} have no row, and count as controls."
+    )
+    return present
 
 
 def read_aims(path: Path) -> list[Aim]:
@@ -92,9 +131,10 @@ def read_aims(path: Path) -> list[Aim]:
 def describe(aims: Iterable[Aim], study: Study) -> dict[str, list[str | Intervention]]:
     """Turn statements into the `interventions` of a study."""
     described: dict[str, list[Any]] = {}
+    known = spellings(study.conditions)
     for written, targets, kind in aims:
-        condition = spelled_as(written, study.conditions)
-        locate(condition, study.conditions, "The targets", "condition")
+        condition = spelled_as(written, known)
+        locate(condition, known, "The targets", "condition")
         items = described.setdefault(condition, [])
         if spelled_as(targets, study.variables) not in study.variables:
             if targets.casefold() in _UNKNOWN or kind in _UNKNOWN:
