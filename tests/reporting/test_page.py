@@ -119,6 +119,17 @@ def test_bad_input_leaves_the_earlier_file(marked, tmp_path, name, options, mess
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
+def test_a_large_network_shows_its_hub_and_lists_every_arrow(tmp_path):
+    names = [f"g{number}" for number in range(40)]
+    star = cb.Graph.from_edges([("g39", name) for name in names[30:39]], names)
+    study = cb.datasets.simulate(star, random_seed=1).study()
+    post = cb.discover(study, knowledge=cb.Knowledge(allowed=star.directed_edges))
+    cb.report(post, study, path := tmp_path / "report.html", checks=False)
+    assert "shows 10 of the 40 variables, the best connected" in text(path, "network")
+    assert set(table(path, "effects")["effect"]) == set(names[30:])
+    assert len(table(path, "arrows")) == len(post.edges())
+
+
 def test_a_thinned_table_keeps_the_first_rows_of_every_name(monkeypatch):
     monkeypatch.setattr(tables, "MOST_ROWS", 40)
     pairs = [(f"c{cause}", f"e{effect}") for cause in range(20) for effect in range(20)]

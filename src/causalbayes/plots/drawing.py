@@ -37,7 +37,7 @@ _SHAPES: dict[float, Shape] = {-1: "bar", 0: "diamond"}
 _HEADS: dict[str, tuple[str, Head, Shape]] = {
     "activation": ("activation", "solid", "point"),
     "bar": ("inhibition", "solid", "bar"),
-    "diamond": ("sign uncertain", "solid", "diamond"),
+    "diamond": ("no clear sign", "solid", "diamond"),
     "hollow": ("direction not identifiable", "hollow", "point"),
 }
 _SAMPLE_COURSE = np.array([[-8.0, 0.0], [8.0, 0.0]])

@@ -151,7 +151,7 @@ def responses(
     table = post.response.to_pandas().loc[rows, columns] / units[columns].to_numpy()
     for axis, chosen in enumerate([conditions, variables]):
         if chosen is None and (count := table.shape[axis]) > _MOST_RESPONSES:
-            largest = np.argsort(-np.square(table.to_numpy()).sum(axis=1 - axis), kind="stable")
+            largest = np.argsort(-np.nansum(table.to_numpy() ** 2, axis=1 - axis), kind="stable")
             name = f"{table.axes[axis].name}: the {_MOST_RESPONSES} strongest of {count:,}"
             table = table.take(np.sort(largest[:_MOST_RESPONSES]), axis).rename_axis(
                 name, axis=axis
@@ -244,7 +244,7 @@ def _heat_map(
     )
     values = table.to_numpy()
     # One huge response must not bleach all the others.
-    reach = float(np.clip(np.abs(values).max(), *_SIGNED_REACH)) if signed else 1.0
+    reach = float(np.clip(np.nanmax(np.abs(values), initial=0), *_SIGNED_REACH)) if signed else 1.0
     colours = ("RdBu_r", Normalize(-reach, reach)) if signed else ("Blues", Normalize(0, 1))
     image = ax.imshow(values, *colours, aspect="auto", interpolation="none")
     ax.set_facecolor(style.PALE)  # It shows where there is no value.

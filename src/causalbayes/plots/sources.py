@@ -202,6 +202,8 @@ def _from_probabilities(source: GraphResult, variables: tuple[str, ...], values:
         table, names = source.edges(0.01), pd.Index(variables)
         cells = names.get_indexer(table["cause"]), names.get_indexer(table["effect"])
         unidentified[cells], sign[cells] = ~table["identifiable"], signs(table)
+        if np.isfinite(sign).any():  # A category has no sign, and must not pass for an activation.
+            sign = np.nan_to_num(sign)
     if isinstance(source, GraphPosterior):
         earlier = one_way(source.prior.permitted)
     marks = unidentified | unidentified.T, loop > 0.5, hidden, sign, earlier

@@ -13,7 +13,7 @@ import pandas as pd
 from causalbayes import plots
 from causalbayes.analysis.effects import causal_effect
 from causalbayes.analysis.summary import summarize
-from causalbayes.common.arrays import Floats, Seed
+from causalbayes.common.arrays import Seed
 from causalbayes.errors import UnavailableError
 from causalbayes.plots.embedding import Picture, picture
 from causalbayes.plots.heatmaps import response_units
@@ -49,12 +49,13 @@ class Results:
         names = self.post.variables
         if self.chosen or len(names) <= _MOST_SHOWN:
             return self.chosen or names
-        joined = self.post.adjacency_probability.to_numpy()
-        likely: Floats = joined * (joined > DRAWN)
-        hubs = np.argsort(-likely.sum(axis=0), kind="stable")[:_HUBS]
-        near = likely[hubs].sum(axis=0)
-        near[hubs] = np.inf
-        return tuple(names[i] for i in np.sort(np.argsort(-near, kind="stable")[:_MOST_SHOWN]))
+        ends = self.arrows.query(f"probability >= {DRAWN}").melt("probability", ["cause", "effect"])
+        ends["other"] = np.roll(ends["value"].to_numpy(), len(ends) // 2)
+        hubs = ends.groupby("value")["probability"].sum().nlargest(_HUBS).index
+        near = ends[ends["other"].isin(hubs)].groupby("value")["probability"].sum()
+        ranked = [*hubs, *near.nlargest(_MOST_SHOWN).index] or names
+        kept = set(list(dict.fromkeys(ranked))[:_MOST_SHOWN])
+        return tuple(name for name in names if name in kept)
 
     @cached_property
     def arrows(self) -> pd.DataFrame:
@@ -117,7 +118,7 @@ class Results:
         """The responses, the largest sure ones first; of many, only the sure ones."""
         if self.post.fit.responses is None or self.post.design.is_control.all():
             return pd.DataFrame()
-        table, unit = self.post.responses(), response_units(self.post)[0]
+        table, unit = self.post.responses().dropna(), response_units(self.post)[0]
         table["size"] = table["response"].abs() / table["variable"].map(unit)
         table["sure"] = np.maximum(table["probability_rise"], table["probability_fall"]) > SURE
         table = table[table["sure"]] if len(table) > _FEW_RESPONSES else table
@@ -140,12 +141,14 @@ class Results:
         )
         decidable.add_nodes_from(self.shown)
         below = {name: nx.descendants(decidable, name) for name in self.shown}
-        reached = [
-            effect in below[cause] for cause, effect in table[["cause", "effect"]].to_numpy()
-        ]
-        table["direction"] = _direction(reached)
+        pairs = table[["cause", "effect"]].map(self._variable_of).to_numpy()
+        table["direction"] = _direction(effect in below[cause] for cause, effect in pairs)
         table["direction"] = table["direction"].where(table["path"] >= 0.05)
         return table.query("path >= 0.05 or lower < upper")
+
+    def _variable_of(self, label: str) -> str:
+        """Return the variable that an effect names; for a category, it adds "[level]"."""
+        return max((name for name in self.shown if f"{label}[".startswith(f"{name}[")), key=len)
 
     @cached_property
     def asked(self) -> pd.DataFrame:
