@@ -147,3 +147,15 @@ def test_several_columns_make_the_condition_with_doses_in_order():
     assert float(rows.mean()) == pytest.approx(10, abs=0.6)
     with pytest.raises(InputError, match="Did you mean 'dose'"):
         cb.Study(frame, ["drug", "dos"])
+
+
+def test_the_parts_of_a_label_add_their_targets_and_a_dose_needs_its_drug():
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(40, 2)), columns=["x", "y"])
+    frame = frame.assign(first=["none", "a", "b", "a"] * 10, second=[None, None, None, "b"] * 10)
+    study = cb.Study(frame, ["first", "second"], {"a": "x", "b": "y"})
+    assert [done.target for done in study.interventions["a, b"]] == ["x", "y"]
+    with pytest.raises(InputError, match="'x' appears more than once"):
+        cb.Study(frame, ["first", "second"], {"a": cb.Perfect("x"), "b": cb.Shift("x")})
+    merged = frame.assign(first=["none", "a", None, None] * 10, second=[0, 1, 2, 3] * 10)
+    with pytest.raises(InputError, match="merged cells"):
+        cb.Study(merged, ["first", "second"], {"a": "x"})

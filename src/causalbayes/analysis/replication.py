@@ -207,7 +207,7 @@ def _arrows(
         table["new_slope"] = new.fit.slopes.slope[cells]
         flipped = (np.sign(table["slope"]) * np.sign(table["new_slope"]) < 0).to_numpy()
     # Where the new design cannot identify a direction, its prior must not pass for evidence.
-    told = new.fit.identifiable[cells] | (edge.T[cells] < 1 - SURE) | (edge[cells] < 1 - SURE)
+    told = new.fit.identifiable[cells]
     verdicts = {
         "opposite sign": (edge[cells] > threshold) & flipped,
         _HOLDS: (edge[cells] > threshold) & told,

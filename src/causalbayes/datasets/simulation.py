@@ -298,7 +298,7 @@ def _graph(graph: Any, degree: float, rng: np.random.Generator) -> Graph:
     given = list(graph) if isinstance(graph, Iterator) else graph
     if (
         isinstance(given, Graph | pd.DataFrame)
-        or hasattr(given, "is_directed")
+        or any(hasattr(given, name) for name in ("is_directed", "summary_graph", "graph"))
         or (isinstance(given, Iterable) and any(np.ndim(item) for item in given))
     ):
         return as_graph(given)

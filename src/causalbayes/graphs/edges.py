@@ -16,6 +16,11 @@ _END_COLUMNS = (("cause", "effect"), ("from", "to"), ("source", "target"))
 
 def as_edges(edges: Iterable[object], where: str, *, ordered: bool = True) -> tuple[Edge, ...]:
     """Read pairs of different names, listed or in a table; a set is a pair unless `ordered`."""
+    if hasattr(edges, "summary_graph") or hasattr(edges, "directed_edges"):
+        raise TypeError(
+            f"{where} takes pairs of names. Pass graph.directed_edges, or for a fit "
+            "summary_graph().directed_edges."
+        )
     pairs = []
     for edge in table_edges(edges, where) if isinstance(edges, pd.DataFrame) else edges:
         ends = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str) else ()

@@ -70,7 +70,10 @@ def ordered(
 def precedence(order: Iterable[str], variables: Sequence[str], where: str) -> Bools:
     """Mark the (cause, effect) pairs that an order of all the variables allows."""
     if isinstance(order, set | frozenset) or not isinstance(order, Iterable):
-        raise TypeError(f"{where} must be a list of names, not {type(order).__name__}.")
+        raise TypeError(
+            f"{where} must be a list of names, not {type(order).__name__}. "
+            "For a fit, best_dag().topological_order() gives one."
+        )
     names = as_names(order, where)
     nodes = [locate(name, variables, where) for name in names]
     if missing := [name for name in variables if name not in names]:

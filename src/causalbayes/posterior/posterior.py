@@ -47,6 +47,8 @@ from causalbayes.study.transforms import Transform
 if TYPE_CHECKING:
     import networkx as nx
 
+_QUICK_SLOPES = 30  # With more variables, drawing the slopes would slow a repr.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GraphPosterior(Displayed, Cautioned):
@@ -377,7 +379,8 @@ class GraphPosterior(Displayed, Cautioned):
 
     def _summary(self) -> Summary:
         kind, size = "DAGs" if self.model == "dag" else "graphs", len(self.variables)
-        edges, marginals = self._edges(0.05, {}), self.fit.marginals
+        slopes, marginals = self.fit.slopes if size <= _QUICK_SLOPES else None, self.fit.marginals
+        edges = self._edges(0.05, {} if slopes is None else {"slope": slopes.slope})
         pairs = one_row_a_pair(edges)
         likely = pairs[pairs["adjacency"] > 0.5]
         lines = [

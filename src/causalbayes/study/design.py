@@ -107,18 +107,20 @@ def labelled_design(
     name_of: dict[object, str] = {float(name): name for name in names if _NUMBER.fullmatch(name)}
     name_of |= zip(labels, names, strict=True)
     declared: dict[str, tuple[Intervention, ...]] = dict.fromkeys(names, ())
-    whole = []
+    whole, joint = [], [name for name in names if JOINT in name]
     partly: dict[str, tuple[Intervention, ...]] = {}
     for key, description in interventions.items():
         text = name_of.get(key) or (joint_label(key) if isinstance(key, tuple) else str(key))
         read = read_description(description, variables, f"interventions[{text!r}]")
         # A drug's name stands for all its doses, unless a dose has an entry of its own.
-        holders = [] if text in declared else [name for name in names if holds(name, text)]
+        holders = [name for name in joint if name != text and holds(name, text)]
         partly |= {name: tuple(dict.fromkeys(partly.get(name, ()) + read)) for name in holders}
-        if not holders:
+        if text in declared or not holders:
             whole.append((names[locate(text, names, "interventions", "condition")], read))
     as_names((name for name, _ in whole), "interventions")
     listed = partly | dict(whole)
+    for name in partly:  # Two parts of a label may contradict each other.
+        read_description(listed[name], variables, f"interventions[{name!r}]")
     declared |= listed
 
     spelling = {name.strip().casefold(): name for name in listed}

@@ -100,7 +100,12 @@ def _with_joint_labels(frame: pd.DataFrame, names: list[str]) -> tuple[pd.DataFr
         order = np.argsort(numbers.fillna(-np.inf).to_numpy(float), kind="stable")
         ranks.append(np.append(np.argsort(order), -1)[codes])
     _, first, codes = np.unique(np.transpose(ranks), axis=0, return_index=True, return_inverse=True)
-    labels = [joint_label(row) or None for row in frame[names].iloc[first].itertuples(index=False)]
+    # A dose without its drug, as under merged cells, is no label, and must not pass for a control.
+    cells = frame[names].iloc[first]
+    words = cells.select_dtypes(exclude=["number", "bool"])
+    named = words.notna().any(axis=1) | words.columns.empty
+    rows = zip(cells.itertuples(index=False), named, strict=True)
+    labels = [joint_label(row) or None if is_named else None for row, is_named in rows]
     merged, levels = pd.factorize(pd.Series(labels, dtype=object))
     label, frame = JOINT.join(names), frame.copy(deep=False)
     while label in frame.columns:
