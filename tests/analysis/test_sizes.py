@@ -159,3 +159,11 @@ def test_the_parts_of_a_label_add_their_targets_and_a_dose_needs_its_drug():
     merged = frame.assign(first=["none", "a", None, None] * 10, second=[0, 1, 2, 3] * 10)
     with pytest.raises(InputError, match="merged cells"):
         cb.Study(merged, ["first", "second"], {"a": "x"})
+
+
+def test_new_slopes_allow_for_the_loop_that_the_same_treatment_breaks():
+    options = {"hidden": [("a", "d")], "interventions": SINGLES, "rows": 1500, "random_seed": 1}
+    sim, names = cb.datasets.simulate([*ARROWS, ("c", "b")], **options), ["set b", "block c"]
+    post = cb.discover(cb.Study(sim.data, "condition", sim.targets | {names[1]: SINGLES[names[1]]}))
+    means = cb.predict(post, conditions=names, noise=False, draws=1000, random_seed=1)
+    assert (abs(means.mean("draw") - true_moments(sim, names)[0]) < 2 * means.std("draw")).all()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _BLOCK_CELLS = 2_000_000  # Solved at once.
+_ROUNDS = 3  # Of fitting a treatment's equations, each given the others.
 
 
 class Equation(NamedTuple):
@@ -160,18 +161,24 @@ class LinearSystems:
         """Return the slopes under a treatment, and its noise variances over the controls'."""
         from scipy.sparse import coo_array
 
-        size, slopes = len(one.units), self.slopes
+        size, kept = len(one.units), _scale_rows(self.slopes, ~one.perfect)
         ratio = (one.scatter.diagonal() / (self.noise_sd / one.units) ** 2 + 1) / (one.freedom + 1)
-        for child in np.flatnonzero(one.soft.any(axis=0)).tolist():
-            draws = np.flatnonzero(one.soft[:, child])
-            parents, change, ratio[draws, child] = self[draws]._softened(child, one, rng)
-            draw, place = np.nonzero(parents >= 0)
-            cells = draws[draw] * size + child, draws[draw] * size + parents[draw, place]
-            slopes = slopes + coo_array((change[draw, place], cells), slopes.shape)
-        return _scale_rows(slopes, ~one.perfect), ratio
+        treated = replace(self, slopes=kept, loadings=self.loadings * ~one.perfect[:, None])
+        # With loops or hidden causes, the fit of one new equation depends on the other new ones.
+        for _ in range(1 if self.graphs.is_dag.all() else _ROUNDS):
+            slopes = kept
+            for child in np.flatnonzero(one.soft.any(axis=0)).tolist():
+                draws = np.flatnonzero(one.soft[:, child])
+                fitted = self[draws]._softened(child, one, treated[draws], rng)
+                parents, change, ratio[draws, child] = fitted
+                draw, place = np.nonzero(parents >= 0)
+                cells = draws[draw] * size + child, draws[draw] * size + parents[draw, place]
+                slopes = slopes + coo_array((change[draw, place], cells), slopes.shape)
+            treated = replace(treated, slopes=slopes)
+        return treated.slopes, ratio
 
     def _softened(
-        self, child: int, one: Treatment, rng: np.random.Generator
+        self, child: int, one: Treatment, treated: LinearSystems, rng: np.random.Generator
     ) -> tuple[Ints, Floats, Floats]:
         """Fit an equation to a treatment's rows; give the parents, slope changes and noise ratio.
 
@@ -181,7 +188,7 @@ class LinearSystems:
         """
         size, scatter, unit = len(one.units), one.scatter, one.units[child]
         parents = self.graphs.sets[self.graphs.chosen[:, child]]
-        real, others = parents >= 0, self.cut(np.array([child])).slopes
+        real, others = parents >= 0, treated.cut(np.array([child])).slopes
         pairs, sd = real[:, None] & real[..., None], self.noise_sd[:, child, None] / unit
 
         def at_parents(inputs: Floats) -> Floats:
@@ -189,7 +196,7 @@ class LinearSystems:
             return np.take_along_axis(moved, parents, axis=1) * real
 
         is_child = np.tile(np.arange(size) == child, (len(parents), 1))
-        shared = np.vecmat(self.loadings[:, :, child] / unit, self.loadings)
+        shared = np.vecmat(self.loadings[:, :, child] / unit, treated.loadings)
         feedback, tied = at_parents(is_child * unit), at_parents(shared * ~is_child)
         into, old = self.slopes[child::size].tocoo(), np.zeros(is_child.shape)
         old[into.row, into.col % size] = into.data
