@@ -167,3 +167,13 @@ def test_new_slopes_allow_for_the_loop_that_the_same_treatment_breaks():
     post = cb.discover(cb.Study(sim.data, "condition", sim.targets | {names[1]: SINGLES[names[1]]}))
     means = cb.predict(post, conditions=names, noise=False, draws=1000, random_seed=1)
     assert (abs(means.mean("draw") - true_moments(sim, names)[0]) < 2 * means.std("draw")).all()
+
+
+def test_one_treatment_gives_its_response_even_from_one_row_a_condition():
+    sim = cb.datasets.simulate(4, interventions=8, rows=1, random_seed=1)
+    post = cb.discover(sim.study())
+    name = post.design.conditions[1]
+    means = cb.predict(post, conditions=name, noise=False, draws=200, random_seed=1)
+    np.testing.assert_allclose(
+        means.mean("draw") - means.baseline, post.response.loc[name], atol=1e-9
+    )

@@ -74,9 +74,7 @@ def counterfactual(
     far += tuple(extrapolations(posterior, levels, dict(enumerate(observed)), "The row takes"))
     warn(far + about_convergence(posterior.findings))
 
-    systems = fit.draw_systems(count, rng, lambda graphs: np.ones(graphs.chosen.shape, dtype=bool))
-    if treated:
-        systems = systems.under([fit.draw_treatment(one, count, rng) for one in treated], rng)
+    systems, _ = fit.draw_treated(treated, count, rng)
     cut, added = np.array([*settings], np.int64), np.zeros(size)
     added[[*shifts]] = [*shifts.values()]
     held = np.reshape([*settings.values()], (-1, count)).T

@@ -129,14 +129,20 @@ class LinearSystems:
         size, links = self.intercept.shape[1], self.slopes.tocoo()
         return links.col % size, links.row % size, links.data
 
-    def under(self, treatments: Sequence[Treatment], rng: np.random.Generator) -> LinearSystems:
-        """Give these treatments together.
+    def under(
+        self,
+        treatments: Sequence[Treatment],
+        rng: np.random.Generator,
+        baseline: Floats | None = None,
+    ) -> LinearSystems:
+        """Give these treatments together. `baseline` replaces each system's own untreated mean.
 
         Each adds to the equations what reproduces its own response. So shifts add up, a soft
         change passes the others' effects on through its new slopes, and a perfect one blocks them.
         Where several change one equation, their slopes, or the values that they set, are averaged.
         """
-        shape, baseline = self.intercept.shape, self.simulate(np.zeros(1), None)
+        shape = self.intercept.shape
+        baseline = self.simulate(np.zeros(1), None) if baseline is None else baseline
         is_set = np.any([one.perfect for one in treatments], axis=0)
         owners = np.array([np.where(is_set, one.perfect, one.soft) for one in treatments])
         untouched = ~owners.any(axis=0)
@@ -152,7 +158,7 @@ class LinearSystems:
         return replace(
             self,
             slopes=slopes,
-            intercept=_inputs(slopes, baseline) + added,
+            intercept=_inputs(slopes, np.broadcast_to(baseline, shape)) + added,
             noise_sd=self.noise_sd * np.sqrt(variance),
             loadings=self.loadings * ~is_set[:, None],
         )

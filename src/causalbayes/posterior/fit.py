@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -27,8 +27,8 @@ from causalbayes.study.design import Design
 from causalbayes.study.statistics import Statistics
 from causalbayes.study.study import Study
 
-# Slopes are read from this many equations in all, within these bounds on the draws.
-_SLOPE_EQUATIONS, _SLOPE_DRAWS = 40_000, (200, 2000)
+# A fit keeps this many equations in all, within these bounds on the draws.
+_KEPT_EQUATIONS, _KEPT_DRAWS = 40_000, (200, 2000)
 
 
 class Marginals(NamedTuple):
@@ -214,19 +214,24 @@ class Fit(ABC):
         """The arrows' sizes, the same at every call; None if the model has none to give."""
         if self.levels is None:
             return None
-        size, rng = len(self.design.variables), np.random.default_rng(0)
-        count = int(np.clip(_SLOPE_EQUATIONS // size, *_SLOPE_DRAWS))
+        size = len(self.design.variables)
         try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                systems = self.draw_systems(count, rng, lambda g: (g.sets >= 0).any(1)[g.chosen])
+            causes, effects, values = self._systems.arrows()
         except DataError:  # Slopes that overflow must not cost the user the table of edges.
             return None
-        causes, effects, values = systems.arrows()
         drawn = pd.Series(values).groupby(causes.astype(np.int64) * size + effects)
         found = np.full((3, size * size), np.nan)
         for row, column in zip(found, [drawn.mean(), *map(drawn.quantile, TAILS)], strict=True):
             row[column.index] = column
         return Slopes(*found.reshape(3, size, size))
+
+    @cached_property
+    def _systems(self) -> LinearSystems:
+        """Whole systems, kept because a diffuse posterior takes seconds to draw them."""
+        count = int(np.clip(_KEPT_EQUATIONS // len(self.design.variables), *_KEPT_DRAWS))
+        rng = np.random.default_rng(0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.draw_systems(count, rng, lambda g: np.ones(g.chosen.shape, dtype=bool))
 
     @cached_property
     def responses(self) -> Responses | None:
@@ -252,15 +257,25 @@ class Fit(ABC):
         added[:, [*shift]] = [*shift.values()]
         added[:, cut] = np.transpose([*do.values()])
         free = ~np.isin(np.arange(added.shape[1]), cut)
-        systems = self.draw_systems(
-            count, rng, lambda g: g.ancestors(wanted, cut) & free | bool(len(conditions))
-        )
-        affected = systems.graphs.descendants(touched, cut)
-        if treatments := [self.draw_treatment(row, count, rng) for row in conditions]:
-            systems = systems.under(treatments, rng)
-            affected |= np.any([one.response for one in treatments], axis=0)
+        if len(conditions):
+            systems, moved = self.draw_treated(conditions.tolist(), count, rng)
+        else:
+            systems = self.draw_systems(count, rng, lambda g: g.ancestors(wanted, cut) & free)
+            moved = np.zeros(added.shape, dtype=bool)
+        affected = moved | systems.graphs.descendants(touched, cut)
         values = systems.cut(cut).simulate(added, rng if noise else None)
         return Outcomes(values[:, wanted], 1 - affected.mean(axis=0)[wanted])
+
+    def draw_treated(
+        self, conditions: Sequence[int], count: int, rng: np.random.Generator
+    ) -> tuple[LinearSystems, Bools]:
+        """Draw whole systems under some treatments or none; mark the variables that these moved."""
+        assert self.levels is not None
+        systems = self._systems[np.resize(rng.permutation(len(self._systems.graphs)), count)]
+        if not (treatments := [self.draw_treatment(row, count, rng) for row in conditions]):
+            return systems, np.zeros(systems.intercept.shape, dtype=bool)
+        moved = np.any([one.response for one in treatments], axis=0)
+        return systems.under(treatments, rng, self.levels.mean), moved
 
     def draw_treatment(self, condition: int, count: int, rng: np.random.Generator) -> Treatment:
         """Draw what one treatment did, for `LinearSystems.under`."""
