@@ -55,7 +55,9 @@ def climb(
                 ):
                     theta[i] /= 2
             height = log_posterior(block, theta, room, gradient, factor, room_for_prior, True)
-    steps = 0
+    steps, rows = 0, 0.0
+    for group_rows in block.rows:
+        rows += group_rows
     while height > -math.inf:
         steps += 1
         evidence = height + log_normalisers(block, theta) - factorise(factor) / 2
@@ -67,8 +69,11 @@ def climb(
         gain = dot(step, step, len(step)) / 2
         if gain < _CONVERGED or steps > _MOST_STEPS:
             return evidence + (gain if gain < _CONVERGED else 0.0), True, steps
-        if steps > patience and evidence + 2 * gain + 2 < needed:
-            return evidence + 2 * gain + 2, False, steps
+        # The gain is that of a parabola, which falls short where it is large for the rows. An
+        # estimate that is too low would be memoised, and bar a good structure for the whole run.
+        hope = evidence + min(2 + 20 * gain / rows, 4.0) * gain + 2
+        if steps > patience and hope < needed:
+            return hope, False, steps
         solve_upper(factor, step)
         length, reached = 1.0, -math.inf
         for _ in range(_MOST_BACKTRACKS):
