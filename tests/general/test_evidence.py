@@ -9,11 +9,12 @@ from scipy.special import logsumexp
 
 import causalbayes as cb
 from causalbayes.kernels.general.memo import EVIDENCE
-from causalbayes.kernels.general.structure import MOVES
+from causalbayes.kernels.general.structure import MOVES, PARENTS
 from causalbayes.kernels.scores.mechanisms import PERFECT, SHIFTED, SOFT
 from causalbayes.kernels.scores.states import summed_score
 from causalbayes.mechanisms.general.drift import Drift
 from causalbayes.mechanisms.general.model import Setting
+from causalbayes.mechanisms.general.prior import as_bits
 
 NAMES = ["a", "b", "c"]
 DONE = {"ta": cb.Shift("a"), "tb": cb.Soft("b"), "tc": cb.Perfect("c")}
@@ -132,7 +133,8 @@ def test_laplace_matches_importance_sampling(case):
     study = simulated(arrows, hidden, seed=3)
     model, laid_out = bind(study, side_effects=0.0), structure(3, arrows, hidden, STATES)
     prior = model.prior
-    log_prior = sum(prior.size_weights[sum(j == node for _, j in arrows)] for node in range(3))
+    has_loop = np.linalg.matrix_power(as_bits(laid_out[:, PARENTS], 3), 3).any()
+    log_prior = prior.count_weights[len(arrows)] + prior.loop_weight * has_loop
     for mask in hidden:
         log_prior += prior.set_weights[(mask & 7).bit_count()] + prior.move_weights[mask >> 62]
     density, rng = Density(study, model, arrows, hidden), np.random.default_rng(0)
@@ -202,6 +204,7 @@ def test_a_knockout_that_hardly_varies_directs_its_arrows(seed, spread):
     post = cb.discover(cb.Study(data, np.repeat(["control", "out"], 300), {"out": "b"}))
     assert post.edge_probability.loc["b", "c"] > 0.95
     assert post.edge_probability.loc["b", "a"] < 0.05
+    assert post.fit.draws.setting == (0, 5000)  # It is no sign of offsets, or of drift.
 
 
 @pytest.mark.parametrize("seed", range(3))

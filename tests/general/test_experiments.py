@@ -26,7 +26,9 @@ def test_the_experiment_that_tests_confounding_is_best(untested, kind):
     assert cb.rank_experiments(cb.discover(untested, model="dag"), kind=kind).best is None
     assert cb.rank_experiments(post, kind=kind).best == "x"
     assert cb.rank_experiments(post, kind=kind, effect=("x", "y")).best == "x"
-    assert gains(post, kind=kind)["z"] < 0.1
+    # An experiment on z tells no more than further controls would.
+    beyond = cb.rank_experiments(post, kind=kind).table.set_index("target")["over_control"]
+    assert beyond["z"] < 0.05
 
 
 def test_a_large_experiment_gains_the_entropy_of_the_open_direction():
@@ -50,7 +52,7 @@ def test_a_weak_experiment_gains_what_the_conjugate_update_does():
 def test_chance_does_not_pass_for_information(untested, post):
     huge = gains(post, rows=100_000)  # The only doubt left is an arrow from e.
     assert (huge.idxmax(), huge[["a", "b"]].max() < 0.1) == ("e", True)
-    assert gains(cb.discover(untested), rows=100_000)["z"] < 0.15
+    assert gains(cb.discover(untested, prior=cb.Sparse(0.2)), rows=100_000)["z"] < 0.15
 
 
 def test_a_mixture_gains_the_mean_of_its_fits(untested):

@@ -54,7 +54,7 @@ def turn_arrow(prior: Prior, structure: Ints, random: Ints) -> float:
     if structure[a, PARENTS] >> b & 1:
         structure[a, PARENTS] ^= 1 << b
         ratio = math.log(1 - _REVERSE)
-    elif prior.feedback and uniform(random) > _REVERSE:
+    elif prior.loop_weight > -math.inf and uniform(random) > _REVERSE:
         structure[a, PARENTS] ^= 1 << b
         ratio = -math.log(1 - _REVERSE)
     else:

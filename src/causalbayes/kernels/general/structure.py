@@ -30,6 +30,8 @@ class Prior(NamedTuple):
     ----------
     size_weights, edge_weights
         Log weights of a parent set by its size, (p,), and of each arrow by (cause, effect).
+    count_weights, loop_weight
+        Log weights of a graph by its number of arrows, and for having any loop.
     permitted, required
         (p,) masks of parents.
     set_weights, move_weights
@@ -37,8 +39,6 @@ class Prior(NamedTuple):
         staying or moving, (2,).
     most_hidden, confoundable
         The number of slots, and the mask of the variables that can have a hidden cause.
-    feedback
-        Whether loops are allowed.
     affinity
         (p, p): each row is a distribution over the other variables, from which partners are drawn.
     aimed
@@ -47,13 +47,14 @@ class Prior(NamedTuple):
 
     size_weights: Floats
     edge_weights: Floats
+    count_weights: Floats
+    loop_weight: float
     permitted: Ints
     required: Ints
     set_weights: Floats
     move_weights: Floats
     most_hidden: int
     confoundable: int
-    feedback: bool
     affinity: Floats
     aimed: Bools
 
@@ -134,7 +135,7 @@ def partition(prior: Prior, structure: Ints, blocks: Ints) -> float:
 
     The number of hidden causes is uniform, and k independent causes can be listed in k! orders.
     """
-    size, log_prior = len(structure), 0.0
+    size, log_prior, arrows, causes = len(structure), 0.0, 0, 0
     for node in range(size):
         blocks[node] = parents = structure[node, PARENTS]
         if parents & ~prior.permitted[node] or prior.required[node] & ~parents:
@@ -142,10 +143,9 @@ def partition(prior: Prior, structure: Ints, blocks: Ints) -> float:
         log_prior += prior.size_weights[count_bits(parents)]
         while parents:
             log_prior += prior.edge_weights[lowest_bit(parents), node]
-            parents &= parents - 1
-    if not prior.feedback and _close(blocks):
-        return -math.inf
-    causes = 0
+            parents, arrows = parents & (parents - 1), arrows + 1
+    on_cycles = _close(blocks)
+    log_prior += prior.count_weights[arrows] + (prior.loop_weight if on_cycles else 0.0)
     for slot in range(size):
         children = structure[slot, HIDDEN] & CHILDREN
         if children:
@@ -156,7 +156,8 @@ def partition(prior: Prior, structure: Ints, blocks: Ints) -> float:
             log_prior += prior.move_weights[structure[slot, HIDDEN] >> 62]
             for node in range(size):
                 blocks[node] |= children & -(children >> node & 1)
-    on_cycles = _close(blocks)
+    if causes:
+        on_cycles = _close(blocks)
     for node in range(size):  # Two variables on a cycle share a block if they share all ancestors.
         if not on_cycles >> node & 1:
             blocks[node] = 0
@@ -168,7 +169,7 @@ def partition(prior: Prior, structure: Ints, blocks: Ints) -> float:
             if members >> node & 1:
                 blocks[node] = members
         on_cycles &= ~members
-    return log_prior
+    return float(log_prior)
 
 
 @no_alloc_subroutine

@@ -8,14 +8,14 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, softmax
 from causalbayes.kernels.general.layout import Data
-from causalbayes.kernels.scores.mechanisms import PERFECT, SOFT, UNCHANGED, gather
+from causalbayes.kernels.scores.mechanisms import PERFECT, UNCHANGED, gather
 from causalbayes.mechanisms.base import FamilyStates
 from causalbayes.mechanisms.gaussian.equations import Coefficients
 from causalbayes.mechanisms.gaussian.score import GaussianScore
 from causalbayes.mechanisms.gaussian.shifts import credit_shifts
 from causalbayes.mechanisms.gaussian.tightness import residual_variances, stretching
 from causalbayes.mechanisms.general.drift import Drift
-from causalbayes.mechanisms.general.prior import gains_below_floor, general_prior
+from causalbayes.mechanisms.general.prior import floor_losses, general_prior, varies_in_controls
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.study.interventions import Perfect
 
@@ -74,9 +74,14 @@ class GeneralModel:
         controls, treated, size = score.design.is_control, score.treated, score.size
         families = score.mechanisms(tau)
         families = families._replace(counts=rows[treated], control_rows=float(rows[controls].sum()))
-        can_be_cut = families.log_prior[:, PERFECT] > -np.inf
-        gains = gains_below_floor(statistics, rows, score.conjugate.t)[treated, :size].T
-        families.log_prior[:, SOFT] -= gains * can_be_cut
+        # The perfect state gets back what the floor costs it, so that nothing else can gain that.
+        losses = [floor_losses(statistics, rows, score.conjugate.t, v) for v in (tau, 0)]
+        refund, pooled = (np.array(losses)[:, treated, :size] * varies_in_controls(self.score)).mT
+        families.log_prior[:, PERFECT] += refund
+        held = statistics.constant[treated, :size].T & (families.log_prior[:, PERFECT] > -np.inf)
+        constant -= pooled[
+            held
+        ].sum()  # For these, `Drift` has already evened out the values of nu.
         for child in range(size):
             families.perfect[child] = gather(families, child, np.empty(0, np.int64)).own
         members = np.vstack([controls, np.arange(len(controls)) == treated[:, None]])
