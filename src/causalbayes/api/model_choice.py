@@ -1,21 +1,24 @@
 """Which model `discover` runs, and why."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from causalbayes.api.inputs import Inputs
 from causalbayes.common.arguments import check_choice
 from causalbayes.engines.choice import Method
 from causalbayes.errors import InputError, TooLargeError
-from causalbayes.mechanisms.gaussian.options import BGe
+from causalbayes.mechanisms.gaussian.options import BGe, BoundBGe
 from causalbayes.mechanisms.general.model import MAX_VARIABLES
 from causalbayes.posterior.dag import DagFit
+from causalbayes.posterior.treatments import family_states, mean_states
 from causalbayes.study.study import Study
 
 # The borders of "auto", and the limits of the general model.
 _MOST_VARIABLES, _MOST_TREATMENTS, _MOST_REGRESSORS, _FEWEST_ROWS = 30, 100, 30, 3
 _CONDITION_LIMIT, _REGRESSOR_LIMIT = 500, 100
 _ASKED = "it was asked for"
-_WORKED = 0.9  # The probability of a change from which a treatment can test arrows.
+_WORKED = 9.0  # The odds of a change from which a lone treatment can test arrows.
 
 
 def choose_model(model: str, inputs: Inputs, method: Method) -> tuple[str, str]:
@@ -39,9 +42,18 @@ def choose_model(model: str, inputs: Inputs, method: Method) -> tuple[str, str]:
 
 
 def treatments_worked(fit: DagFit) -> bool:
-    """Tell whether any treatment changed anything. If none did, the rows are mere observations."""
-    assert fit.states is not None
-    return bool(fit.states[:, :, 0].min() < 1 - _WORKED)
+    """Tell whether any treatment changed anything. If none did, the rows are mere observations.
+
+    Among many idle treatments one will seem to work. So the odds of a change, and under heavy tails
+    the p-values that admit one, get Bonferroni's correction.
+    """
+    states, score, count = fit.states, fit.dag.bound, int((~fit.design.is_control).sum())
+    if isinstance(score, BoundBGe) and score.p_values.any():
+        wary = replace(score, p_values=count * score.p_values)
+        scored = list(family_states(wary, fit.dag.graphs.families))
+        states = mean_states(fit.design, wary.as_reported(scored))
+    assert states is not None
+    return bool(states[:, :, 0].min() < 1 / (1 + _WORKED * count))
 
 
 def _obstacle(inputs: Inputs, method: Method) -> str | None:
