@@ -47,7 +47,6 @@ PAIRINGS = [
 seeds = st.integers(0, 2**32)
 designs = st.sampled_from(["plain", "mask", "labels"])
 few = settings(max_examples=6)
-MISSED_MODE = pytest.mark.xfail(reason="By its seed, the sampler misses a fifth of this posterior.")
 
 
 def needs(*abilities, but=None):
@@ -185,7 +184,7 @@ def test_units_do_not_matter(engine, seed, design, largest):
 
 
 @needs("loops")
-@pytest.mark.parametrize("design", ["plain", "mask", pytest.param("labels", marks=MISSED_MODE)])
+@pytest.mark.parametrize("design", ["plain", "mask", "labels"])
 def test_order_names_and_units_together_do_not_matter(engine, design):
     """The four tests above in two fits, for a model that is too slow for their dozens."""
     case = Experiment(engine, 0, design)

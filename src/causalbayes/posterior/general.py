@@ -12,7 +12,7 @@ import numpy as np
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.choice import Running
 from causalbayes.engines.general.result import StructureDraws
-from causalbayes.engines.general.run import DEFAULT_OPTIONS, run_general
+from causalbayes.engines.general.run import run_general
 from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.graphs.draws import GraphDraws
@@ -48,14 +48,14 @@ def fit_scale(
     study: Study,
     start: DagFit,
     scale: str,
-    dag: Bools | None,
+    near: Bools | StructureDraws,
     options: MCMC | None,
     running: Running,
 ) -> GeneralFit:
-    """Fit the general model on one scale. The search tries `dag` among its starts."""
+    """Fit the general model on one scale. It starts `near` a DAG, or another fit's draws."""
     score = cast(GaussianScore, start.dag.score.bind(on_scale(study, scale)))
     model = GeneralModel(score, start.dag.prior, _expected_changes(study.design, start))
-    return GeneralFit(study.design, start, scale, run_general(model, dag, options, running))
+    return GeneralFit(study.design, start, scale, run_general(model, near, options, running))
 
 
 def _expected_changes(design: Design, start: DagFit) -> Bools:
@@ -163,9 +163,8 @@ class GeneralFit(Fit):
 
     @override
     def refit(self, study: Study, rng: np.random.Generator) -> GeneralFit:
-        """Search afresh, from no graph of this fit's. The DAG fit is not repeated."""
-        options = None if self.draws.options == DEFAULT_OPTIONS else self.draws.options
-        return fit_scale(study, self.start, self.scale, None, options, Running(rng))
+        """Sample from where this fit's chains stand. The DAG fit is not repeated."""
+        return fit_scale(study, self.start, self.scale, self.draws, None, Running(rng))
 
     @override
     def store(self) -> Stored:

@@ -84,6 +84,12 @@ class StructureDraws:
         slopes.data[:] = self.slopes
         return LinearSystems(self.graphs, slopes, self.intercept, self.noise_sd, self.loadings)
 
+    def best_of_chains(self) -> list[Bools]:
+        """Return each chain's best graph by (cause, effect), with the hidden causes last."""
+        chains, length = self.log_weights.shape
+        best = self.graphs[np.arange(chains) * length + self.log_weights.argmax(axis=1)]
+        return list(np.concatenate([best.matrices(), best.hidden], axis=1))
+
     def diagnostics(self, variables: tuple[str, ...]) -> EdgeDiagnostics:
         """Say how well the chains agree."""
         run = self.log_weights, self.sweeps, self.ending, self.options

@@ -21,6 +21,8 @@ from causalbayes.mechanisms.general.model import GeneralModel
 from causalbayes.mechanisms.general.prior import as_bits
 
 DEFAULT_OPTIONS = MCMC(tolerance=0.025)
+# Checks and bagging take dozens of refits, and need only rough probabilities of each.
+_REFIT, _REFIT_SHARE = MCMC(tolerance=0.1), 1 / 8
 
 _WORK_PER_PAIR, _USUAL_TREATMENTS = 4e7, 15  # The default budget; see `_budget`.
 _SEARCHING, _RESTARTING = 0.45, 0.8  # The shares of the budget within which these may happen.
@@ -33,18 +35,34 @@ _SAME_STATES = 32  # Draws of one family that share a draw of its states.
 
 
 def run_general(
-    model: GeneralModel, dag: Bools | None, options: MCMC | None, running: Running
+    model: GeneralModel,
+    start: Bools | StructureDraws | None,
+    options: MCMC | None,
+    running: Running,
 ) -> StructureDraws:
-    """Sample structures and their equations. Without `options`, the work has a budget."""
-    budget, chosen = _budget(model), options or DEFAULT_OPTIONS
+    """Sample structures and their equations. Without `options`, the work has a budget.
+
+    The search tries a DAG in `start` among its own starts. Given the draws of a fit to similar rows
+    there is none: a short run sets out from them, or a full one if that fit had options.
+    """
+    share, chosen = 1.0, options or DEFAULT_OPTIONS
+    if isinstance(start, StructureDraws):
+        if start.options in (DEFAULT_OPTIONS, _REFIT):
+            share, chosen = _REFIT_SHARE, _REFIT
+        else:
+            chosen = options = start.options
+    budget = share * _budget(model)
     with ExitStack() as stack:
         executor = chosen.executor or running.executor
         executor = executor or stack.enter_context(ThreadPoolExecutor(running.threads))
         report = stack.enter_context(progress("Sampling graphs", budget, show=running.progressbar))
         explorer = Explorer(model, np.random.default_rng(running.random_seed), executor, report)
         stack.callback(explorer.stop.set)
-        explorer.search(dag, _SEARCHING * budget)
-        chains = _Chains(explorer, chosen, np.inf if options else budget)
+        if isinstance(start, StructureDraws):
+            explorer.resume(start.best_of_chains(), start.setting, _SEARCHING * budget / 3)
+        else:
+            explorer.search(start, _SEARCHING * budget)
+        chains = _Chains(explorer, chosen, np.inf if options else budget, share)
         try:
             while not (ending := chains.ending()):
                 chains.advance()
@@ -65,16 +83,17 @@ def _budget(model: GeneralModel) -> float:
 class _Chains:
     """The chains between rounds.
 
-    If the search has confirmed its best structure, they start near that, and share what they find.
-    Otherwise each stays with one restart, so that only what all restarts hold comes out as sure.
+    If the search has confirmed its best structure, they start in the best modes, and share what
+    they find. Otherwise each stays with one restart, so that only what all restarts hold is sure.
     """
 
-    def __init__(self, explorer: Explorer, options: MCMC, budget: float) -> None:
+    def __init__(self, explorer: Explorer, options: MCMC, budget: float, share: float) -> None:
         self._explorer, self._options, self._budget = explorer, options, budget
         self._size, self._apart = explorer.model.score.size, not explorer.is_confirmed
-        found = [restart.best for restart in explorer.restarts] if self._apart else explorer.optima
-        spread = np.linspace(0, len(found) - 1, options.chains).round().astype(int)
-        self._positions = [found[number].structure for number in spread]
+        self._fewest_draws, self._fewest_sweeps = share * _FEWEST_DRAWS, share * _FEWEST_SWEEPS
+        ends = [restart.best.structure for restart in explorer.restarts]
+        found = ends if self._apart else explorer.modes(options.chains)
+        self._positions = [found[number % len(found)] for number in range(options.chains)]
         self._archive = np.array([optimum.structure for optimum in explorer.optima[:_ARCHIVE]])
         self._thinning, self._steps, self._since_restart = 1, 0, 0
         self.kept = self._no_draws()
@@ -90,10 +109,9 @@ class _Chains:
         if not trace.size:
             return None
         spent = work >= self._budget or self.sweeps >= self._options.max_sweeps
-        long = (
-            trace.shape[1] >= _FEWEST_DRAWS and self._since_restart >= _FEWEST_SWEEPS * self._size
-        )
-        if long or (spent and trace.shape[1] >= _FEWEST_DRAWS / 2):
+        enough = trace.shape[1] / self._fewest_draws
+        long = enough >= 1 and self._since_restart >= self._fewest_sweeps * self._size
+        if long or (spent and enough >= 0.5):
             errors = edge_errors(arrow_draws(structures[..., PARENTS], trace))
             if errors.error.max() <= self._options.tolerance:
                 return "converged"
@@ -102,7 +120,7 @@ class _Chains:
     def advance(self) -> None:
         """Run one round, and restart the chains that fell far behind another."""
         explorer = self._explorer
-        optima = np.array([found.structure for found in explorer.optima[:_JUMP_OPTIMA]])
+        optima = explorer.modes(_JUMP_OPTIMA)
         archive = np.concatenate([optima, self._archive])
         if self._apart:
             optima, archive = optima[:0], archive[:0]

@@ -14,17 +14,19 @@ from causalbayes.engines.general.kicks import kick
 from causalbayes.engines.general.starts import imputed_graph
 from causalbayes.engines.general.walker import Optimum, Walker
 from causalbayes.kernels.general.memo import Memo
-from causalbayes.kernels.general.structure import HIDDEN, PARENTS
+from causalbayes.kernels.general.structure import HIDDEN, MOVES, PARENTS
 from causalbayes.mechanisms.general.model import GeneralModel, Setting
 from causalbayes.mechanisms.general.prior import as_masks
 
 NEAR = 12.0  # In nats: how far below the best structure another is still worth knowing.
 
 _EVERY_VARIABLE = -1
-_ANNEALING_STEPS, _KICKED_STEPS, _HEAT = 250, 50, 1.5  # Steps for each variable.
+_ANNEALING_STEPS, _KICKED_STEPS, _HEAT = 250, 20, 1.5  # Steps for each variable.
 _SMALL = 12  # Up to this many variables, every start is cheap enough to anneal.
-_RESTARTS, _KICKS = 4, 3
-_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 12
+_RESTARTS, _KICKS = 4, 6
+_FEWEST_ROUNDS, _RUGGED_ROUNDS, _MOST_ROUNDS = 2, 5, 12
+_SAME_PEAK = 1.0  # In nats.
+_NEIGHBOURS = 2  # Structures that differ in no more arrows and children belong to one mode.
 
 type Task[R] = Callable[[Walker], R]
 
@@ -77,6 +79,17 @@ class Explorer:
         ranked = _ranked([*self.optima, *found])
         self.optima = [near for near in ranked if near.log_weight > ranked[0].log_weight - NEAR]
 
+    def modes(self, count: int) -> Ints:
+        """Return the best optima that are not neighbours of better ones."""
+        left = np.array([optimum.structure for optimum in self.optima])
+        left[:, :, HIDDEN].sort(axis=1)
+        chosen: list[Ints] = []
+        while len(left) and len(chosen) < count:
+            chosen.append(left[0])
+            distance = np.bitwise_count(left ^ left[0])[:, :, [PARENTS, HIDDEN]].sum(axis=(1, 2))
+            left = left[distance > _NEIGHBOURS]
+        return np.array(chosen)
+
     @property
     def is_confirmed(self) -> bool:
         """Whether two independent searches have reached the best structure, or one as good."""
@@ -92,8 +105,7 @@ class Explorer:
         starts = self._weighed([best.structure, *self._hidden_starts()])
         if size > _SMALL:
             starts = [s for s in starts if s.log_weight > starts[0].log_weight - 3 * size]
-        chosen = [starts[number % len(starts)].structure for number in range(_RESTARTS)]
-        self._run([partial(_anneal, start, start, budget / 3 / _RESTARTS) for start in chosen])
+        self._restart(starts, budget / 3)
         self._settle(budget / 12)
 
         for turn in range(1, _MOST_ROUNDS):
@@ -102,10 +114,27 @@ class Explorer:
                 break
             share = max(left, budget / 6) / (2 * _RESTARTS)
             self._run([partial(_improve, restart, leader, share) for restart in self.restarts])
-            gained = self.restarts[0].best.log_weight > leader.best.log_weight + 1
-            if turn >= max(_FEWEST_ROUNDS, size // 6) and self.is_confirmed and not gained:
+            first, _, third, *_ = (restart.best.log_weight for restart in self.restarts)
+            # Searches that end on different peaks are a sign of more peaks, yet to be found.
+            rounds = _FEWEST_ROUNDS if third > first - _SAME_PEAK else _RUGGED_ROUNDS
+            gained = first > leader.best.log_weight + _SAME_PEAK
+            if turn >= max(rounds, size // 6) and self.is_confirmed and not gained:
                 break
         self._settle(budget / 12)
+
+    def resume(self, graphs: Sequence[Bools], setting: Setting, budget: float) -> None:
+        """Anneal from the best DAG, and from the graphs and setting of a fit to similar rows."""
+        model, known = self.model, self.atlas.memo
+        tau = min(model.offset_variances, key=lambda tau: abs(tau - setting.offset_variance))
+        self._adopt(Setting(tau, min(model.drifts, key=lambda nu: abs(1 / nu - 1 / setting.drift))))
+        graphs = [imputed_graph(model, self.atlas.data, 0, self.rng), *graphs[: _RESTARTS - 1]]
+        starts = [self._as_start(graph) for graph in graphs]
+        found = self.map([partial(_refresh, start, known) for start in starts])
+        self._restart(_ranked(found), budget)
+
+    def _restart(self, starts: Sequence[Optimum], budget: float) -> None:
+        chosen = [starts[number % len(starts)].structure for number in range(_RESTARTS)]
+        self._run([partial(_anneal, start, start, budget / _RESTARTS) for start in chosen])
 
     def _run(self, tasks: Sequence[Task[tuple[Restart, list[Optimum]]]]) -> None:
         restarts, found = zip(*self.map(tasks), strict=True)
@@ -160,9 +189,12 @@ class Explorer:
             )
             best = max([best, *(best._replace(drift=nu) for nu in model.drifts)], key=height)
         if changed := best != self.setting:
-            self.setting, self.optima = best, []
-            self.atlas = Atlas(model.prior, model.data(best)[0], self.stop)
+            self._adopt(best)
         return changed
+
+    def _adopt(self, setting: Setting) -> None:
+        self.setting, self.optima = setting, []
+        self.atlas = Atlas(self.model.prior, self.model.data(setting)[0], self.stop)
 
 
 def _ranked(found: Iterable[Optimum]) -> list[Optimum]:
@@ -192,6 +224,13 @@ def _reweigh(structure: Ints, old: Memo, walker: Walker) -> Optimum:
         walker.weigh(structure, guessed, structure, old, side_effects=wide)
         for guessed, wide in options
     )[0]
+
+
+def _refresh(structure: Ints, known: Memo, walker: Walker) -> Optimum:
+    """Weigh a graph from another fit, with treatments moving none of its hidden causes, or all."""
+    moving = structure.copy()
+    moving[:, HIDDEN] |= MOVES * (structure[:, HIDDEN] != 0)
+    return _ranked(_reweigh(start, known, walker) for start in (structure, moving))[0]
 
 
 def _anneal(start: Ints, at: Ints, budget: float, walker: Walker) -> tuple[Restart, list[Optimum]]:
@@ -226,4 +265,5 @@ def _improve(
         if landed.log_weight > -np.inf:
             steps, share = _KICKED_STEPS * len(best), (until - walker.work) / left
             found = _ranked([*found, walker.climb(landed.structure, steps, 1.0, share)])
-    return Restart(start, found[0], found[0].log_weight < restart.best.log_weight + 1), found
+    stuck = found[0].log_weight < restart.best.log_weight + _SAME_PEAK
+    return Restart(start, found[0], stuck), found

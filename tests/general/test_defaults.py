@@ -1,0 +1,75 @@
+"""Answers at the defaults that were once wrong, or that rest on the prior over arrows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from general.support import bind, log_weight, structure, walker
+from scipy import stats
+
+import causalbayes as cb
+from causalbayes.kernels.general.structure import STATES
+from causalbayes.mechanisms.general.model import GeneralModel
+from causalbayes.mechanisms.prior import structure_prior
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_poor_first_guess_does_not_bar_an_equivalent_graph(seed):
+    """Turning 2 -> 3 takes 2 out of the block, and its fit starts far from the new mode."""
+    h, *x = np.random.default_rng(seed).normal(size=(6, 4000))
+    x[0] += h
+    x[3] += 0.9 * x[0] + x[1]
+    x[2] += 1.4 * x[0] - 1.1 * x[1] + 1.4 * x[3]
+    x[4] += x[3] + h
+    chain = walker(bind(cb.Study(np.column_stack(x))), seed=seed)
+    arrows = [(0, 2), (0, 3), (1, 2), (1, 3), (3, 4)]
+    pair = np.array([structure(5, [*arrows, arrow], [0b10001]) for arrow in [(2, 3), (3, 2)]])
+    start, turned = pair = pair[:, :, :STATES].copy()
+    log_weight(chain, start)
+    ends = [chain.sample(start, 1, 3, pair, pair[:0])[0][0] for _ in range(100)]
+    assert any(np.array_equal(end, turned) for end in ends)
+
+
+def test_the_number_of_optional_arrows_is_beta_binomial():
+    study = cb.datasets.simulate(4, random_seed=0).study()
+    known = cb.Knowledge(tiers=[["x0"], ["x1", "x2", "x3"]], required=[("x0", "x1")])
+    weights, counts = bind(study, known).prior.count_weights[1:10], np.arange(9)
+    expected = stats.betabinom(8, 2, 8).pmf(counts) / stats.binom(8, 0.5).pmf(counts)
+    np.testing.assert_allclose(np.exp(weights - weights[0]), expected / expected[0])
+
+
+@pytest.mark.parametrize("prior", ["fair", "uniform", cb.Sparse(0.01)])
+def test_a_chosen_prior_stands(prior):
+    study = cb.datasets.simulate(4, random_seed=0).study()
+    chosen = structure_prior(study.variables, prior)
+    laid_out = GeneralModel(cb.BGe().bind(study), chosen, study.design.targets()).prior
+    np.testing.assert_array_equal(laid_out.size_weights, chosen.size_log_weights)
+    assert not laid_out.count_weights.any()
+
+
+@pytest.mark.filterwarnings("ignore:The noise of")
+@pytest.mark.parametrize("seed", [5, 8, 9])
+def test_one_false_alarm_among_many_labels_does_not_change_the_model(seed):
+    data = cb.datasets.simulate(4, rows=1240, noise="student", random_seed=seed).data
+    labels, targets = np.arange(1240) % 31, {label: f"x{label % 4}" for label in range(1, 31)}
+    post = cb.discover(cb.Study(data.drop(columns="condition"), labels, targets))
+    assert post.mechanism_change.max() > 0.9
+    assert post.model == "dag"
+
+
+def test_one_working_treatment_among_many_idle_ones_does():
+    data = pd.DataFrame(np.random.default_rng(0).standard_t(3, (1240, 2)), columns=["a", "b"])
+    labels = np.arange(1240) % 31
+    data.loc[labels == 1, "a"] += 3
+    assert cb.discover(cb.Study(data, labels, dict.fromkeys(range(1, 31), "a"))).model == "general"
+
+
+def test_a_refit_is_short_and_follows_its_own_rows():
+    def study(arrow):
+        graph = cb.Graph.from_edges([arrow, ("b", "c")], variables=["a", "b", "c"])
+        return cb.datasets.simulate(graph, interventions=3, random_seed=0).study()
+
+    fit = cb.discover(study(("a", "b"))).fit
+    refit = fit.refit(study(("b", "a")), np.random.default_rng(0))
+    assert refit.draws.sweeps < fit.draws.sweeps / 4
+    assert refit.converged
+    assert refit.marginals.edge[1, 0] > 0.95 > 0.05 > refit.marginals.edge[0, 1]
