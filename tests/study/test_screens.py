@@ -41,6 +41,7 @@ def test_a_backed_matrix_is_never_held_whole(tmp_path, monkeypatch, view):
     assert peak < values.nbytes / 4
 
 
+@pytest.mark.filterwarnings("ignore:1 of 6 labels")
 def test_labels_name_their_targets():
     study = cb.Study.from_anndata(
         screen(), "guide", {"Stat1": cb.Perfect("Stat1")}, control="ctrl", covariates="depth"

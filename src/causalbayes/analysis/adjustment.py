@@ -6,7 +6,7 @@ import pandas as pd
 from causalbayes.common.arguments import check_type, locate
 from causalbayes.common.arrays import Bools, Seed
 from causalbayes.common.findings import Finding, about_convergence, as_attributes, warn
-from causalbayes.errors import InputError
+from causalbayes.errors import InputError, UnavailableError
 from causalbayes.graphs.adjustment import Adjustment
 from causalbayes.posterior.posterior import GraphPosterior
 
@@ -42,6 +42,11 @@ def adjustment_set(
     ends = locate(cause, names, "cause"), locate(effect, names, "effect")
     if ends[0] == ends[1]:
         raise InputError(f"cause and effect are both {cause!r}. Name two different variables.")
+    if posterior.model == "screen":
+        raise UnavailableError(
+            "The screen model does not say which genes share hidden causes, so it can vouch for no "
+            "adjustment set. Its causal_effect needs none."
+        )
     graphs = Adjustment(posterior.fit.draw_for_user(draws, random_seed), *ends)
     sets = [np.zeros(len(names), dtype=bool)]
     for kind in graphs.optimal, graphs.parents, graphs.ancestors:

@@ -23,7 +23,9 @@ from causalbayes.posterior.refits import (
     strata,
     unconverged_refits,
 )
+from causalbayes.posterior.screen import ScreenFit
 from causalbayes.posterior.summaries import edge_table, one_row_a_pair
+from causalbayes.study.statistics import condition_rows
 from causalbayes.study.study import Study, Table
 
 
@@ -122,7 +124,10 @@ def bag(
         raise InputError(f"fraction must be above 0 and at most 1, not {fraction}.")
     require_memory(32 * count * size**2, f"Keeping {count:,} resamples", "Lower resamples.")
     # The rows of a mask are exchangeable, while a labelled condition is an experiment of its own.
-    groups = strata(study, pool_single_rows=study.design.masked)
+    if posterior.model == "screen":
+        groups = condition_rows(study.screen.cells.codes)
+    else:
+        groups = strata(study, pool_single_rows=study.design.masked)
     if max(map(len, groups)) == 1:
         raise DataError(
             "Every condition has one row, so resampling within conditions would change nothing. "
@@ -156,5 +161,9 @@ def _fit_resample(
     picks = [
         rng.choice(rows, max(round(fraction * len(rows)), min(len(rows), 2))) for rows in groups
     ]
-    fit = posterior.fit.refit(study.take_units(np.concatenate(picks)), rng)
+    fit, rows = posterior.fit, np.concatenate(picks)
+    if isinstance(fit, ScreenFit):
+        fit = fit.fit_again(study.screen.take(rows))
+    else:
+        fit = fit.refit(study.take_units(rows), rng)
     return Refitted(fit.marginals[:2], fit.converged)

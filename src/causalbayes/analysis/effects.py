@@ -16,6 +16,7 @@ from causalbayes.errors import InputError
 from causalbayes.mechanisms.linear import LinearSystems
 from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.posterior.screen import ScreenFit
 
 
 def causal_effect(
@@ -39,7 +40,8 @@ def causal_effect(
     posterior
         A fit to measurements, by any engine; a loaded one will do.
     cause, effect
-        One name, a list of names, or None for all variables.
+        One name, a list of names, or None for all variables. In a screen, a cause that was never
+        perturbed is not identified: it is left out of a list, and refused on its own.
     kind
         "total" sums over all paths. "direct" holds every other variable fixed.
 
@@ -63,6 +65,8 @@ def causal_effect(
     check_choice(kind, ("total", "direct"), "kind")
     count, size = check_count(draws, "draws"), len(posterior.variables)
     causes, effects = select(posterior, cause, "cause"), select(posterior, effect, "effect")
+    if isinstance(fit := posterior.fit, ScreenFit) and not _is_one(cause):
+        causes = fit.identified_among(causes)
     single = [dim for dim, names in [("cause", cause), ("effect", effect)] if _is_one(names)]
     if len(single) == 2 and causes[0] == effects[0]:
         raise InputError(f"cause and effect are both {cause!r}. Name two different variables.")
@@ -74,10 +78,15 @@ def causal_effect(
 
     warn(about_convergence(posterior.findings))
     rng, direct = np.random.default_rng(random_seed), kind == "direct"
-    systems = systems_between(posterior.fit, causes, effects, count, rng)
-    values = systems.effects(causes, effects, direct=direct)
-    has_path = values != 0
-    free_effects(posterior.fit, systems, causes, effects, values, rng, direct=direct)
+    attrs = {"kind": kind} | describe_draws(posterior, f"{kind} effect")
+    if isinstance(fit, ScreenFit):
+        values, has_path = fit.draw_effects(causes, effects, count, rng, direct=direct)
+        attrs |= {"scale": "log", "long_name": f"{kind} effect (log scale)"} if fit.counts else {}
+    else:
+        systems = systems_between(fit, causes, effects, count, rng)
+        values = systems.effects(causes, effects, direct=direct)
+        has_path = values != 0
+        free_effects(fit, systems, causes, effects, values, rng, direct=direct)
     names = np.array(posterior.variables)
     return xr.DataArray(
         values,
@@ -89,7 +98,7 @@ def causal_effect(
             "has_path": (("draw", "cause", "effect"), has_path),
         },
         name="causal_effect",
-        attrs={"kind": kind} | describe_draws(posterior, f"{kind} effect"),
+        attrs=attrs,
     ).squeeze(single)
 
 

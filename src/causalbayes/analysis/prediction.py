@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from causalbayes.analysis.draws import Names, describe_draws, scale_label, select
+from causalbayes.analysis.screen_outcomes import draw_screen_outcomes
 from causalbayes.common.arguments import (
     as_names,
     check_count,
@@ -22,6 +23,7 @@ from causalbayes.errors import InputError
 from causalbayes.mechanisms.linear import Levels
 from causalbayes.posterior.fit import Scenario
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.posterior.screen import ScreenFit
 from causalbayes.study.design import locate_conditions
 
 _FAR = 10.0  # In the controls' standard deviations, beyond every condition's mean.
@@ -86,7 +88,10 @@ def predict(
     warn(far + about_convergence(posterior.findings))
 
     scenario = Scenario(given, settings, shifts, wanted, noise)
-    values, unaffected = posterior.fit.draw_outcomes(scenario, count, rng)
+    if isinstance(posterior.fit, ScreenFit):
+        values, unaffected = draw_screen_outcomes(posterior.fit, scenario, count, rng)
+    else:
+        values, unaffected = posterior.fit.draw_outcomes(scenario, count, rng)
     pairs = posterior.design.target_pairs()
     touched = [*settings, *shifts, *pairs[1][np.isin(pairs[0], given)]]
     labels = {

@@ -37,6 +37,10 @@ def average(
     shares = np.array([check_number(weight, "Each weight", 0) for weight in given])
     for post in fits:
         check_type(post, GraphPosterior, "Each of posteriors")
+        if post.model == "screen":
+            raise InputError(
+                "A fit of the screen model cannot be averaged, as it draws no equations."
+            )
         if _subject(post) != _subject(fits[0]) or _other_rows(post, fits[0]):
             raise InputError(
                 "The fits differ in their rows, variables, conditions, interventions, covariates "

@@ -6,15 +6,16 @@ from importlib.metadata import version
 from numbers import Integral
 from typing import Literal
 
-from causalbayes.api.inputs import check_inputs
+from causalbayes.api.inputs import Inputs, check_inputs
 from causalbayes.api.model_choice import choose_model, treatments_worked
+from causalbayes.api.screen import discover_screen, screen_reason
 from causalbayes.checks.cautions import cautioned
 from causalbayes.checks.controls import as_fitted
 from causalbayes.common.arguments import check_choice
 from causalbayes.common.arrays import Seed
 from causalbayes.common.findings import warn
 from causalbayes.common.resources import thread_count
-from causalbayes.engines.choice import ENGINES, Running
+from causalbayes.engines.choice import ENGINES, Method, Running
 from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.mechanisms.base import Score
@@ -33,7 +34,7 @@ _SUMMED, _ROUGH = 16, MCMC(chains=2, tolerance=0.1, max_sweeps=1000)
 def discover(
     study: Study | Table | ScoreTable,
     *,
-    model: Literal["auto", "dag", "general"] = "auto",
+    model: Literal["auto", "dag", "general", "screen"] = "auto",
     score: Score | None = None,
     knowledge: Knowledge | None = None,
     prior: Prior = "sparse",
@@ -56,7 +57,9 @@ def discover(
     model
         "general" allows hidden causes, loops and drift between conditions. "dag" assumes that there
         are none. "auto" takes "general" for up to 30 measured variables under treatments, unless
-        `method` is given. The result says which ran, and why.
+        `method` is given. "screen" reads the mean shifts of many perturbations; "auto" takes it for
+        counts, for over 30 variables with 20 targets, and for panels with hardly any replicates.
+        The result says which ran, and why.
     score
         The default is ``BGe()`` for measurements, and ``BDeu()`` for categories.
     knowledge
@@ -94,10 +97,26 @@ def discover(
     if not isinstance(method, MCMC):
         check_choice(method, ("auto", *ENGINES), "method")
     workers = thread_count(threads)
-    inputs = check_inputs(study, score, prior, knowledge, max_parents)
+    running = Running(random_seed, workers, executor, progressbar)
+    others = {"score": score is not None, "prior": prior != "sparse", "method": method != "auto"}
+    others["cap on parents"] = max_parents is not None
+    if reason := screen_reason(model, study, knowledge, others):
+        assert isinstance(study, Study)
+        posterior = replace(discover_screen(study, knowledge, workers, progressbar), reason=reason)
+    else:
+        inputs = check_inputs(study, score, prior, knowledge, max_parents)
+        posterior = _discover_table(inputs, model, method, running)
+    provenance = {"version": version("causalbayes"), "prior": str(prior)}
+    if isinstance(random_seed, Integral):  # A generator or None cannot be written down.
+        provenance["random_seed"] = str(random_seed)
+    posterior = replace(posterior, provenance=provenance)
+    warn(posterior.findings)
+    return posterior
+
+
+def _discover_table(inputs: Inputs, model: str, method: Method, running: Running) -> GraphPosterior:
     inputs = inputs._replace(source=as_fitted(inputs.source))
     chosen, reason = choose_model(model, inputs, method)
-    running = Running(random_seed, workers, executor, progressbar)
     if chosen == "dag":
         fit: Fit = fit_dag(*inputs, method, running)
     else:
@@ -109,9 +128,4 @@ def discover(
         else:
             reason = "no treatment changed anything, and observations cannot test a richer one"
             fit = start if start.method == "exact" else fit_dag(*inputs, method, running)
-    provenance = {"version": version("causalbayes"), "prior": str(prior)}
-    if isinstance(random_seed, Integral):  # A generator or None cannot be written down.
-        provenance["random_seed"] = str(random_seed)
-    posterior = replace(cautioned(fit, inputs.source), reason=reason, provenance=provenance)
-    warn(posterior.findings)
-    return posterior
+    return replace(cautioned(fit, inputs.source), reason=reason)

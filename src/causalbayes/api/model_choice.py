@@ -23,7 +23,7 @@ _WORKED = 9.0  # The odds of a change from which a lone treatment can test arrow
 
 def choose_model(model: str, inputs: Inputs, method: Method) -> tuple[str, str]:
     """Check the `model` argument; return "dag" or "general", and the reason."""
-    check_choice(model, ("auto", "dag", "general"), "model")
+    check_choice(model, ("auto", "dag", "general", "screen"), "model")
     if model == "dag":
         return model, _ASKED
     obstacle = _obstacle(inputs, method)

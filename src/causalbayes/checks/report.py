@@ -17,6 +17,7 @@ from causalbayes.checks.halves import check_halves
 from causalbayes.checks.held_out import check_held_out
 from causalbayes.checks.kinds import check_kinds
 from causalbayes.checks.residuals import check_residuals
+from causalbayes.checks.screen import SCREEN_CHECKS
 from causalbayes.checks.shuffled_labels import check_shuffled_labels
 from causalbayes.checks.targets import check_targets
 from causalbayes.common.arguments import as_names, locate
@@ -29,7 +30,9 @@ from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import fitted_study, unconverged_refits
 from causalbayes.study.study import Study, Table
 
-CHECKS: dict[str, Callable[[Audit, np.random.Generator], Finding | Plan]] = {
+type Check = Callable[[Audit, np.random.Generator], Finding | Plan]
+
+CHECKS: dict[str, Check] = {
     "targets": check_targets,
     "kinds": check_kinds,
     "shuffled_labels": check_shuffled_labels,
@@ -120,6 +123,8 @@ def check(
         Some of "targets" (did each one move?), "kinds" (does each declared kind fit?),
         "shuffled_labels", "halves", "held_out", "residuals", "duplicates" and "general_model"
         (which arrows of a DAG fit survive hidden causes and loops?). The default is all.
+        A screen has "targets", "guides" (do siblings agree?), "control_guides", "shuffled_labels",
+        "halves" and "held_out".
     random_seed
         For the shuffles and draws. It is fixed by default, so that a report can be repeated.
     threads, executor
@@ -135,14 +140,15 @@ def check(
     The data show no change in 1 of 1 target: x in 'drug'.
     """
     audit = Audit(posterior, fitted_study(posterior, study, "check"))
-    chosen = as_names(CHECKS if checks is None else checks, "checks")
+    known = SCREEN_CHECKS if posterior.model == "screen" else CHECKS
+    chosen = as_names(known if checks is None else checks, "checks")
     if not chosen:
         raise InputError("checks is empty. Name a check, or pass None for all.")
     for name in chosen:
-        locate(name, list(CHECKS), "checks", "check")
+        locate(name, list(known), "checks", "check")
     # Each check has its own stream, so it finds the same whichever others run.
-    streams = dict(zip(CHECKS, np.random.default_rng(random_seed).spawn(len(CHECKS)), strict=True))
-    plans = {name: _plan(name, audit, streams[name]) for name in chosen}
+    streams = dict(zip(known, np.random.default_rng(random_seed).spawn(len(known)), strict=True))
+    plans = {name: _plan(known[name], audit, streams[name]) for name in chosen}
     tasks = [task for plan in plans.values() for task in plan.tasks]
     results = iter(
         run_tasks(
@@ -159,9 +165,9 @@ def check(
     return CheckReport(tuple(findings), posterior.findings)
 
 
-def _plan(name: str, audit: Audit, rng: np.random.Generator) -> Plan:
+def _plan(run: Check, audit: Audit, rng: np.random.Generator) -> Plan:
     try:
-        outcome = CHECKS[name](audit, rng)
+        outcome = run(audit, rng)
     except (UnavailableError, TooLargeError) as lack:  # It lacks rows, a linear model or memory.
         outcome = Finding(lack.code or "skipped", lack.text, lack.remedy, status="skipped")
     return outcome if isinstance(outcome, Plan) else Plan([], lambda _: outcome)

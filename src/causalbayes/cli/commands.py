@@ -40,10 +40,11 @@ def discover(
     ] = None,
     threshold: Threshold = 0.05,
     model: Annotated[
-        Literal["auto", "dag", "general"],
+        Literal["auto", "dag", "general", "screen"],
         running(
             "general allows hidden causes and loops, and dag assumes that there are none. auto "
-            "takes general under treatments, unless --method or --max-sweeps is given."
+            "takes general under treatments, unless --method or --max-sweeps is given; and "
+            "screen for counts, or many targets."
         ),
     ] = "auto",
     prior: Annotated[
@@ -107,6 +108,8 @@ def discover(
                 "cautions": post.cautions,
             }
         )
+    elif post.model == "screen":  # Its summary names the guides that matter, of thousands.
+        say(study, post)
     else:
         say(study, post, *[treatments.round(3).to_string(index=False)] * bool(len(treatments)))
 

@@ -67,7 +67,10 @@ class DataOptions:
     ] = None
     control: Annotated[
         list[str] | None,
-        _study("The controls' label, where every other label names its target.", metavar="LABEL"),
+        _study(
+            "The controls' label or 'pattern*', where every other label names its target.",
+            metavar="LABEL",
+        ),
     ] = None
     kind: Annotated[
         Kind | None,
@@ -101,6 +104,10 @@ class DataOptions:
     cluster: Annotated[
         str | None,
         _study("The column that names the mouse or well of rows that share one.", metavar="COLUMN"),
+    ] = None
+    size: Annotated[
+        str | None,
+        _study("In a table of raw counts: the column of each cell's total.", metavar="COLUMN"),
     ] = None
     keep_rows: Annotated[
         bool, _study("Keep gross outliers and repeated rows.", "--keep-rows", metavar=SWITCH)

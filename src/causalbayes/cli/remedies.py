@@ -43,6 +43,10 @@ REMEDIES = {
     "table is only sorted, ignore this.",
     "not_positive": "Add a constant to the column, or pass --transform normal_scores.",
     "too_many_genes": "Choose fewer with --columns.",
+    "only_in_raw": "Save that part as a file of its own.",
+    "total_as_gene": "Pass it as --size, or --exclude it. If it is a gene, list it in --columns.",
+    "unread_labels": "A target that is not measured gets responses, but no edges. If a label is "
+    "misread, give its target with --target.",
     "too_many_rows": "Write them to Parquet, and pass --out-of-core.",
     "too_many_regressors": "Merge levels, or stream the rows from Parquet with --out-of-core.",
     "out_of_core": "Leave out --out-of-core, on fewer rows or columns if need be.",
@@ -58,6 +62,8 @@ REMEDIES = {
     "unconverged_general": "Pass --model general, and ten times as many --max-sweeps.",
     "unconverged_refits": "Fit again with the fit's --model, and a larger --max-sweeps.",
     "not_general": "Pass --model dag.",
+    "not_screen": "Leave out --model.",
+    "screen_model": "Use the commands effect and predict, or fit a few genes with --model dag.",
     # Findings
     "new_treatments": "If it has one under another name, pair them with --repeats.",
     "wrong_mask": "Use --condition and --target instead of --mask, so that the data decide.",

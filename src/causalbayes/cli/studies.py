@@ -1,8 +1,9 @@
 """From files and options to a `Study`. Names may be typed in any letter case."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import h5py  # type: ignore[import-untyped]
 import numpy as np
@@ -13,7 +14,6 @@ from causalbayes.cli.options import DataOptions
 from causalbayes.common.arguments import locate
 from causalbayes.errors import FileFormatError, InputError
 from causalbayes.posterior.posterior import GraphPosterior
-from causalbayes.study.anndata_input import named_targets
 from causalbayes.study.columns import factorize
 from causalbayes.study.design import holds
 from causalbayes.study.frames import with_labels
@@ -32,6 +32,7 @@ from causalbayes.study.reading.targets import (
     split_names,
 )
 from causalbayes.study.recipe import Remaining
+from causalbayes.study.screen.labels import read_labels
 
 
 def load_study(
@@ -60,7 +61,15 @@ def load_study(
     cluster = data.cluster and _column(data.cluster, known, "--cluster")
     adjusted = [*split_names(data.covariates, known, "--covariates"), *factors, *slopes]
     adjusted = list(dict.fromkeys(adjusted or (fit.covariates if fit else ())))
-    left_out = {label, *parts, cluster, *adjusted, *split_names(data.exclude, known, "--exclude")}
+    size = data.size and _column(data.size, known, "--size")
+    left_out = {
+        label,
+        *parts,
+        size,
+        cluster,
+        *adjusted,
+        *split_names(data.exclude, known, "--exclude"),
+    }
     if data.columns or fit is None:
         chosen = split_names(data.columns, known, "--columns") or known
     else:
@@ -84,7 +93,23 @@ def load_study(
         if data.out_of_core:
             raise InputError("--cluster needs a table that is in memory. Leave out --out-of-core.")
         options["cluster"] = cluster
-    if isinstance(source, pd.DataFrame):
+    is_table = isinstance(source, pd.DataFrame)
+    if size and not (is_table and label):
+        raise InputError("--size needs a table of counts, and --condition.")
+    if label and (size or not (is_table or data.out_of_core or data.mask)):
+        # A screen is summed against its controls as it is read, so its labels come first.
+        labels = factorize((source if is_table else source.obs)[label])[1]
+        names = _Names(tuple(map(str, labels)), tuple(variables))
+        stated = _described(cast(cb.Study, names), data, fit, is_new, known) or None
+        if not is_table:
+            return cb.Study.from_anndata(source, label, stated, layer=data.layer, **options)
+        numbers = options["variables"] and [
+            name for name in variables if source[name].dtype.kind in "iuf"
+        ]
+        missing: Any = "drop" if data.missing == "drop" else "raise"
+        counts: dict[str, Any] = {"size": size, "variables": numbers, "covariates": adjusted}
+        return cb.Study.from_counts(source, label, stated, missing=missing, **counts)
+    if is_table:
         if data.mask is not None:
             return cb.Study.from_mask(source, _read_mask(data.mask, source, label), **options)
         used = source.columns.intersection([*variables, *adjusted, label, cluster], sort=False)
@@ -96,12 +121,24 @@ def load_study(
         study = cb.Study.from_partitions(source, label, **options)
     else:
         study = cb.Study.from_anndata(source, label, layer=data.layer, **options)
-    described, fitted = _interventions(study, data), _declared(fit) if fit else {}
+    described = _described(study, data, fit, is_new, known)
+    return study.with_interventions(described) if described else study
+
+
+class _Names(NamedTuple):
+    """All that reading the targets needs of a study."""
+
+    conditions: tuple[str, ...]
+    variables: tuple[str, ...]
+
+
+def _described(
+    study: cb.Study, data: DataOptions, fit: GraphPosterior | None, is_new: bool, known: list[str]
+) -> dict[str, Description]:
+    described, fitted = _interventions(study, data, known), _declared(fit) if fit else {}
     if is_new:
-        described = {name: fitted[name] for name in study.conditions if name in fitted} | described
-    if described := described or ({} if is_new else fitted):
-        return study.with_interventions(described)
-    return study
+        return {name: fitted[name] for name in study.conditions if name in fitted} | described
+    return described or fitted
 
 
 def _open(
@@ -125,8 +162,8 @@ def _open(
         needed = [*fit.variables, *fit.covariates]
     if needed and len(split_list(data.condition or "")) > 1:
         needed = None  # Whether it is one column or several is not known yet.
-    if needed and data.cluster:
-        needed.append(data.cluster)
+    if needed:
+        needed += filter(None, [data.cluster, data.size])
     table = cb.read_table(
         files,
         # A mask may name any column of the file.
@@ -201,7 +238,7 @@ def _declared(fit: GraphPosterior) -> dict[str, Description]:
     return {name: items for name, items in declared.items() if items}
 
 
-def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]:
+def _interventions(study: cb.Study, data: DataOptions, known: list[str]) -> dict[str, Description]:
     entries = [_inline_entry(text, study) for text in data.target or ()]
     if data.targets is not None:
         entries += for_study(read_aims(data.targets), study, [entry.condition for entry in entries])
@@ -209,8 +246,11 @@ def _interventions(study: cb.Study, data: DataOptions) -> dict[str, Description]
         raise InputError("--kind describes targets. Give them with --target or --targets.")
     described: dict[str, Any] = describe(entries, study)
     if data.control:
-        controls = split_names(data.control, study.conditions, "--control")
-        described = named_targets(study.conditions, controls, study.variables, described)
+        labels = study.conditions
+        exact = [text for text in data.control if text in labels or not set("*?") & set(text)]
+        patterns = (split_list(text) for text in data.control if text not in exact)
+        controls = [*split_names(exact, labels, "--control"), *chain.from_iterable(patterns)]
+        described = read_labels(labels, controls, study.variables, described, known).interventions
     assert_kind = KINDS.get(data.kind or "", str)
     return {
         condition: [assert_kind(item) if isinstance(item, str) else item for item in items]

@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
+type Singles = NDArray[np.floating[Any]]  # Large arrays, in single precision.
 type Ints = NDArray[np.int64]
 type Bools = NDArray[np.bool_]
 type Seed = int | np.random.Generator | None

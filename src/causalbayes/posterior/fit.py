@@ -134,12 +134,12 @@ class Fit(ABC):
     @property
     @abstractmethod
     def method(self) -> str:
-        """Whether it was summed ("exact") or sampled ("mcmc")."""
+        """The engine: "exact", "mcmc" or "message passing"."""
 
     @property
     @abstractmethod
     def dag(self) -> DagModel:
-        """The DAG model that it is, or that it started from."""
+        """The DAG model that it is, or that it started from; `UnavailableError` if neither."""
 
     @property
     @abstractmethod
@@ -188,6 +188,16 @@ class Fit(ABC):
     @abstractmethod
     def restore(cls, stored: Stored, design: Design) -> Self:
         """Undo `store`."""
+
+    @property
+    def prior(self) -> StructurePrior:
+        """The graph prior, with the knowledge."""
+        return self.dag.prior
+
+    @property
+    def response(self) -> Floats | None:
+        """The means of `responses`, which a model may have more cheaply."""
+        return None if self.responses is None else self.responses.mean
 
     @property
     def scored_states(self) -> Floats | None:

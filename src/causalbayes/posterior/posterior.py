@@ -32,6 +32,7 @@ from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.responses import Responses
 from causalbayes.posterior import storage
 from causalbayes.posterior.fit import Fit, affordable
+from causalbayes.posterior.screen import ScreenFit
 from causalbayes.posterior.summaries import (
     edge_table,
     linked_groups,
@@ -92,13 +93,14 @@ class GraphPosterior(Displayed, Cautioned):
 
     @property
     def model(self) -> str:
-        """The model that ran: "general", with hidden causes and loops, or "dag", without."""
+        """The model that ran: "general" or "screen", with hidden causes and loops, or "dag"."""
         return self.fit.model
 
     @property
     def score(self) -> Score | None:
-        """The score's options; None for a `ScoreTable`."""
-        return self.fit.dag.score if self.fit.dag.score.reads_rows else None
+        """The score's options; None for a `ScoreTable` or a screen."""
+        scored = self.model != "screen" and self.fit.dag.score.reads_rows
+        return self.fit.dag.score if scored else None
 
     @property
     def bound(self) -> BoundScore | None:
@@ -108,7 +110,7 @@ class GraphPosterior(Displayed, Cautioned):
     @property
     def prior(self) -> StructurePrior:
         """The graph prior, with the knowledge."""
-        return self.fit.dag.prior
+        return self.fit.prior
 
     @property
     def graphs(self) -> GraphDistribution:
@@ -122,7 +124,7 @@ class GraphPosterior(Displayed, Cautioned):
 
     @property
     def method(self) -> str:
-        """The engine that ran: "exact" or "mcmc"."""
+        """The engine that ran: "exact", "mcmc" or, for a screen, "message passing"."""
         return self.fit.method
 
     @property
@@ -133,6 +135,10 @@ class GraphPosterior(Displayed, Cautioned):
     @property
     def diagnostics(self) -> EdgeDiagnostics:
         """The Monte Carlo error of each edge, and other signs of whether the chains agree."""
+        if self.model == "screen":
+            raise UnavailableError(
+                "The screen model has no chains; `converged` says if it settled."
+            )
         if self.fit.diagnostics is None:
             raise UnavailableError(
                 'An exact fit has no chains, and no Monte Carlo error. Fit with method="mcmc" to '
@@ -193,7 +199,9 @@ class GraphPosterior(Displayed, Cautioned):
         It is net of the covariates, and for counts it is a log fold change.
         """
         coords = {"condition": list(self.design.conditions), "variable": list(self.variables)}
-        return self._carrying(xr.DataArray(self._responses.mean.copy(), coords, name="response"))
+        if self.fit.response is None:
+            raise _not_linear(self, "A response")
+        return self._carrying(xr.DataArray(self.fit.response.copy(), coords, name="response"))
 
     def responses(self) -> pd.DataFrame:
         """Tabulate `response` for each treatment and variable.
@@ -211,8 +219,22 @@ class GraphPosterior(Displayed, Cautioned):
         treatment with no declared target is listed with its likeliest one. For measurements,
         `response`, `lower` and `upper` say how far the target moved, as in `responses`.
         """
+        if isinstance(self.fit, ScreenFit):
+            return self._carrying(self.fit.treatments())
         states, threshold = self._states, _probability(threshold)
         return self._carrying(treatment_table(self.design, states, self.fit.responses, threshold))
+
+    def guides(self) -> pd.DataFrame:
+        """Tabulate how well each guide of a screen worked.
+
+        The `verdict` is "worked", "failed", "unclear", "disagrees", "control" or "odd control".
+        `efficacy` is a guide's strength beside its siblings, and `target_shift` its target's own
+        shift. `disagreements` counts the genes on which it departs from its siblings. A control's
+        `control_spread` is its root mean square z score against all controls, which should be 1.
+        """
+        if not isinstance(self.fit, ScreenFit):
+            raise UnavailableError("Only the screen model compares guides. See treatments().")
+        return self._carrying(self.fit.guides.copy())
 
     def edges(self, threshold: float = 0.05) -> pd.DataFrame:
         """Tabulate the arrows with at least this probability, the likeliest first.
@@ -239,6 +261,8 @@ class GraphPosterior(Displayed, Cautioned):
         if self.model != "dag":
             columns |= {"hidden": marginals.hidden, "loop": marginals.loop}
         table = edge_table(self.variables, marginals.edge, threshold, **columns, **sizes)
+        if self.model == "screen":  # Of a gene that was never moved, it has only its prior.
+            table = table[table["identifiable"]].drop(columns="hidden").reset_index(drop=True)
         return self._carrying(table if fit.diagnostics is None else fit.diagnostics.beside(table))
 
     def hidden_causes(self, threshold: float = 0.05) -> pd.DataFrame:
@@ -406,6 +430,11 @@ class GraphPosterior(Displayed, Cautioned):
         """One sentence on what the model takes for granted."""
         if self.model == "dag":
             return "Every arrow assumes that there is no hidden cause and no loop."
+        if self.model == "screen":
+            return (
+                "It assumes that each guide acts through its target, and allows hidden causes and "
+                "loops. An arrow is an effect that no other target and no shared programme carries."
+            )
         allowed = {"hidden causes": self.prior.hidden_causes, "loops": self.prior.feedback}
         allows = ", ".join([*(name for name in allowed if allowed[name]), "drift"])
         return f"It assumes linear equations at equilibrium, and allows {allows}."

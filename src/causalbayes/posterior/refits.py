@@ -28,12 +28,13 @@ class Refitted[T](NamedTuple):
 def fitted_study(posterior: GraphPosterior, data: Study | Table, purpose: str) -> Study:
     """Return the study as it was fitted, after making sure that it is the same one."""
     check_type(posterior, GraphPosterior, "posterior")
-    if posterior.score is None:
+    is_screen = posterior.model == "screen"
+    if posterior.score is None and not is_screen:
         raise UnavailableError(
             f"{purpose} fits the rows again, but this posterior came from a ScoreTable, which has "
             "none. Fit a Study instead."
         )
-    study = as_study(data)
+    study = data if is_screen and isinstance(data, Study) else as_study(data)
     if study.variables != posterior.variables and {*study.variables} == {*posterior.variables}:
         raise InputError(
             "This study has the posterior's variables in another order.",
@@ -64,7 +65,8 @@ def _mismatch(posterior: GraphPosterior, study: Study) -> str | None:
             )
     if study.design != posterior.design:
         return "This study declares other interventions than the posterior was fitted with."
-    if posterior.fingerprint and (how := posterior.fingerprint.difference(study.fingerprint)):
+    rows = study.screen if posterior.model == "screen" else study
+    if posterior.fingerprint and (how := posterior.fingerprint.difference(rows.fingerprint)):
         return f"This study holds other rows or values than the posterior was fitted to: {how}."
     return None
 
@@ -91,6 +93,8 @@ def unconverged_refits(converged: Sequence[bool], model: str) -> tuple[Finding, 
         f"The sampler did not converge in {converged.count(False)} of these {len(converged)} fits, "
         "so some of the differences between them are its own."
     )
+    if model == "screen":
+        return (Finding(f"{UNCONVERGED}_screen_refits", seen.replace("The sampler", "The engine")),)
     advice = f'Fit with model="{model}" and a larger method=cb.MCMC(max_sweeps=...).'
     return (Finding(f"{UNCONVERGED}_refits", seen, advice),)
 

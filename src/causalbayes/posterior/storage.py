@@ -13,6 +13,7 @@ from causalbayes.posterior.dag import DagFit
 from causalbayes.posterior.fit import Fit, Stored, restore_fit, store_fit
 from causalbayes.posterior.general import GeneralFit
 from causalbayes.posterior.mixture import Mixture
+from causalbayes.posterior.screen import ScreenFit
 from causalbayes.study import interventions
 from causalbayes.study.design import Design
 from causalbayes.study.fingerprint import Fingerprint
@@ -21,7 +22,7 @@ from causalbayes.study.transforms import Transform
 
 FORMAT_VERSION = 2
 
-FITS = DagFit, GeneralFit, Mixture  # Imported here, so that `restore_fit` finds them.
+FITS = DagFit, GeneralFit, Mixture, ScreenFit  # Imported here, so that `restore_fit` finds them.
 _KINDS: dict[str, type] = {
     name: getattr(interventions, name)
     for name in ("Aimed", "Perfect", "Shift", "Soft", "Activity", "Unknown")

@@ -1,8 +1,7 @@
 """Perturbation screens held in AnnData objects, which need not be importable here."""
 
-import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,24 +11,34 @@ from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import DataError, InputError
 from causalbayes.study.columns import refuse_wide
-from causalbayes.study.interventions import Description, Unknown
 from causalbayes.study.rows import block_rows
+from causalbayes.study.screen.intake import Matrix
 
-_JOINED = re.compile(r"\s*[+,;|]\s*")
+
+class Annotated(NamedTuple):
+    """The matrix of an AnnData object, its chosen genes, and the chosen columns of `obs`."""
+
+    matrix: Matrix
+    genes: tuple[str, ...]
+    notes: pd.DataFrame
 
 
-def screen_frame(
+def open_anndata(
     adata: Any, variables: Iterable[str] | None, annotations: Iterable[str], layer: str | None
-) -> pd.DataFrame:
-    """Return the chosen genes, made dense, and then the chosen columns of `obs`."""
+) -> Annotated:
+    """Check the names. Nothing of the matrix is read."""
     if not all(hasattr(adata, name) for name in ("obs", "var_names", "layers")):
         raise TypeError(f"adata must be an AnnData object, not {type(adata).__name__}.")
     known = pd.Index(adata.var_names).astype("str")
     genes = tuple(known) if variables is None else as_names(variables, "variables")
-    refuse_wide(len(genes))
     if absent := [gene for gene in genes if gene not in known]:
+        if adata.raw is not None and absent[0] in adata.raw.var_names:
+            raise InputError(
+                f"The gene {absent[0]!r} is only in the raw part of this AnnData object.",
+                code="only_in_raw",
+                remedy="Pass adata.raw.to_adata().",
+            )
         locate(absent[0], known.tolist(), "variables", "gene")
-    places = known.get_indexer_for(genes)
     if repeated := set(genes).intersection(known[known.duplicated()]):
         raise DataError(
             f"More than one gene is named {listing(sorted(repeated))}.",
@@ -37,35 +46,42 @@ def screen_frame(
             remedy="Call adata.var_names_make_unique().",
         )
     named = list(map(str, adata.obs.columns))
-    notes = adata.obs[
-        [adata.obs.columns[locate(name, named, "adata.obs", "column")] for name in annotations]
-    ]
+    places = [locate(name, named, "adata.obs", "column") for name in annotations]
+    notes = adata.obs[[adata.obs.columns[place] for place in dict.fromkeys(places)]]
     if not isinstance(notes, pd.DataFrame):  # From read_lazy.
         notes = notes.to_memory()
     if layer is not None:
         locate(layer, [name for name in adata.layers if name is not None], "layer", "layer")
+    viewed = _viewed(adata) if layer is None and adata.isbacked and adata.is_view else None
+    stored = viewed[0] if viewed else adata.X if layer is None else adata.layers[layer]
+    if stored is None:
+        raise DataError(
+            "The matrix X is empty.",
+            code="no_layer",
+            remedy="Name the layer of the values with layer=.",
+        )
+    rows, columns = viewed[1:] if viewed else (np.arange(adata.n_obs), np.arange(adata.n_vars))
+    return Annotated(Matrix(stored, rows, columns, known), genes, notes.rename(columns=str))
+
+
+def dense_frame(matrix: Matrix, genes: Sequence[str], notes: pd.DataFrame) -> pd.DataFrame:
+    """Return some genes, made dense, and then the annotations."""
+    refuse_wide(len(genes))
     require_memory(
         4 * 8 * len(notes) * len(genes),
         f"Analysing {len(genes):,} genes in {len(notes):,} cells",
         "Choose fewer with variables=.",
         code="too_many_genes",
     )
-    if layer is None and adata.isbacked and adata.is_view:
-        values = _read_view(adata, places)
-    else:
-        values = _read_genes(adata.X if layer is None else adata.layers[layer], places)
+    values = _read_genes(matrix.stored, matrix.columns[matrix.genes.get_indexer_for(genes)])
+    if not np.array_equal(matrix.rows, np.arange(len(values))):
+        values = values[matrix.rows]
     frame = pd.DataFrame(values, notes.index, list(genes), copy=False)
     return pd.concat([frame, notes], axis="columns")
 
 
 def _read_genes(matrix: Any, places: Ints) -> Floats:
     """Read some columns of a matrix of any kind, without ever holding the others."""
-    if matrix is None:
-        raise DataError(
-            "The matrix X is empty.",
-            code="no_layer",
-            remedy="Name the layer of the values with layer=.",
-        )
     columns, order = np.unique(places, return_inverse=True)  # On disk they must be increasing.
     if hasattr(matrix, "map_blocks"):  # Dask
         values = matrix[:, columns].map_blocks(_dense, meta=np.empty((0, 0))).compute()
@@ -81,52 +97,22 @@ def _read_genes(matrix: Any, places: Ints) -> Floats:
     return np.asarray(values[:, order])
 
 
-def _read_view(view: Any, places: Ints) -> Floats:
-    """Read a selection from a backed file by its names, as `view.X` would load all of it."""
+def _viewed(view: Any) -> tuple[Any, Ints, Ints] | None:
+    """Find a selection in its backed file by its names, as `view.X` would load all of it."""
     from anndata import io
 
-    cells, genes = (io.read_elem(view.file[axis]).index for axis in ("obs", "var"))
-    names = view.var_names[places]
-    columns = genes.get_indexer_for(names)
-    if not (cells.is_unique and view.obs_names.isin(cells).all() and genes[columns].equals(names)):
-        return _read_genes(view.X, places)
-    stored = view.file["X"]
-    matrix = stored if hasattr(stored, "shape") else io.sparse_dataset(stored)
-    return np.asarray(_read_genes(matrix, columns)[cells.get_indexer(view.obs_names)])
+    axes = []
+    for axis, names in ("obs", view.obs_names), ("var", view.var_names):
+        stored = io.read_elem(view.file[axis]).index
+        if stored.equals(names):
+            axes.append(np.arange(len(names)))
+        elif stored.is_unique and names.isin(stored).all():
+            axes.append(stored.get_indexer(names))
+        else:
+            return None
+    matrix = view.file["X"]
+    return matrix if hasattr(matrix, "shape") else io.sparse_dataset(matrix), axes[0], axes[1]
 
 
 def _dense(block: Any) -> Floats:
     return np.asarray(block.toarray() if hasattr(block, "toarray") else block, dtype=float)
-
-
-def named_targets(
-    labels: Iterable[object],
-    controls: Iterable[str] | str,
-    genes: Iterable[str],
-    given: Mapping[Any, Description],
-) -> dict[str, Description]:
-    """Read each label as the genes that it was aimed at, unless it is a control's or `given`.
-
-    The targets of a label that names anything but the variables are partly `Unknown`, since it
-    can change them through genes that are left out.
-    """
-    names, variables = list(map(str, labels)), set(genes)
-    untreated = [
-        names[locate(name, names, "control", "condition")] for name in as_names(controls, "control")
-    ]
-    described = {
-        names[locate(key, names, "interventions", "condition")]: given[key] for key in given
-    }
-    for name in names:
-        if name not in untreated and name not in described:
-            parts = [name] if name in variables else _JOINED.split(name)
-            aims = (p if p in variables else Unknown() for p in parts if p not in untreated)
-            described[name] = list(dict.fromkeys(aims))
-    if described and not given and all(aims == [Unknown()] for aims in described.values()):
-        raise InputError(
-            f"No condition label ({listing(described)}) is the name of a variable.",
-            code="no_named_target",
-            remedy="Give each label's target with interventions=, or add the perturbed genes to "
-            "variables=.",
-        )
-    return dict.fromkeys(untreated, ()) | described

@@ -59,7 +59,13 @@ class Activity(Targeted):
 
 @dataclass(frozen=True)
 class Unknown:
-    """The treatment may have changed any variable; the data decide which."""
+    """The treatment may have changed any variable; the data decide which.
+
+    In a screen, `name` is the gene that was aimed at but not measured. It tells which guides are
+    siblings.
+    """
+
+    name: str = field(default="", kw_only=True, compare=False, repr=False)
 
 
 type Intervention = Targeted | Unknown

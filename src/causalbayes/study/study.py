@@ -8,19 +8,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from causalbayes.common.arguments import as_names, check_choice, listing
+from causalbayes.common.arguments import as_names, check_choice, listing, locate
 from causalbayes.common.arrays import Bools, Floats, Ints, Seed
 from causalbayes.common.display import Displayed, Summary, counted
 from causalbayes.common.findings import Finding
-from causalbayes.errors import DataError, UnavailableError
-from causalbayes.study.anndata_input import named_targets, screen_frame
+from causalbayes.errors import DataError, InputError, UnavailableError
+from causalbayes.study.anndata_input import dense_frame, open_anndata
 from causalbayes.study.clusters import Independent, cluster_sample, independent_rows
-from causalbayes.study.columns import Column, VariableType, factorize
+from causalbayes.study.columns import Column, VariableType
 from causalbayes.study.contents import Contents, held_contents
 from causalbayes.study.design import Design, labelled_design, masked_design, read_mask
 from causalbayes.study.fingerprint import Fingerprint
@@ -29,7 +29,19 @@ from causalbayes.study.intake import take_in
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
 from causalbayes.study.recipe import Missing, Remaining, make_recipe, require_condition
 from causalbayes.study.residuals import Shape, residual_shape
-from causalbayes.study.rows import Rows, block_rows
+from causalbayes.study.rows import Rows, block_rows, evenly_spaced
+from causalbayes.study.screen.cells import holds_counts
+from causalbayes.study.screen.intake import (
+    MOST_TABLE_GENES,
+    Matrix,
+    looks_counted,
+    matrix_screen,
+    names_genes,
+    read_targets,
+    table_matrix,
+    table_screen,
+)
+from causalbayes.study.screen.screen import Screen, label_table
 from causalbayes.study.screening import Outlier
 from causalbayes.study.statistics import Statistics, summarise
 from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
@@ -44,6 +56,35 @@ type Table = pd.DataFrame | np.ndarray | _ArrowTable
 
 class _NotInMemoryError(UnavailableError, AttributeError):
     """As an AttributeError, it lets `hasattr` and editors pass over a property that needs rows."""
+
+
+class _AsTable(NamedTuple):
+    """How to make an ordinary study of some genes of a matrix."""
+
+    matrix: Matrix
+    notes: pd.DataFrame
+    condition: str | None
+    covariates: tuple[str, ...]
+    variables: Iterable[str] | None
+    types: Mapping[str, VariableType] | None
+    transform: Transform
+    missing: Missing
+    cluster: str | None
+    keep_rows: bool
+
+    def study(self, genes: Sequence[str], described: Mapping[str, Description] | None) -> Study:
+        options = {name: getattr(self, name) for name in self._fields[3:]}
+        options["variables"] = (
+            Remaining(genes) if isinstance(self.variables, Remaining | None) else genes
+        )
+        return Study(
+            dense_frame(self.matrix, genes, self.notes), self.condition, described, **options
+        )
+
+
+class _Unread(NamedTuple):
+    screen: Screen
+    table: _AsTable
 
 
 class Study(Displayed):
@@ -99,10 +140,11 @@ class Study(Displayed):
     transform: Transform
     dropped_rows: int
     in_memory: bool
+    _unread: _Unread | None = None
 
     def __init__(
         self,
-        data: Table | Contents,
+        data: Table | Contents | _Unread,
         condition: str | Sequence[object] | pd.Series | None = None,
         interventions: Mapping[Any, Description] | None = None,
         *,
@@ -114,6 +156,12 @@ class Study(Displayed):
         cluster: str | None = None,
         keep_rows: bool = False,
     ) -> None:
+        if isinstance(data, _Unread):
+            self._unread, self.design = data, data.screen.design
+            self.covariates, self.regressors = data.screen.covariates, data.screen.regressors
+            self.transform, self.dropped_rows = data.table.transform, data.screen.dropped
+            self.cluster, self.in_memory = None, True
+            return
         if not isinstance(data, Contents):  # The other constructors bring a checked table.
             require_condition(condition, interventions)
             frame, label = with_labels(as_frame(data), condition)
@@ -175,7 +223,7 @@ class Study(Displayed):
         cls,
         adata: Any,
         condition: str | None = None,
-        interventions: Mapping[Any, Description] | None = None,
+        interventions: Mapping[Any, Description] | str | None = None,
         *,
         control: Iterable[str] | str | None = None,
         variables: Iterable[str] | None = None,
@@ -189,15 +237,22 @@ class Study(Displayed):
     ) -> Study:
         """Take a perturbation screen from AnnData: dense or sparse; in memory, backed or lazy.
 
+        Raw counts are recognised. They, and any readings of over 30 genes, are read once in blocks
+        and never made dense; leave the matrix unchanged and open while the study is in use. Silent
+        genes are left out. `labels` shows how each label was read.
+
         Parameters
         ----------
         condition, covariates, cluster
-            Columns of ``adata.obs``.
+            Columns of ``adata.obs``. Cells are compared with the controls of their own batch.
+        interventions
+            As in `Study`, though a target need not be measured; or a column of targets.
         control
-            The label or labels of the control cells. Every other label is then read as the name of
-            its target, as in "Stat1" or "Stat1+Irf1", unless `interventions` describes it.
+            The labels of the control cells, or patterns such as "non-targeting*". Every other label
+            is then read as its targets, as in "Stat1_2", "Stat1g2" or "Stat1+Irf1", unless
+            `interventions` describes it.
         variables
-            The genes to use as nodes. Only these are made dense.
+            The genes to use as nodes. A cell's depth still comes from all.
         layer
             Where the values are; the default is ``adata.X``.
 
@@ -213,24 +268,85 @@ class Study(Displayed):
         """
         require_condition(condition, interventions or control)
         adjusted = as_names(() if covariates is None else covariates, "covariates")
-        notes = [*adjusted, *(name for name in (cluster, condition) if name is not None)]
-        frame = screen_frame(adata, variables, notes, layer)
-        genes = frame.columns[: frame.shape[1] - len(notes)]
-        if control is not None:
-            labels = factorize(frame.iloc[:, -1])[1]
-            interventions = named_targets(labels, control, genes, interventions or {})
-        return cls(
-            frame,
-            condition,
-            interventions,
-            variables=Remaining(genes) if isinstance(variables, Remaining | None) else genes,
-            covariates=adjusted,
-            types=types,
-            transform=transform,
-            missing=missing,
-            cluster=cluster,
-            keep_rows=keep_rows,
+        column = interventions if isinstance(interventions, str) else None
+        named = [*adjusted, *(name for name in (cluster, condition) if name is not None)]
+        matrix, genes, notes = open_anndata(
+            adata, variables, [*named, *filter(None, [column])], layer
         )
+        options = types, transform, missing, cluster, keep_rows
+        table = _AsTable(matrix, notes[named], condition, adjusted, variables, *options)
+        if condition is None:
+            return table.study(genes, None)
+        plain = {*(types or ())} <= {*adjusted} and cluster is None and transform in (None, "auto")
+        counts = plain and holds_counts(matrix.stored)
+        if not (
+            interventions
+            or control is not None
+            or (counts and names_genes(notes[condition], genes))
+        ):
+            return table.study(genes, None)
+        readings = read_targets(notes, condition, interventions, control, genes, matrix.genes)
+        if not (counts or (plain and len(genes) > MOST_TABLE_GENES)):
+            return table.study(genes, readings.interventions)
+        reading: dict[str, Any] = {"types": types, "drop": missing == "drop"}
+        reading["counts"] = None if counts else False
+        screen = matrix_screen(matrix, genes, notes, condition, readings, adjusted, **reading)
+        return cls(_Unread(screen, table))
+
+    @classmethod
+    def from_counts(
+        cls,
+        data: Table,
+        condition: str | Sequence[object] | pd.Series,
+        interventions: Mapping[Any, Description] | str | None = None,
+        *,
+        control: Iterable[str] | str | None = None,
+        size: str | None = None,
+        variables: Iterable[str] | None = None,
+        covariates: Iterable[str] | str | None = None,
+        missing: Literal["raise", "drop"] = "raise",
+    ) -> Study:
+        """Take a perturbation screen from a table of raw counts, with a row for each cell.
+
+        Parameters
+        ----------
+        condition, interventions, control, covariates
+            As in `from_anndata`, with columns of this table. Other columns of labels are ignored.
+        size
+            The column of each cell's total count over the whole transcriptome. The default is its
+            total over the table's genes, if there are at least 30.
+        variables
+            The genes to use as nodes. The default is every other column of numbers.
+        missing
+            "drop" leaves out the cells that lack a label, a covariate or a size.
+
+        Examples
+        --------
+        >>> import causalbayes as cb
+        >>> cells = cb.datasets.simulate_screen(12, batches=2, random_seed=1).data
+        >>> study = cb.Study.from_counts(cells, "guide", size="total_counts", covariates="batch")
+        >>> study.interventions["G3_2"]
+        (Aimed(target='G3'),)
+        """
+        check_choice(missing, ("raise", "drop"), "missing")
+        frame, label = with_labels(as_frame(data), condition)
+        if label is None:
+            raise InputError("condition is None. Name the column that labels each cell's guide.")
+        adjusted = as_names(() if covariates is None else covariates, "covariates")
+        further = [name for name in (interventions, size) if isinstance(name, str)]
+        named = list(dict.fromkeys([label, *adjusted, *further, *joint_columns(frame, condition)]))
+        for name in named:
+            locate(name, list(frame.columns), "The table", "column")
+        matrix, genes = table_matrix(frame, variables, named)
+        notes = frame[named].copy()
+        readings = read_targets(notes, label, interventions, control, genes, matrix.genes)
+        drop = missing == "drop"
+        screen = matrix_screen(
+            matrix, genes, notes, label, readings, adjusted, counts=True, size=size, drop=drop
+        )
+        options = None, None, missing, None, False
+        table = _AsTable(matrix, notes[[*adjusted, label]], label, adjusted, variables, *options)
+        return cls(_Unread(screen, table))
 
     @classmethod
     def from_partitions(
@@ -298,6 +414,32 @@ class Study(Displayed):
             streamed_contents(parts, recipe, interventions, seed, executor, threads, progressbar)
         )
 
+    @cached_property
+    def _contents(self) -> Contents:
+        """The table. That of a screen is made only for a model that needs it."""
+        assert self._unread is not None
+        return self._unread.table.study(self.variables, self.design.interventions)._contents
+
+    @property
+    def is_screen(self) -> bool:
+        """Whether the cells were left in their matrix, and only their sums were taken."""
+        return self._unread is not None
+
+    @property
+    def screen(self) -> Screen:
+        """The study as the screen model reads it; for the package's use."""
+        if self._unread is not None:
+            return self._unread.screen.described(self.design)
+        counts = self.transform in (None, "auto") and self.cluster is None
+        counts = counts and looks_counted(evenly_spaced(self._contents.rows.values, 2000))
+        return table_screen(self.blocks, self.design, self._contents.regressors, counts)
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """A table of each condition's rows and interventions, and how its label was read."""
+        read = self.screen.how if self.is_screen else {}
+        return label_table(self.design, self.counts, read)
+
     @property
     def variables(self) -> tuple[str, ...]:
         """The names of the nodes."""
@@ -321,6 +463,8 @@ class Study(Displayed):
     @property
     def columns(self) -> dict[str, Column]:
         """Each variable's `type` and `levels`."""
+        if self.is_screen:
+            return dict.fromkeys(self.variables, Column("continuous"))
         return dict(self._contents.columns)
 
     @property
@@ -331,7 +475,7 @@ class Study(Displayed):
     @property
     def missing_cells(self) -> dict[str, int]:
         """How many cells were missing or infinite in each variable, covariate and label column."""
-        return dict(self._contents.missing)
+        return {} if self.is_screen else dict(self._contents.missing)
 
     @property
     def outliers(self) -> pd.DataFrame:
@@ -341,7 +485,7 @@ class Study(Displayed):
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Which rows were left out as gross outliers or as repeats."""
-        return tuple(self._contents.left_out.findings())
+        return () if self.is_screen else tuple(self._contents.left_out.findings())
 
     @property
     def rows(self) -> Rows:
@@ -389,6 +533,8 @@ class Study(Displayed):
     @property
     def counts(self) -> Ints:
         """The number of rows in each condition."""
+        if self.is_screen:
+            return self.screen.counts
         return np.bincount(self.measured.codes) if self.in_memory else self.statistics.counts
 
     @property
@@ -430,6 +576,8 @@ class Study(Displayed):
     def with_interventions(self, interventions: Mapping[Any, Description] | None) -> Study:
         """Describe the same rows and conditions in another way."""
         design = labelled_design(self.variables, self.conditions, interventions)
+        if self._unread is not None:
+            return Study(self._unread._replace(screen=self.screen.described(design)))
         return self.with_design(self._contents.described(design).design)
 
     def with_design(self, design: Design) -> Study:
@@ -488,6 +636,8 @@ class Study(Displayed):
         return type(self)(replace(self._contents, stream=None, **changes))
 
     def _summary(self) -> Summary:
+        if self.is_screen:
+            return self.screen.summary()
         counts = self.counts
         title = (
             f"Study of {counted(len(self.variables), 'variable')} in "
@@ -520,5 +670,10 @@ class Study(Displayed):
 
 
 def as_study(data: Study | Table) -> Study:
-    """Take a study as it is, and a bare table as observations under one condition."""
-    return data if isinstance(data, Study) else Study(data)
+    """Take a study as it is, and a bare table as observations under one condition.
+
+    A screen becomes the table of its values, which is what every model but its own reads.
+    """
+    if isinstance(data, Study):
+        return Study(data._contents) if data.is_screen else data
+    return Study(data)

@@ -17,6 +17,7 @@ from causalbayes.analysis.draws import select
 from causalbayes.analysis.effects import systems_between
 from causalbayes.analysis.experiments.pool import draw_pool
 from causalbayes.analysis.experiments.reweighing import Reweigher, Subject, link_subjects
+from causalbayes.analysis.experiments.screens import screen_gains
 from causalbayes.analysis.experiments.simulation import EFFECT_DRAWS, Simulator
 from causalbayes.common.arguments import check_choice, check_count, check_number, check_type
 from causalbayes.common.arrays import Floats, Ints, Seed
@@ -32,6 +33,7 @@ from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.general import GeneralFit
 from causalbayes.posterior.mixture import Mixture
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.posterior.screen import ScreenFit
 
 _GRAPHS = 4000  # In the pool; and the draws of an effect that set its bins.
 _WORLDS_A_TASK = 10
@@ -212,6 +214,8 @@ def _gains(fit: Fit, asked: _Asked, count: int, rng: np.random.Generator) -> Flo
         # Rows cannot choose among scales or priors, so each world stays within its own fit.
         shares = fit.deal(count, rng)[0]
         return np.concatenate([_gains(part, asked, worlds, rng) for part, worlds in shares])
+    if isinstance(fit, ScreenFit):
+        return screen_gains(fit, asked.targets, asked.ends, asked.rows, asked.strength, count, rng)
     if isinstance(fit, GeneralFit):
         return _general_gains(fit, asked, count, rng)
     return _dag_gains(fit, asked, count, rng)

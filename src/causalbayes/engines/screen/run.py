@@ -1,0 +1,186 @@
+"""Running the sweeps until the edges settle, and reading off the result."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from causalbayes.common.arrays import Floats, Singles
+from causalbayes.common.resources import progress
+from causalbayes.engines.screen.entries import Reading, direct_part
+from causalbayes.engines.screen.sweep import Beliefs
+from causalbayes.mechanisms.screen.layout import Layout
+from causalbayes.mechanisms.screen.prior import Edges
+from causalbayes.mechanisms.screen.problem import Problem, pose, with_knockouts
+from causalbayes.mechanisms.screen.responses import Totals
+from causalbayes.study.screen.shifts import Shifts
+
+_BURN_IN, _WINDOW, MOST_SWEEPS = 16, 6, 124
+# Two windows agree if at most so many edges, plus this share of all, differ by `UNSETTLED`.
+UNSETTLED, _FEW, _SHARE = 0.1, 2, 0.02
+# The log Bayes factor that knockouts need, in all and for each target: they leave slopes vaguer.
+_KNOCKOUT, _KNOCKOUT_EACH = 10.0, 0.25
+_FROM_ABOVE = 4.0  # The most that other rows count for an edge, beside its target's own rows.
+_CANDIDATE, _MEDIATED = 0.3, 2.0  # Edges from this probability face each mediator, at these odds.
+
+
+class Outcome(NamedTuple):
+    """A run's answer, in the units of its problem.
+
+    Attributes
+    ----------
+    knockouts
+        Whether the targets of no declared kind were taken for knockouts.
+    unsettled
+        How many edges still moved between the last two windows of sweeps.
+    rate, slab
+        The prior probability of an edge out of a typical target, and the mean square of its slope.
+    negligible
+        A typical standard error: a smaller total effect counts as none.
+    """
+
+    edges: Edges
+    totals: Totals
+    knockouts: bool
+    converged: bool
+    sweeps: int
+    unsettled: int
+    programmes: int
+    rate: float
+    slab: float
+    negligible: float
+
+
+def run_screen(
+    shifts: Shifts, layout: Layout, odds: Singles | None, threads: int, show: bool
+) -> tuple[Problem, Outcome]:
+    """Fit the screen model. Probabilities are means over sweeps, so a wavering edge is unsure."""
+    with progress("Fitting the screen", MOST_SWEEPS, show=show) as advance:
+        beliefs, knockouts = _start(shifts, layout, odds, threads)
+
+        def window(sweeps: int) -> Singles:
+            total = np.zeros_like(beliefs.chance)
+            for _ in range(sweeps):
+                beliefs.sweep()
+                total += beliefs.chance
+                advance(1)
+            return total / np.float32(sweeps)
+
+        window(_BURN_IN)
+        later, converged = window(_WINDOW), False
+        while not converged and beliefs.sweeps < MOST_SWEEPS:
+            earlier, later = later, window(_WINDOW)
+            unsettled = int(np.count_nonzero(~(abs(later - earlier) <= UNSETTLED)))
+            converged = bool(unsettled <= _FEW + _SHARE * later.sum())
+    edges, totals = _read_off(beliefs, (earlier + later) / 2)
+    prior, problem = beliefs.prior, beliefs.problem
+    run = bool(knockouts), converged, beliefs.sweeps, unsettled, beliefs.factors.found
+    learned = float(1 / (1 + np.exp(-prior.centre))), float(prior.weights @ prior.sizes**2)
+    negligible = float(prior.sizes[0] * abs(problem.doses.typical) / 2)
+    return problem, Outcome(edges, totals, *run, *learned, negligible)
+
+
+def _start(
+    shifts: Shifts, layout: Layout, odds: Singles | None, threads: int
+) -> tuple[Beliefs, bool]:
+    """Tell knockouts, whose responses do not follow their targets' own shifts, from knock-downs."""
+    problem, rival = pose(shifts, layout, odds, knockouts=False), -np.inf
+    declared = layout.shifted | layout.knockouts(counts=shifts.counts, undeclared=False)
+    if undeclared := int((~declared)[layout.measured].sum()):
+        rival = Beliefs(with_knockouts(problem), threads).warm_up()
+    beliefs = Beliefs(problem, threads)
+    if knockouts := rival - beliefs.warm_up() > _KNOCKOUT + _KNOCKOUT_EACH * undeclared:
+        del beliefs, problem
+        beliefs = Beliefs(pose(shifts, layout, odds, knockouts=True), threads)
+        beliefs.warm_up()
+    return beliefs, knockouts
+
+
+def _read_off(beliefs: Beliefs, mean_chance: Singles) -> tuple[Edges, Totals]:
+    """Weigh each edge once more, against two doubts that Gaussian messages pass over.
+
+    Rows that moved a target may have moved its supposed children by some route that the model
+    lacks, so their evidence is capped. And an effect may be indirect, through an edge that is too
+    weak to be seen in its own target's row.
+    """
+    problem, prior = beliefs.problem, beliefs.prior
+    edges = Edges(*(np.empty_like(mean_chance) for _ in Edges._fields))
+    totals = Totals(*(np.empty_like(mean_chance) for _ in Totals._fields))
+    doses = beliefs.dose**2
+
+    def weigh(
+        rows: slice, reading: Reading, rival: Singles, odds: Singles, share: Singles
+    ) -> Edges:
+        precision = doses[rows] / reading.variance + share * beliefs.above_precision[rows]
+        pull = beliefs.dose[rows] * reading.value / reading.variance
+        return prior.weigh(rows, precision, pull + share * beliefs.above_pull[rows], rival, odds)
+
+    def first(rows: slice) -> None:
+        reading = beliefs.read(rows)
+        rivals, odds = beliefs.rivals(rows, reading)
+        found = weigh(rows, reading, rivals.log_gain, odds, np.ones_like(odds))
+        direct = direct_part(reading, rivals, found, beliefs.dose[rows])
+        parts = *found, *_totals(beliefs, rows, reading, *direct)
+        for whole, part in zip((*edges, *totals), parts, strict=True):
+            whole[rows] = part
+
+    def second(rows: slice) -> None:
+        reading = beliefs.read(rows)
+        rivals, odds = beliefs.rivals(rows, reading)
+        for place, row in enumerate(range(rows.start, rows.stop)):
+            genes = np.flatnonzero(edges.chance[row] > _CANDIDATE)
+            seen = reading.value[place, genes], reading.variance[place, genes]
+            gain = _mediated(beliefs, edges, boost, row, genes, *seen)
+            rivals.log_gain[place, genes] = np.logaddexp(rivals.log_gain[place, genes], gain)
+        own = _FROM_ABOVE * doses[rows] / reading.own_variance
+        share = own / (own + beliefs.above_precision[rows] + 1e-30)
+        doubted = weigh(rows, reading, rivals.log_gain, odds, share).chance
+        np.minimum(mean_chance[rows], doubted, out=mean_chance[rows])
+
+    beliefs.over_rows(first)
+    # A mediator that seems to have no edges may seem so only because they went to its parent.
+    rates = edges.chance.mean(axis=1, dtype=float)
+    boost = _MEDIATED * np.maximum(rates.mean() / (rates + 1e-12), 1)
+    beliefs.over_rows(second)
+    own = problem.layout.own
+    totals.chance[own], totals.mean[own] = 0, problem.doses.own
+    totals.variance[own] = problem.doses.own_variance
+    return edges._replace(chance=mean_chance), totals
+
+
+def _mediated(
+    beliefs: Beliefs,
+    edges: Edges,
+    boost: Floats,
+    row: int,
+    genes: np.ndarray,
+    value: Singles,
+    variance: Singles,
+) -> Floats:
+    """Return the log gain of explaining these readings by an unseen edge from a moved target."""
+    stored = slice(*beliefs.moved.indptr[row : row + 2])
+    mediators, moved = beliefs.moved.indices[stored], beliefs.moved.data[stored, None]
+    chance, mean, spread = (array[np.ix_(mediators, genes)].astype(float) for array in edges)
+    odds = np.where(chance < 0.5, boost[mediators, None] * chance / (1.000001 - chance), 0.0)
+    wider = variance + moved**2 * spread
+    misfit = (value - moved * mean) ** 2 / wider + np.log(wider / variance) - value**2 / variance
+    gains = np.log(odds.clip(1e-300, _MEDIATED)) - misfit / 2
+    return np.asarray(np.logaddexp.reduce(gains, axis=0))
+
+
+def _totals(
+    beliefs: Beliefs, rows: slice, reading: Reading, chance: Singles, mean: Singles, square: Singles
+) -> Totals:
+    """Add up the real parts of some rows' shifts, without and with a direct part."""
+    explained, paths = beliefs.explained, reading.path_variance
+    by_paths, real = (
+        np.minimum(paths / reading.variance, 1),
+        reading.unexplained / reading.own_variance,
+    )
+    without = beliefs.path[rows] + explained.programme[rows] + real * reading.own
+    without += (1 - real) * by_paths * reading.value
+    # What no edge or programme carries may belong to the guide, and not to its target.
+    variance = (1 - real) * (reading.unexplained + (1 - real) * paths * (1 - by_paths))
+    variance += explained.programme_variance[rows] + real * beliefs.background
+    passed, mean = (1 - real) * (1 - by_paths), mean / (chance + 1e-20)
+    spread = np.maximum(square / (chance + 1e-20) - mean**2, 0)
+    return Totals(chance, without, variance, without + passed * mean, variance + passed**2 * spread)

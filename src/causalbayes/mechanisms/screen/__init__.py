@@ -1,0 +1,1 @@
+"""The screen model: guides, doses, shared factors and the prior of an edge."""

@@ -1,0 +1,1 @@
+"""Perturbation screens: their cells, their guides and the shifts that they caused."""
