@@ -18,6 +18,7 @@ from causalbayes.graphs.results import GraphResult
 from causalbayes.plots import style
 from causalbayes.plots.sources import choose, read_edges, read_reference
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.posterior.screen import ScreenFit
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted
 
@@ -128,8 +129,8 @@ def responses(
 ) -> Axes:
     """Shade how far each treatment moved each variable: red for a rise, and blue for a fall.
 
-    The sizes are those of `GraphPosterior.response`, in standard deviations of the controls.
-    Declared targets are outlined.
+    The sizes are those of `GraphPosterior.response`, in standard deviations of the controls; for
+    counts, as log fold changes. Declared targets are outlined.
 
     Parameters
     ----------
@@ -162,6 +163,8 @@ def responses(
 
 def response_units(post: GraphPosterior) -> tuple[pd.Series, str]:
     """Give each variable a unit in which all can be compared, and name that scale."""
+    if isinstance(post.fit, ScreenFit) and post.fit.counts:
+        return pd.Series(1.0, post.variables), "log fold change"
     return pd.Series(linear_levels(post, "A response").sd, post.variables), "change (controls' SD)"
 
 

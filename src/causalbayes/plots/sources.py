@@ -206,5 +206,7 @@ def _from_probabilities(source: GraphResult, variables: tuple[str, ...], values:
             sign = np.nan_to_num(sign)
     if isinstance(source, GraphPosterior):
         earlier = one_way(source.prior.permitted)
+        if source.model == "screen":  # Of a gene that was never moved, it has only its prior.
+            weight *= source.fit.identifiable
     marks = unidentified | unidentified.T, loop > 0.5, hidden, sign, earlier
     return Edges(variables, weight, undirected, *marks, getattr(source, "covariates", ()))

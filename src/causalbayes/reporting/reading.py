@@ -18,6 +18,9 @@ _ASSERTED = {
 
 def column_table(study: Study) -> pd.DataFrame:
     """Give a row to each variable, each covariate and the column of clusters."""
+    if study.is_screen:  # Its `columns` would make the whole matrix dense.
+        read_as = "raw counts" if study.screen.cells.counts else "numbers"
+        return pd.DataFrame({"column": study.variables, "role": "variable", "type": read_as})
     rows = [
         (name, "variable", _TYPES.get(column.type, column.type), some(column.levels))
         for name, column in study.columns.items()
@@ -34,7 +37,7 @@ def column_table(study: Study) -> pd.DataFrame:
         rows.append((study.cluster, "groups of dependent rows", "categories", ""))
     table = pd.DataFrame(rows, columns=["column", "role", "type", "levels"])
     table["missing"] = table["column"].map(study.missing_cells).fillna(0)
-    return table if table["levels"].any() else table.drop(columns="levels")
+    return table
 
 
 def condition_table(study: Study, fitted: Design) -> pd.DataFrame:
@@ -43,12 +46,14 @@ def condition_table(study: Study, fitted: Design) -> pd.DataFrame:
         "; ".join(map(_described, fitted.interventions[name])) or "control"
         for name in study.conditions
     ]
-    return pd.DataFrame({"condition": study.conditions, "rows": study.counts, "role": roles})
+    table = pd.DataFrame({"condition": study.conditions, "rows": study.counts, "role": roles})
+    return table.assign(how=study.labels["read_as"].replace(["as given", "control"], ""))
 
 
 def _described(item: Intervention) -> str:
     if isinstance(item, Unknown):
-        return "treatment with no stated target"
+        unmeasured = f"treatment aimed at {item.name}, which was not measured"
+        return unmeasured if item.name else "treatment with no stated target"
     if isinstance(item, Activity) and item.blocked:
         return f"treatment stated to block {item.target}"
     return f"treatment {_ASSERTED.get(type(item), 'aimed at {}').format(item.target)}"

@@ -20,6 +20,7 @@ from causalbayes.plots.heatmaps import response_units
 from causalbayes.plots.sources import signs
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import SURE
+from causalbayes.posterior.screen import ScreenFit
 from causalbayes.posterior.summaries import one_row_a_pair
 from causalbayes.study.interventions import Targeted
 
@@ -61,7 +62,10 @@ class Results:
     def arrows(self) -> pd.DataFrame:
         """The table of edges, with the sign and the direction in words."""
         table = self.post.edges()
-        table["direction"] = _direction(table["identifiable"])
+        if self.post.model == "screen":  # Every arrow was tested, and most reverses never were.
+            table = table.drop(columns="reverse").assign(adjacency=table["probability"])
+        else:
+            table["direction"] = _direction(table["identifiable"])
         if "slope" not in table:
             return table
         table["sign"] = pd.Series(signs(table)).map({1: "raises", -1: "lowers", 0: "unclear"})
@@ -106,6 +110,11 @@ class Results:
         aims = [
             [i for i in declared[name] if isinstance(i, Targeted)] for name in table["condition"]
         ]
+        if self.post.model == "screen":
+            verdicts = self.post.guides().set_index("condition")["verdict"]
+            return table.assign(
+                changed=changed, verdict=table["condition"].map(verdicts), named=True
+            )
         return table.assign(
             changed=changed,
             action=np.array(list(_ACTIONS.values()))[likeliest],
@@ -116,13 +125,35 @@ class Results:
     @cached_property
     def responses(self) -> pd.DataFrame:
         """The responses, the largest sure ones first; of many, only the sure ones."""
-        if self.post.fit.responses is None or self.post.design.is_control.all():
+        found, design = self.post.fit.responses, self.post.design
+        if found is None or design.is_control.all():
             return pd.DataFrame()
-        table, unit = self.post.responses().dropna(), response_units(self.post)[0]
-        table["size"] = table["response"].abs() / table["variable"].map(unit)
-        table["sure"] = np.maximum(table["probability_rise"], table["probability_fall"]) > SURE
-        table = table[table["sure"]] if len(table) > _FEW_RESPONSES else table
+        # A screen has millions, so they are chosen before they are put in a table.
+        sure = np.maximum(found.rise, found.fall) > SURE
+        known = ~design.is_control[:, None] & np.isfinite(found.mean)
+        rows, nodes = cells = np.nonzero(known & (sure | (known.sum() <= _FEW_RESPONSES)))
+        table = pd.DataFrame({name: array[cells] for name, array in found._asdict().items()})
+        table = table.assign(
+            condition=pd.Index(design.conditions)[rows],
+            variable=pd.Index(design.variables)[nodes],
+            sure=sure[cells],
+            own=design.targets()[cells],
+            size=table["mean"].abs() / response_units(self.post)[0].to_numpy()[nodes],
+        )
         return table.sort_values(["sure", "size"], ascending=False, kind="stable")
+
+    @property
+    def largest(self) -> pd.DataFrame:
+        """The sure responses beyond the targets, with each treatment and variable once."""
+        if self.responses.empty:
+            return self.responses
+        beyond = self.responses.query("sure and not own")
+        return beyond.drop_duplicates("variable").drop_duplicates("condition")
+
+    @property
+    def counts(self) -> bool:
+        """Whether the sizes are log fold changes."""
+        return isinstance(self.post.fit, ScreenFit) and self.post.fit.counts
 
     @cached_property
     def effects(self) -> pd.DataFrame | str:
@@ -143,7 +174,10 @@ class Results:
         below = {name: nx.descendants(decidable, name) for name in self.shown}
         pairs = table[["cause", "effect"]].map(self._variable_of).to_numpy()
         table["direction"] = _direction(effect in below[cause] for cause, effect in pairs)
-        table["direction"] = table["direction"].where(table["path"] >= 0.05)
+        # In a screen, each cause was moved on purpose.
+        table["direction"] = table["direction"].where(
+            (table["path"] >= 0.05) & (self.post.model != "screen")
+        )
         return table.query("path >= 0.05 or lower < upper")
 
     def _variable_of(self, label: str) -> str:

@@ -24,7 +24,7 @@ _LINK: dict[str, tuple[str, Kind]] = {
     "effect": ("Effect", "variable"),
 }
 _INTERVAL: dict[str, tuple[str, Kind]] = {"lower": ("From", "number"), "upper": ("To", "number")}
-# A column that a model does not give is left out.
+# A column that a model does not give, or leaves blank, is left out.
 HEADINGS: dict[str, dict[str, tuple[str, Kind]]] = {
     "arrows": {
         **_LINK,
@@ -44,6 +44,7 @@ HEADINGS: dict[str, dict[str, tuple[str, Kind]]] = {
         "condition": ("Treatment", "text"),
         "target": ("Target", "variable"),
         "changed": ("Chance that it acted on it", "chance"),
+        "verdict": ("Verdict", "text"),
         "action": ("Likeliest action", "text"),
         "response": ("Target moved by", "number"),
         "also_changed": ("Also acted on", "text"),
@@ -51,10 +52,10 @@ HEADINGS: dict[str, dict[str, tuple[str, Kind]]] = {
     "responses": {
         "condition": ("Treatment", "text"),
         "variable": ("Variable", "variable"),
-        "response": ("Moved by", "number"),
+        "mean": ("Moved by", "number"),
         **_INTERVAL,
-        "probability_rise": ("Chance of a rise", "chance"),
-        "probability_fall": ("Chance of a fall", "chance"),
+        "rise": ("Chance of a rise", "chance"),
+        "fall": ("Chance of a fall", "chance"),
     },
     "effects": {
         **_LINK,
@@ -91,13 +92,15 @@ HEADINGS: dict[str, dict[str, tuple[str, Kind]]] = {
         "condition": ("Label", "text"),
         "rows": ("Rows", "count"),
         "role": ("Read as", "text"),
+        "how": ("From the label", "text"),
     },
 }
 
 
 def tabulate(name: str, frame: pd.DataFrame) -> Table:
     """Write out a frame whose first rows matter most."""
-    columns = [(key, *about) for key, about in HEADINGS[name].items() if key in frame]
+    filled = [key for key in frame if frame.empty or (frame[key].dropna() != "").any()]
+    columns = [(key, *about) for key, about in HEADINGS[name].items() if key in filled]
     kept = _thinned(
         frame, [key for key in frame if key in ("cause", "effect", "variable", "condition")]
     )

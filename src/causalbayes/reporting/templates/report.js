@@ -76,8 +76,8 @@ function choose(name, scroll) {
     element("li", "", subject, " ", element("span", "note", notes.filter(Boolean).join(", ")));
   const arrow = (row, end) =>
     item(link(row[end]), row.probability, row.sign, row.direction === "open" && "direction open");
-  const clear = row => Math.max(value(row.probability_rise), value(row.probability_fall)) >= 95;
-  const moved = row => item(row.condition, value(row.response) > 0 ? `+${row.response}` : row.response);
+  const clear = row => Math.max(value(row.rise), value(row.fall)) >= 95;
+  const moved = row => item(row.condition, value(row.mean) > 0 ? `+${row.mean}` : row.mean);
   byId("choice").value = position.get(name);
   byId("its-causes").replaceChildren(...records("arrows", "effect", name).map(row => arrow(row, "cause")));
   byId("its-effects").replaceChildren(...records("arrows", "cause", name).map(row => arrow(row, "effect")));
