@@ -6,6 +6,7 @@ import pytest
 
 import causalbayes as cb
 from causalbayes.errors import InputError
+from causalbayes.mechanisms.responses import ResponsePosterior
 
 ARROWS = [("a", "b"), ("b", "c"), ("c", "d")]
 SINGLES = {
@@ -177,3 +178,17 @@ def test_one_treatment_gives_its_response_even_from_one_row_a_condition():
     np.testing.assert_allclose(
         means.mean("draw") - means.baseline, post.response.loc[name], atol=1e-9
     )
+
+
+def test_without_replicates_shared_patterns_lower_the_error_in_any_units():
+    rng = np.random.default_rng(1)
+    truth = rng.normal(size=(31, 2)) @ rng.normal(size=(2, 12)) + 6 * np.eye(31, 12, -1)
+    truth[0], is_control = 0, np.arange(31) == 0
+    rows, units = truth + rng.normal(size=truth.shape), np.logspace(-3, 3, 12)
+    found = [
+        ResponsePosterior.of(cb.Study(rows * unit, range(31)).statistics, 12, is_control)
+        for unit in (1, units)
+    ]
+    plain, rescaled = (one.summary().mean for one in found)
+    np.testing.assert_allclose(rescaled / units, plain, atol=1e-8)
+    assert np.mean((plain - truth) ** 2) < 0.9 * np.mean((rows - rows[0] - truth) ** 2)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax, stdtr
+from scipy.special import ndtri, softmax, stdtr
 
 from causalbayes.common.arrays import Bools, Floats
 from causalbayes.study.statistics import Statistics
@@ -21,7 +21,8 @@ COVARIATE_RIDGE = 0.1  # The prior precision of a covariate's slope, as in the s
 _PRIOR_ROWS = 4  # The weight of the pooled variance in each condition's own.
 _FEWEST_FREEDOM = 10  # With less, the noise is too unsure to tell small responses from none.
 _PRIOR_NULLS = 9  # Stephens's penalty, which keeps a few chance differences from setting the prior.
-_EM_STEPS, _MOST_CELLS, _HALVINGS = 200, 20_000, 40
+_FEWEST_LINES = 10  # Of treatments and of variables, for a median singular value to mean much.
+_EM_STEPS, _MOST_CELLS, _HALVINGS, _RESCALINGS = 200, 20_000, 40, 3
 
 
 class Responses(NamedTuple):
@@ -63,6 +64,8 @@ class ResponsePosterior:
         if freedom >= _FEWEST_FREEDOM and not is_control.all():
             spread = errors * np.sqrt(freedom / (freedom - 2))
             weights, kept = _shrink(gaps, spread, ~is_control)
+        elif freedom < 1 and min(gaps[~is_control].shape[:2]) >= _FEWEST_LINES:
+            gaps[~is_control, :, 0] = _denoised(gaps[~is_control, :, 0])
         unit = unit * statistics.scale[:size, None]
         weights = weights * ~is_control[:, None, None]
         return cls(weights, unit * kept * gaps, unit * np.sqrt(kept) * errors, max(freedom, 3))
@@ -127,6 +130,26 @@ def _differences(
     leverage = ((imbalance @ inverse) * imbalance).sum(axis=1)
     variances = own * (1 - 2 * share[:, None]) + share**2 @ own + np.outer(leverage, pooled)
     return gaps, np.sqrt(np.maximum(variances, 1e-24 * pooled)), np.sqrt(pooled), freedom
+
+
+def _denoised(gaps: Floats) -> Floats:
+    """Tell noise from responses without replicates, by the patterns that treatments share.
+
+    The singular values are shrunk as by Gavish and Donoho (2017), with each variable in units of
+    its residuals. Residuals that stand out, such as a treatment's own target, are then put back.
+    No data can say what share of the rest is noise. A uniform prior on it leaves half.
+    """
+    ratio, noise = min(gaps.shape) / max(gaps.shape), np.ones(gaps.shape[1])
+    for _ in range(_RESCALINGS):
+        left, values, right = np.linalg.svd(gaps / noise, full_matrices=False)
+        # Under noise alone, the median square is about 1 - ratio / 3 (Marchenko and Pastur).
+        relative = np.maximum(values**2 * (1 - ratio / 3) / (np.median(values) ** 2 + 1e-300), 1.0)
+        kept = np.sqrt(((relative - ratio - 1).clip(min=0) ** 2 - 4 * ratio).clip(min=0)) / relative
+        shared = (left * values * kept) @ right * noise
+        noise = np.maximum(np.median(abs(gaps - shared), axis=0) / ndtri(0.75), 1e-6)
+    rest = ((gaps - shared) / noise)[..., None]
+    weights, kept = _shrink(rest, np.ones_like(rest), np.ones(len(rest), dtype=bool))
+    return np.asarray(gaps + shared + noise * (weights * kept * rest).sum(axis=2)) / 2
 
 
 def _shrink(gaps: Floats, errors: Floats, treated: Bools) -> tuple[Floats, Floats]:
