@@ -280,6 +280,8 @@ def test_errors_name_the_arguments_of_gies():
     with pytest.raises(ValueError, match="holds 'False'"):
         cb.gies(data, unset.to_numpy().astype(str))
     with pytest.raises(ValueError, match=r"belong to cb\.Study"):
+        cb.gies(pd.DataFrame({"row": range(20), "x": np.sin(np.arange(20))}))
+    with pytest.raises(ValueError, match="'batch' is categorical"):
         cb.gies(data.assign(batch=list("uvuvu")))
 
 

@@ -77,8 +77,9 @@ def test_true_kinds_and_masks_are_not_contradicted(kind, noise, model, seeds):
 def test_misshapen_noise_is_reported_with_the_transform_that_mends_it(distort, remedy):
     data = distort(cb.datasets.simulate(4, rows=500, random_seed=0).data.drop(columns="condition"))
     with pytest.warns(ModelWarning, match=f'far from Gaussian.*transform="{remedy}"'):
-        post = cb.discover(data)
+        post = cb.discover(cb.Study(data, transform=None))
     assert remedy in post._repr_html_()
+    assert cb.discover(data).cautions == ()
     assert cb.discover(cb.Study(data, transform=remedy)).cautions == ()
 
 

@@ -136,14 +136,16 @@ def test_misshapen_noise(kind, word):
 def test_a_curve(bend):
     values = noise(1000, 3)
     values[:, 1] += bend(values[:, 0])
-    found = finding(cb.Study(values), "residuals", knowledge=cb.Knowledge(forbidden=[("x1", "x0")]))
+    known = cb.Knowledge(forbidden=[("x1", "x0")])
+    found = finding(cb.Study(values, transform=None), "residuals", knowledge=known)
     assert "Curved: x1 in x0, so" in found.finding
+    assert finding(cb.Study(values), "residuals", knowledge=known).status == "ok"
 
 
 def test_the_log_is_advised_with_what_it_changes():
     sim = simulate(rows=500)
     sim.data[["a", "b", "c"]] = np.exp(sim.data[["a", "b", "c"]])
-    found = finding(sim.study(), "residuals")
+    found = finding(cb.Study(sim.data, "condition", sim.targets, transform=None), "residuals")
     assert found.advice.startswith('Use transform="log"')
     assert re.search("that helps (reverses|removes|adds)", found.finding)
 

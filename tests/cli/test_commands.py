@@ -142,10 +142,10 @@ def test_an_h5ad_file_with_factors_or_only_layers(run, capsys):
 def test_findings_get_the_remedies_of_the_command_line(run):
     np.exp(2 * MEASURED).to_csv("skewed.csv", index=False)
     printed = [
-        run("discover skewed.csv -o fit.nc"),
+        run("discover skewed.csv --transform none -o fit.nc"),
         run("effect fit.nc raf erk"),
         run("check fit.nc skewed.csv --checks residuals"),
-        *run("discover skewed.csv --json")["cautions"],
+        *run("discover skewed.csv --transform none --json")["cautions"],
     ]
     assert all("--transform log" in text and "transform=" not in text for text in printed)
     assert 'transform="log"' in cb.load("fit.nc").cautions[0]
@@ -172,7 +172,8 @@ def test_knowledge(run):
 def test_levels_coded_as_numbers(run, capsys):
     levels = (MEASURED > 0).astype(int).assign(INT=(DATA.condition == "u0126") * 2)
     levels.to_csv("levels.txt", sep="\t", index=False)
-    assert "pass --categorical" in run("discover levels.txt")
+    assert "may be causes or coarse readings" in run("discover levels.txt")
+    assert "pass --categorical" in run("gies levels.txt")
     printed = run("discover levels.txt --categorical --condition INT --target 2=mek -o f.nc --json")
     assert_edges(printed, cb.Study(levels.astype("category"), "INT", {2: "mek"}))
     assert "targets" in run("check f.nc levels.txt --checks targets")
@@ -212,9 +213,10 @@ def test_names_stay_plain_text(run):
     ("command", "status", "message"),
     [
         ("discover absent.csv", 1, "absent.csv: there is no such file"),
-        ("discover cells.csv", 1, "Name it as --condition if"),
-        ("discover gap.csv", 1, "in row 4. 1 of 3 rows are incomplete"),
-        ("discover gap.csv", 1, "--missing drop"),
+        ("gies cells.csv", 1, "'drug' is categorical"),
+        ("discover gap.csv --missing raise", 1, "in row 4. 1 of 3 rows are incomplete"),
+        ("discover gap.csv --missing raise", 1, "--missing drop"),
+        ("discover gap.csv", 1, "Only 2 rows have a value in 'b'"),
         ("discover matrix.csv", 1, "correlation"),
         ("discover counted.csv --exclude condition", 1, "Leave it out with --exclude"),
         ("discover cells.csv --condition drugs", 1, "Did you mean 'drug'"),

@@ -219,8 +219,8 @@ def test_the_wrong_kind_of_data_is_refused():
     data = experiment({"control": None, "drug": "soft"}, rows=30)
     with pytest.raises(DataError, match=r"BDeu needs categorical.*astype"):
         cb.discover(data.drop(columns="c").astype(int), score=cb.BDeu())
-    with pytest.raises(DataError, match="needs a linear model"):
-        cb.discover(data, score=cb.BGe())
+    with pytest.raises(DataError, match="BDeu needs complete rows"):
+        cb.discover(data.mask(np.eye(*data.shape, dtype=bool)), score=cb.BDeu())
     with pytest.raises(InputError, match="Use Soft"):
         cb.discover(cb.Study(data, "c", {"drug": cb.Shift("y")}))
     with pytest.raises(TypeError, match="BDeu"):

@@ -65,8 +65,9 @@ def test_a_typo_suggests_the_nearest_name(labelled, options, suggestion):
         ({"condition": np.zeros((60, 2))}, DataError, "one label for each row"),
         ({"condition": pd.Series(["a"] * 60)}, DataError, "row labels"),
         ({"variables": []}, DataError, "No column is left"),
-        ({"condition": "drug", "transform": "log"}, DataError, "'mek' holds -0.13.* row 100"),
-        ({}, DataError, "'drug'.*'none' in row 100.*condition=.*covariates="),
+        ({"condition": "drug", "transform": "log"}, DataError, "'raf' holds -1.26.* row 103"),
+        ({"transform": {"drug": "log"}}, DataError, "categorical variable 'drug'"),
+        ({"transform": {"rfa": "log"}}, InputError, "'rfa'.*'raf'"),
     ],
 )
 def test_bad_options(labelled, options, error, message):
@@ -79,14 +80,19 @@ def test_bad_options(labelled, options, error, message):
     [(np.nan, float), (np.inf, float), (-np.inf, "float32"), (pd.NA, "Float64"), (None, object),
      (np.inf, object), (pd.NA, "float64[pyarrow]")],
 )  # fmt: skip
-def test_a_missing_cell_is_an_error_unless_dropped(data, value, dtype):
+def test_a_missing_cell_can_be_refused_or_dropped(data, value, dtype):
     data = with_cell(data, value, dtype)
     with pytest.raises(DataError, match=r"'mek'.*row 107.*missing=\"drop\""):
-        cb.Study(data)
+        cb.Study(data, missing="raise" if pd.isna(value) else "model")
     study = cb.Study(data, missing="drop")
     assert study.dropped_rows == 1
     assert study.data.index.equals(data.index.drop(107))
     assert np.isfinite(study.statistics.scatter).all()
+
+
+def test_masked_cells_are_missing(data):
+    cells = np.ma.masked_greater(data.to_numpy(), 1.5)
+    assert sum(cb.Study(cells).missing_cells.values()) == cells.mask.sum() > 0
 
 
 def test_a_missing_label_is_a_missing_cell(labelled):
@@ -105,14 +111,16 @@ def test_a_missing_label_is_a_missing_cell(labelled):
         (lambda d: d.set_axis([1, "1", 2], axis=1), "named '1'"),
         (lambda d: d.assign(erk=np.nan), "'erk' has no usable value"),
         (lambda d: d.assign(erk=d.erk * 1j), "'erk' holds complex"),
-        (lambda d: d.assign(day=pd.date_range("2020", periods=60)), "'day'.*covariates="),
+        (
+            lambda d: d.assign(day=pd.date_range("2020", periods=60)),
+            "'day'.*too many for categories",
+        ),
         (lambda d: d.assign(erk=[[1, 2]] * 60), "'erk'.*row 100"),
-        (lambda d: d.assign(erk=d.erk > 0), "'erk'.*covariates="),
+        (lambda d: d.assign(erk=["1", "2", "3", "2", "n.d."] * 12), "'erk' holds the text 'n.d.'"),
         (lambda d: d.astype(str) + "!", "'raf'.*too many for categories"),
         (lambda d: d.iloc[:1], "1 complete row"),
         (lambda d: d.iloc[:0], "0 complete rows"),
         (lambda d: d.raf.to_numpy(), "2-D array"),
-        (lambda d: np.ma.masked_greater(d.to_numpy(), 1.5), "missing value"),
     ],
 )
 def test_bad_tables(data, change, message):
@@ -221,7 +229,7 @@ def test_categorical_variables(data):
     study = cb.Study(levels)
     assert study.levels["raf"] == ("high", "low")
     assert (study.data == levels).all(axis=None)
-    with pytest.raises(DataError, match="does not apply to categorical"):
+    with pytest.raises(DataError, match="does not apply to the categorical"):
         cb.Study(levels, transform="log")
     with pytest.raises(DataError, match="'flat' is constant"):
         cb.Study(levels.assign(flat="low"))

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalbayes.analysis.draws import Names, describe_draws, select
+from causalbayes.analysis.draws import Names, as_value, describe_draws, outputs, select
 from causalbayes.analysis.prediction import extrapolations, read_intervention
 from causalbayes.common.arguments import check_count, check_number, listing
 from causalbayes.common.arrays import Floats, Seed
 from causalbayes.common.findings import about_convergence, as_attributes, warn
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
+from causalbayes.posterior.fit import Scenario
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 from causalbayes.study.design import locate_conditions
 from causalbayes.study.frames import JOINT, joint_label
@@ -74,18 +75,21 @@ def counterfactual(
     far += tuple(extrapolations(posterior, levels, dict(enumerate(observed)), "The row takes"))
     warn(far + about_convergence(posterior.findings))
 
-    systems, _ = fit.draw_treated(treated, count, rng)
-    cut, added = np.array([*settings], np.int64), np.zeros(size)
-    added[[*shifts]] = [*shifts.values()]
-    held = np.reshape([*settings.values()], (-1, count)).T
-    values = systems.counterfactual(observed, cut, held, added)[:, wanted]
+    scenario = Scenario(np.array(treated, np.int64), settings, shifts, wanted, True, observed)
+    values, (names, nodes, level) = (
+        fit.draw_outcomes(scenario, count, rng)[0],
+        outputs(posterior, wanted),
+    )
+    seen = observed[nodes]
+    for place in np.flatnonzero(level >= 0):
+        seen[place] = seen[place] == fit.readings[nodes[place]].values[level[place]]
     return xr.DataArray(
         values,
         dims=("draw", "variable"),
         coords={
-            "variable": np.array(posterior.variables)[wanted],
-            "observed": ("variable", observed[wanted]),
-            "probability_unaffected": ("variable", (values == observed[wanted]).mean(axis=0)),
+            "variable": np.array(names),
+            "observed": ("variable", seen),
+            "probability_unaffected": ("variable", (values == seen).mean(axis=0)),
         },
         name="counterfactual",
         attrs=describe_draws(posterior, "counterfactual")
@@ -108,7 +112,13 @@ def _cells(row: object) -> dict[str, Any]:
 def _values(posterior: GraphPosterior, cells: Mapping[str, Any]) -> Floats:
     if absent := [name for name in posterior.variables if pd.isna(cells.get(name))]:
         raise InputError(f"row has no value for {listing(absent)}. Give one for each variable.")
-    return np.array([check_number(cells[name], f"row[{name!r}]") for name in posterior.variables])
+    places = {f"row[{name!r}]": cells[name] for name in posterior.variables}.items()
+    return np.array(
+        [
+            check_number(as_value(posterior, k, cell, where), where)
+            for k, (where, cell) in enumerate(places)
+        ]
+    )
 
 
 def _label(posterior: GraphPosterior, cells: Mapping[str, Any]) -> str | None:

@@ -6,17 +6,21 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from causalbayes.analysis.draws import Names, describe_draws, select
+from causalbayes.analysis.draws import Names, describe_draws, outputs, select
 from causalbayes.analysis.free_effects import free_effects
 from causalbayes.common.arguments import check_choice, check_count
-from causalbayes.common.arrays import Ints, Seed
+from causalbayes.common.arrays import Bools, Floats, Ints, Seed
 from causalbayes.common.findings import about_convergence, warn
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
 from causalbayes.mechanisms.linear import LinearSystems
+from causalbayes.posterior.coded import CodedFit
 from causalbayes.posterior.fit import Fit
+from causalbayes.posterior.mixture import Mixture
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 from causalbayes.posterior.screen import ScreenFit
+
+_SIMULATED = 1000
 
 
 def causal_effect(
@@ -35,6 +39,11 @@ def causal_effect(
     the cause's parents does. One whose direction or knowledge rules it out gives exactly zero, so
     an open direction shows as a mixture. `summarize` tabulates the draws.
 
+    Under a fitted scale or a curve, the effect is the mean change over the control rows; the step
+    is one sd, and scaled up, where a unit is more than that. On a yes/no variable it is a
+    difference in probability. A category gives a result for each level, as in "colour[red]": as a
+    cause, the contrast with its first level.
+
     Parameters
     ----------
     posterior
@@ -50,7 +59,7 @@ def causal_effect(
     xarray.DataArray
         By (draw, cause, effect), without the dimensions that were given as one name. The coordinate
         `has_path` marks the draws whose graph has a path, and `probability_zero` is the share of
-        the others. The attribute `scale` is "data", or else the study's transform, on whose scale
+        the others. The attribute `scale` is "data", or else the transform named, on whose scale
         the effects then are. `caution` holds the fit's findings, if any.
 
     Examples
@@ -79,27 +88,84 @@ def causal_effect(
     warn(about_convergence(posterior.findings))
     rng, direct = np.random.default_rng(random_seed), kind == "direct"
     attrs = {"kind": kind} | describe_draws(posterior, f"{kind} effect")
-    if isinstance(fit, ScreenFit):
-        values, has_path = fit.draw_effects(causes, effects, count, rng, direct=direct)
-        attrs |= {"scale": "log", "long_name": f"{kind} effect (log scale)"} if fit.counts else {}
-    else:
-        systems = systems_between(fit, causes, effects, count, rng)
-        values = systems.effects(causes, effects, direct=direct)
-        has_path = values != 0
-        free_effects(fit, systems, causes, effects, values, rng, direct=direct)
-    names = np.array(posterior.variables)
+    if isinstance(fit, ScreenFit) and fit.counts:
+        attrs |= {"scale": "log", "long_name": f"{kind} effect (log scale)"}
+    values, has_path = _draw_effects(fit, causes, effects, count, rng, direct=direct)
+    rows, columns = outputs(posterior, causes, contrasts=True), outputs(posterior, effects)
+    for axis, nodes, of in [(1, causes, rows), (2, effects, columns)] if fit.readings else ():
+        has_path = has_path.take([[*nodes].index(node) for node in of.nodes], axis)
+    single = [
+        dim
+        for dim, of in [("cause", rows), ("effect", columns)]
+        if dim in single and len(of.names) == 1
+    ]
+    itself = rows.nodes[:, None] == columns.nodes
     return xr.DataArray(
         values,
         dims=("draw", "cause", "effect"),
         coords={
-            "cause": names[causes],
-            "effect": names[effects],
+            "cause": np.array(rows.names),
+            "effect": np.array(columns.names),
             "probability_zero": (("cause", "effect"), (~has_path).mean(axis=0)),
             "has_path": (("draw", "cause", "effect"), has_path),
-        },
+        }
+        | ({"itself": (("cause", "effect"), itself)} if (rows.levels >= 0).any() else {}),
         name="causal_effect",
         attrs=attrs,
     ).squeeze(single)
+
+
+def _draw_effects(
+    fit: Fit, causes: Ints, effects: Ints, count: int, rng: np.random.Generator, *, direct: bool
+) -> tuple[Floats, Bools]:
+    """Return the effects by (draw, contrast, outcome), and the paths by (draw, cause, effect)."""
+    if isinstance(fit, ScreenFit):
+        return fit.draw_effects(causes, effects, count, rng, direct=direct)
+    if isinstance(fit, Mixture) and fit.readings:
+        shares, order = fit.deal(count, rng)
+        drawn = [_draw_effects(part, causes, effects, n, rng, direct=direct) for part, n in shares]
+        values, has_path = (np.concatenate(each)[order] for each in zip(*drawn, strict=True))
+        return values, has_path
+    if not isinstance(fit, CodedFit):
+        return _linear_effects(
+            fit,
+            systems_between(fit, causes, effects, count, rng),
+            causes,
+            effects,
+            rng,
+            direct=direct,
+        )
+    # Each draw takes many simulated rows, so there are fewer, and they recur.
+    distinct = min(count, _SIMULATED)
+    systems, slopes = fit.draw_coded(distinct, rng), None
+    if fit.curves is None:
+        slopes, has_path = _linear_effects(
+            fit.inner, systems.linear, causes, effects, rng, direct=direct
+        )
+    elif direct:
+        has_path = systems.graphs.matrices()[:, causes[:, None], effects]
+    else:
+        has_path = np.stack([systems.graphs.descendants(k)[:, effects] for k in causes[:, None]], 1)
+    values, again = (
+        systems.effects(causes, effects, rng, direct=direct, slopes=slopes),
+        np.arange(count) % distinct,
+    )
+    return values[again], has_path[again]
+
+
+def _linear_effects(
+    fit: Fit,
+    systems: LinearSystems,
+    causes: Ints,
+    effects: Ints,
+    rng: np.random.Generator,
+    *,
+    direct: bool,
+) -> tuple[Floats, Bools]:
+    values = systems.effects(causes, effects, direct=direct)
+    has_path = values != 0
+    free_effects(fit, systems, causes, effects, values, rng, direct=direct)
+    return values, has_path
 
 
 def systems_between(

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from causalbayes.analysis.draws import Names, describe_draws, scale_label, select
+from causalbayes.analysis.draws import (
+    Names,
+    Outputs,
+    as_value,
+    describe_draws,
+    outputs,
+    scale_label,
+    select,
+)
 from causalbayes.analysis.screen_outcomes import draw_screen_outcomes
 from causalbayes.common.arguments import (
     as_names,
@@ -25,6 +33,7 @@ from causalbayes.posterior.fit import Scenario
 from causalbayes.posterior.posterior import GraphPosterior, linear_levels
 from causalbayes.posterior.screen import ScreenFit
 from causalbayes.study.design import locate_conditions
+from causalbayes.study.transforms import describe_transform
 
 _FAR = 10.0  # In the controls' standard deviations, beyond every condition's mean.
 
@@ -43,15 +52,17 @@ def predict(
     """Draw the variables as they would be in the controls under interventions or treatments.
 
     The draws average over graphs, mechanism states and coefficients. Covariates stay at their mean
-    in the controls. If the study has a transform, what goes in and comes out is on that scale.
+    in the controls. What goes in and comes out is in the data's units, or on the scale of a
+    transform that was named. Ordered levels come out as 0, 1, ..., unless they are numbers; so the
+    mean of a yes/no variable is a probability. A category gives an indicator of each level.
 
     Parameters
     ----------
     posterior
         A fit to measurements, by any engine; a loaded one will do.
     do
-        The variables to cut from their causes, and what to set each to: a number, an array of
-        values to choose from at random, or a frozen ``scipy.stats`` distribution.
+        The variables to cut from their causes, and what to set each to: a number or a level, an
+        array of them to choose from at random, or a frozen ``scipy.stats`` distribution.
     shift
         Amounts to add to variables, which keep their causes.
     conditions
@@ -82,7 +93,7 @@ def predict(
     count, wanted = check_count(draws, "draws"), select(posterior, variables, "variables")
     check_type(noise, bool, "noise")
     require_memory(200 * count * size, f"Making {count:,} predictions", "Lower draws.")
-    rng, names = np.random.default_rng(random_seed), posterior.variables
+    rng = np.random.default_rng(random_seed)
     given = np.array(locate_conditions(posterior.design, conditions), np.int64)
     settings, shifts, far = read_intervention(posterior, levels, do, shift, count, rng)
     warn(far + about_convergence(posterior.findings))
@@ -94,21 +105,29 @@ def predict(
         values, unaffected = posterior.fit.draw_outcomes(scenario, count, rng)
     pairs = posterior.design.target_pairs()
     touched = [*settings, *shifts, *pairs[1][np.isin(pairs[0], given)]]
+    columns = outputs(posterior, wanted)
     labels = {
-        "variable": np.array(names),
-        "baseline": levels.mean,
-        "baseline_sd": levels.sd,
-        "intervened": np.isin(np.arange(size), touched),
+        "variable": columns.names,
+        **_baseline(posterior, levels, columns),
+        "intervened": np.isin(columns.nodes, touched),
+        "probability_unaffected": np.repeat(unaffected, np.bincount(columns.nodes)[wanted]),
     }
     return xr.DataArray(
         values,
         dims=("draw", "variable"),
-        coords={label: ("variable", column[wanted]) for label, column in labels.items()}
-        | {"probability_unaffected": ("variable", unaffected)},
+        coords={label: ("variable", np.asarray(column)) for label, column in labels.items()},
         name="prediction",
         attrs=describe_draws(posterior, "new row" if noise else "expected value")
         | as_attributes(posterior.findings + far),
     )
+
+
+def _baseline(posterior: GraphPosterior, levels: Levels, columns: Outputs) -> dict[str, Floats]:
+    mean, sd = levels.mean[columns.nodes], levels.sd[columns.nodes]
+    for place in np.flatnonzero(columns.levels >= 0):
+        share = posterior.fit.readings[columns.nodes[place]].baseline[columns.levels[place]]
+        mean[place], sd[place] = share, np.sqrt(share * (1 - share))
+    return {"baseline": mean, "baseline_sd": sd}
 
 
 def read_intervention(
@@ -121,16 +140,19 @@ def read_intervention(
 ) -> tuple[dict[int, Floats], dict[int, float], tuple[Finding, ...]]:
     """Check `do` and `shift`; return them by position, and findings on values that are far out."""
     names = posterior.variables
-    settings = {
-        node: _draw_setting(value, f"do[{names[node]!r}]", count, rng)
-        for node, value in _by_position(do, names, "do").items()
-    }
+    settings = {}
+    for node, value in _by_position(do, names, "do").items():
+        where = f"do[{names[node]!r}]"
+        settings[node] = _draw_setting(as_value(posterior, node, value, where), where, count, rng)
     shifts = {
         node: check_number(value, f"shift[{names[node]!r}]")
         for node, value in _by_position(shift, names, "shift").items()
     }
     if both := [names[node] for node in settings if node in shifts]:
         raise InputError(f"{listing(both)} is in both do and shift. Keep it in one.")
+    readings = posterior.fit.readings
+    if named := [names[node] for node in shifts if readings and readings[node].has_no_unit]:
+        raise InputError(f"{listing(named)} has levels, which cannot be shifted. Set one with do=.")
     aims = {node: float(np.median(values)) for node, values in settings.items()}
     aims |= {node: levels.mean[node] + amount for node, amount in shifts.items()}
     return settings, shifts, tuple(extrapolations(posterior, levels, aims, "This takes"))
@@ -168,11 +190,11 @@ def extrapolations(
     """Catch a value in the wrong units, such as a raw intensity given to a fit of logs."""
     for node, aim in aims.items():
         seen, margin = levels.by_condition[:, node], _FAR * levels.sd[node]
-        if not seen.min() - margin <= aim <= seen.max() + margin:
+        if not np.nanmin(seen) - margin <= aim <= np.nanmax(seen) + margin:
             yield Finding(
                 "extrapolation",
                 f"{subject} {posterior.variables[node]!r} to {aim:g}, but its mean in the "
-                f"study's conditions lies between {seen.min():.3g} and {seen.max():.3g} "
-                f"({scale_label(posterior.transform or 'data')}).",
+                f"study's conditions lies between {np.nanmin(seen):.3g} and {np.nanmax(seen):.3g} "
+                f"({scale_label(describe_transform(posterior.transform))}).",
                 "Check the scale: the model is untested so far out.",
             )

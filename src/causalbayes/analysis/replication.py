@@ -20,6 +20,7 @@ from causalbayes.posterior.refits import SURE
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted
 from causalbayes.study.study import Study, Table, as_study
+from causalbayes.study.transforms import stated
 
 _HOLDS = "holds"
 _RESPONSE_COLUMNS = ["condition", "new_condition", "variable", "response", "new_response"]
@@ -107,7 +108,7 @@ def replication(
             f"The fit has the variables {listing(posterior.variables)}, and the other study "
             f"{listing(new.variables)}. Give at least two the same names."
         )
-    if new.transform != posterior.transform:
+    if stated(new.transform) != stated(posterior.transform):
         raise InputError(
             f"The fit has the transform {posterior.transform!r}, and the other study "
             f"{new.transform!r}. Give both the same."

@@ -12,7 +12,7 @@ def draw_screen_outcomes(
     fit: ScreenFit, scenario: Scenario, count: int, rng: np.random.Generator
 ) -> Outcomes:
     """Add up total effects. A gene that is set, or knocked out, passes on nothing from others."""
-    conditions, do, shift, wanted, noise = scenario
+    conditions, do, shift, wanted, noise, _ = scenario
     rows, columns, (baseline, unit, *_) = fit.layout.rows, fit.layout.columns, fit.genes
     knockouts = {
         int(columns[rows[c]]): c for c in conditions if rows[c] in fit.sources and fit.cut[rows[c]]

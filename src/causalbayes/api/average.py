@@ -9,6 +9,7 @@ from causalbayes.common.arguments import check_number, check_type
 from causalbayes.errors import InputError
 from causalbayes.posterior.mixture import Mixture
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.transforms import stated
 
 
 def average(
@@ -52,7 +53,13 @@ def average(
 
 
 def _subject(post: GraphPosterior) -> tuple[object, ...]:
-    return post.design, post.design.conditions, post.covariates, post.transform, post.score is None
+    return (
+        post.design,
+        post.design.conditions,
+        post.covariates,
+        stated(post.transform),
+        post.score is None,
+    )
 
 
 def _other_rows(first: GraphPosterior, second: GraphPosterior) -> bool:

@@ -21,14 +21,9 @@ from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.mechanisms.base import Score
 from causalbayes.mechanisms.prior import Prior
 from causalbayes.mechanisms.table.score import ScoreTable
-from causalbayes.posterior.dag import fit_dag
-from causalbayes.posterior.fit import Fit
-from causalbayes.posterior.general import fit_general
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.table import fit_study
 from causalbayes.study.study import Study, Table
-
-# The general model needs only a good DAG to start from, so past this size a short run will do.
-_SUMMED, _ROUGH = 16, MCMC(chains=2, tolerance=0.1, max_sweeps=1000)
 
 
 def discover(
@@ -117,15 +112,8 @@ def discover(
 def _discover_table(inputs: Inputs, model: str, method: Method, running: Running) -> GraphPosterior:
     inputs = inputs._replace(source=as_fitted(inputs.source))
     chosen, reason = choose_model(model, inputs, method)
-    if chosen == "dag":
-        fit: Fit = fit_dag(*inputs, method, running)
-    else:
-        fit = start = fit_dag(*inputs, "auto" if inputs.prior.size <= _SUMMED else _ROUGH, running)
-        assert isinstance(inputs.source, Study)
-        if model == "general" or treatments_worked(start):
-            options = method if isinstance(method, MCMC) else None
-            fit = fit_general(inputs.source, start, options, running)
-        else:
-            reason = "no treatment changed anything, and observations cannot test a richer one"
-            fit = start if start.method == "exact" else fit_dag(*inputs, method, running)
+    general = (lambda _: True) if model == "general" else treatments_worked
+    fit = fit_study(*inputs, method, running, general if chosen == "general" else None)
+    if fit.model != chosen:
+        reason = "no treatment changed anything, and observations cannot test a richer one"
     return replace(cautioned(fit, inputs.source), reason=reason)

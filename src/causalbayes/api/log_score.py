@@ -6,6 +6,7 @@ from causalbayes.api.inputs import as_source
 from causalbayes.graphs.graph import GraphLike, as_graph
 from causalbayes.mechanisms.base import Score
 from causalbayes.mechanisms.choice import choose_score
+from causalbayes.mechanisms.coding.binding import bind_as_modelled
 from causalbayes.mechanisms.table.score import ScoreTable
 from causalbayes.study.study import Study, Table
 
@@ -37,6 +38,6 @@ def log_score(
     source = as_source(study)
     dag = as_graph(graph, source.variables)
     dag.require_dag("log_score")
-    bound = choose_score(source, score).bind(source)
+    bound = bind_as_modelled(source, choose_score(source, score))
     scores = [bound.component(k).dag_log_score(dag.matrix) for k in range(len(bound.log_priors))]
     return float(np.logaddexp.reduce(bound.log_priors + scores))

@@ -12,6 +12,7 @@ from causalbayes.mechanisms.gaussian.options import BGe, BoundBGe
 from causalbayes.mechanisms.general.model import MAX_VARIABLES
 from causalbayes.posterior.dag import DagFit
 from causalbayes.posterior.treatments import family_states, mean_states
+from causalbayes.study.gaps import unmeasured
 from causalbayes.study.study import Study
 
 # The borders of "auto", and the limits of the general model.
@@ -80,6 +81,8 @@ def _reason_for_dag(inputs: Inputs, method: Method) -> str | None:
         return "a mask asserts the classical model"
     if not len(treated):
         return "observations alone cannot test a richer one"
+    if study.has_gaps and unmeasured(study.measured)[~study.design.is_control].any(axis=1).all():
+        return "no treatment has all the variables measured"
     if np.median(treated) < _FEWEST_ROWS:
         return f"most treatments have fewer than {_FEWEST_ROWS} rows"
     for count, most, what in [

@@ -21,6 +21,7 @@ from causalbayes.graphs.equivalence import essential_matrix
 from causalbayes.graphs.graph import Graph
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.mechanisms.base import BoundScore, Score
+from causalbayes.mechanisms.coding.binding import as_modelled, bind_as_modelled
 from causalbayes.mechanisms.prior import Prior
 from causalbayes.mechanisms.table.score import ScoreTable
 from causalbayes.study.study import Study, Table
@@ -93,7 +94,7 @@ def order_search(
     source, chosen, weights = check_inputs(study, score, prior, knowledge, max_parents)
     source = as_fitted(source)
     count = max(weights.size // 2, 50) if kicks is None else check_count(kicks, "kicks", 0)
-    bound = chosen.bind(source)
+    bound = bind_as_modelled(source, chosen)
     problem, rng = Problem.of_score(bound, weights), np.random.default_rng(random_seed)
     search = _search(problem, rng, count, progressbar)
     best, names = search.optimum, source.variables
@@ -103,7 +104,9 @@ def order_search(
     findings = [*binding_cap(weights, dag.sum(axis=0) == weights.max_parents, bound.design)]
     if isinstance(source, Study):
         context = Context(weights, best.component, best.dag, dag.astype(float))
-        findings += study_findings(source, bound, judge_assertions(context, bound))
+        findings += study_findings(
+            source, as_modelled(source, chosen), bound, judge_assertions(context, bound)
+        )
     warn(findings)
     return OrderSearchResult(
         Graph(names, essential, covariates=covariates),

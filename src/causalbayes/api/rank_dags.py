@@ -13,6 +13,7 @@ from causalbayes.graphs.equivalence import essential_matrix
 from causalbayes.graphs.graph import dag_list
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.mechanisms.base import Score
+from causalbayes.mechanisms.coding.binding import bind_as_modelled
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.prior import Prior
 from causalbayes.study.study import Study, Table, as_study
@@ -56,7 +57,7 @@ def rank_dags(
     if weights.count_orders:
         log_priors += np.log(_count_orders(dags))
 
-    bound = chosen.bind(checked)
+    bound = bind_as_modelled(checked, chosen)
     log_scores = np.logaddexp.reduce(
         [
             weight + _log_scores(bound.component(k), masks)
@@ -64,7 +65,7 @@ def rank_dags(
         ]
     )
     order = np.argsort(-(log_scores + log_priors).round(_DIGITS), kind="stable")
-    classes = essential_matrix(dags[order], checked.design.targets(), weights.constraints)
+    classes = essential_matrix(dags[order], bound.design.targets(), weights.constraints)
     return pd.DataFrame(
         {
             "graph": dag_list(names, dags[order], checked.covariates),

@@ -1,7 +1,7 @@
 """What every check is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -44,9 +44,15 @@ class Audit:
     study: Study
 
     @cached_property
+    def modelled(self) -> "Audit":
+        """The same on the model's own columns, for the checks that need complete numbers."""
+        fit, study = self.posterior.fit.as_modelled(self.study)
+        return self if fit is self.posterior.fit else Audit(replace(self.posterior, fit=fit), study)
+
+    @cached_property
     def verdicts(self) -> list[Verdict]:
         """The evidence against each asserted kind of intervention."""
-        return list(judge_fit(self.posterior.fit, self.study))
+        return list(judge_fit(self.modelled.posterior.fit, self.modelled.study))
 
     @cached_property
     def targets(self) -> pd.DataFrame:

@@ -44,7 +44,8 @@ def cautioned(fit: Fit, source: Study | ScoreTable) -> GraphPosterior:
     if isinstance(source, ScoreTable):
         return GraphPosterior(fit, findings=tuple(findings))
     assert fit.dag.bound is not None
-    findings += study_findings(source, fit.dag.bound, judge_fit(fit, source))
+    linear, modelled = fit.as_modelled(source)
+    findings += study_findings(source, modelled, fit.dag.bound, judge_fit(linear, modelled))
     if len(fit.scales) > 1:  # The fit has done what these advise, and its summary says so.
         findings = [found for found in findings if not found.code.startswith("noise")]
     return GraphPosterior(
@@ -77,14 +78,14 @@ def _at_cap(fit: Fit) -> Floats:
 
 
 def study_findings(
-    study: Study, bound: BoundScore, verdicts: Iterable[Verdict]
+    study: Study, modelled: Study, bound: BoundScore, verdicts: Iterable[Verdict]
 ) -> Iterator[Finding]:
-    """Say where the rows disagree with their description, or with the model."""
+    """Say where the rows disagree with their description, or, as `modelled`, with the model."""
     yield from contradictions(verdicts, study.design, first_only=True)
     yield from control_findings(study)
-    yield from (*study.findings, *serial_dependence(study))
-    yield from design_flaws(study)
-    yield from bound.findings(study)
+    yield from (*study.findings, *serial_dependence(modelled))
+    yield from design_flaws(modelled)
+    yield from bound.findings(modelled)
 
 
 def binding_cap(prior: StructurePrior, at_cap: Bools, design: Design) -> Iterator[Finding]:

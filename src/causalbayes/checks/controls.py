@@ -12,6 +12,8 @@ import numpy as np
 from causalbayes.checks.profiles import FEWEST_ROWS, profiles
 from causalbayes.common.arguments import listing
 from causalbayes.common.findings import Finding
+from causalbayes.mechanisms.coding.binding import as_modelled
+from causalbayes.mechanisms.gaussian.options import BGe
 from causalbayes.mechanisms.table.score import ScoreTable
 from causalbayes.study.study import Study
 
@@ -59,7 +61,7 @@ def _odd_controls(study: Study) -> list[str]:
     """
     if study.design.masked or len(study.controls) < 2:
         return []
-    study = study.sample
+    study = (as_modelled(study, BGe()) if study.has_gaps else study).sample
     complete = np.isfinite(study.rows.values).all(axis=1)
     counts = np.bincount(study.rows.codes, complete)
     controls = np.flatnonzero(study.design.is_control & (counts >= FEWEST_ROWS))

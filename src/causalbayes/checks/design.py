@@ -38,11 +38,11 @@ def design_flaws(study: Study) -> Iterator[Finding]:
             "Run controls in the same batches, or leave out the covariate that follows the "
             "treatments.",
         )
-    yield from (*tied_ranks(study), *coded_levels(study))
+    yield from tied_ranks(study)
 
 
 def coded_levels(study: Study) -> Iterator[Finding]:
-    """Say so if the measurements look like the codes of categories."""
+    """Say so if the measurements look like the codes of categories, for a linear method."""
     if study.levels is None:
         columns = study.sample.rows.standardised[0][:, : len(study.variables)].T
         parts = (part for column in columns for part in (column[:100], column))  # Short is quick.

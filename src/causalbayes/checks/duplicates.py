@@ -21,6 +21,7 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.display import counted, some
 from causalbayes.common.findings import Finding
 from causalbayes.common.resources import require_memory
+from causalbayes.study.gaps import filled
 from causalbayes.study.study import Study
 
 type _Hashes = NDArray[np.uint64]
@@ -46,7 +47,7 @@ class _Block(NamedTuple):
 
 def check_duplicates(audit: Audit, rng: np.random.Generator) -> Finding:
     """Search for whole rows, and for runs of one column, that occur twice."""
-    study, values = audit.study, audit.study.measured.values
+    study, values = audit.study, filled(audit.study.measured).values
     require_memory(
         _BYTES_A_CELL * values.size,
         f"Searching {values.size:,} values for copies",

@@ -41,8 +41,8 @@ def check_general_model(audit: Audit, rng: np.random.Generator) -> Finding | Pla
     ]:
         if len(names) > most:
             return skipped(f"With more than {most} {what}, the general model is slow for a check.")
-    start = DagFit(posterior.design, posterior.fit.dag)
-    return Plan([partial(_fit, start, study, rng)], partial(_conclude, audit))
+    start = DagFit(audit.modelled.study.design, posterior.fit.dag)
+    return Plan([partial(_fit, start, audit.modelled.study, rng)], partial(_conclude, audit))
 
 
 def _fit(start: DagFit, study: Study, rng: np.random.Generator) -> Refitted[_Answer]:

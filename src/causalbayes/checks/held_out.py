@@ -30,7 +30,8 @@ _RIDGE = 1e-9
 
 def check_held_out(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     """Leave out each treatment with known targets; several at a time if there are many."""
-    posterior, study, design = audit.posterior, audit.study, audit.study.design
+    posterior, study = audit.modelled.posterior, audit.modelled.study
+    design = study.design
     linear_levels(posterior, "Prediction")
     known = [
         bool(declared) and all(isinstance(i, Aimed | Perfect | Shift | Soft) for i in declared)
@@ -39,7 +40,7 @@ def check_held_out(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     conditions = np.flatnonzero(known & ~design.targets().all(axis=1))
     if not len(conditions):
         return skipped("No treatment has known targets and other variables to predict.")
-    if design.is_control[study.rows.codes].sum() < _FEWEST_ROWS:
+    if audit.study.design.is_control[audit.study.rows.codes].sum() < _FEWEST_ROWS:
         return skipped(f"Changes are measured from at least {_FEWEST_ROWS} control rows.")
     folds = min(_FOLDS, len(conditions))
     tasks = [

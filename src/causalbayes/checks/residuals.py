@@ -5,24 +5,26 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import shortest_path
 
 from causalbayes.checks.audit import Audit, Plan, passed, skipped
-from causalbayes.checks.curvature import curved_share
 from causalbayes.common.arrays import Floats
 from causalbayes.common.display import some
 from causalbayes.common.findings import Finding
+from causalbayes.mechanisms.coding.bends import bend_tests
 from causalbayes.mechanisms.gaussian.findings import helpful_transform, noise_finding
 from causalbayes.posterior.posterior import linear_levels
 from causalbayes.posterior.refits import refitted_edges
 
 _LIKELY = 0.8
+_MATTERS = 0.02  # The share of the residual variance.
 
 
 def check_residuals(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     """Look at the noise, and refit under the transform that would help it."""
-    study, names = audit.study.sample, np.array(audit.study.variables)
+    study, names = audit.modelled.study.sample, np.array(audit.study.variables)
     linear_levels(audit.posterior, "A residual")
-    shape, curved = study.shape, curved_share(audit.posterior, study)
+    shape, curved = study.shape, _unfollowed_curves(audit)
     if np.isinf(shape.kurtosis_error):
         return skipped("No condition has enough rows to show the shape of the noise.")
     table = pd.DataFrame(
@@ -57,6 +59,15 @@ def check_residuals(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
         return finding
     task = partial(refitted_edges, audit.posterior, study.transformed(transform), rng)
     return Plan([task], partial(_with_flips, audit, finding))
+
+
+def _unfollowed_curves(audit: Audit) -> Floats:
+    """Return by (cause, effect) the share of the residual in a bend that the fit has left."""
+    rows, dag = audit.modelled.study.sample.rows, audit.posterior.graphs.best()
+    tests = bend_tests(rows.joined, rows.codes, np.arange(len(dag)), dag)
+    # Under skewed noise, a cause is curved in its effect.
+    shown = tests.real & (tests.share > _MATTERS) & np.isinf(shortest_path(dag, unweighted=True)).T
+    return np.asarray(tests.share * shown)
 
 
 def _with_flips(audit: Audit, finding: Finding, fits: list[Floats]) -> Finding:

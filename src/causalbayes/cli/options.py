@@ -116,11 +116,13 @@ class DataOptions:
         bool, _study("The variables' numbers code levels.", "--categorical", metavar=SWITCH)
     ] = False
     transform: Annotated[
-        Literal["log", "normal_scores"] | None, _study("Apply to each variable.")
+        Literal["auto", "none", "log", "log1p", "arcsinh", "normal_scores"] | None,
+        _study("Apply to each variable. By default a scale is fitted where one helps."),
     ] = None
     missing: Annotated[
-        Literal["error", "drop"], _study("What to do about rows with a missing cell.")
-    ] = "error"
+        Literal["model", "drop", "raise", "error"],
+        _study("What to do about rows with a missing cell."),
+    ] = "model"
     sheet: Annotated[
         list[str] | None, _reading("The worksheet; repeat it for one a condition.", metavar="NAME")
     ] = None

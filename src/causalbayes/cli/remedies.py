@@ -22,11 +22,13 @@ REMEDIES = {
     "repeated_genes": "Give them distinct names, or choose others with --columns.",
     "no_named_target": "Give each label's target with --target, or add the genes to --columns.",
     "too_wide": "Choose some with --columns, or transpose the table if its rows are variables.",
-    "stray_text": "Mend such cells, or empty them and pass --missing drop.",
+    "stray_text": "Mend such cells, or empty them if the value is missing.",
     "missing_cell": "Mend those cells, or pass --missing drop to leave such rows out.",
+    "never_together": "Choose variables that were measured together, with --columns.",
+    "too_many_gaps": "Use fewer of them, or pass --missing drop --transform none.",
     "blank_label": "If their condition is not known, pass --missing drop to leave them out.",
     "changing_type": "Give it one type, or pass it as --factors.",
-    "mixed_types": "Name it as --condition if it labels the treatments, adjust for it with "
+    "streamed_categories": "Name it as --condition if it labels the treatments, adjust for it with "
     "--covariates, or leave it out with --exclude.",
     "running_number": "Leave it out with --exclude; or, if it is a dose or a time, list it with "
     "the others in --columns.",
@@ -41,7 +43,7 @@ REMEDIES = {
     "serial_dependence": "If they come from a few mice, wells or runs, name that column with "
     "--cluster; for a time series, make it a column that numbers long stretches of rows. If the "
     "table is only sorted, ignore this.",
-    "not_positive": "Add a constant to the column, or pass --transform normal_scores.",
+    "not_positive": "Leave --transform out, or pass --transform arcsinh.",
     "too_many_genes": "Choose fewer with --columns.",
     "only_in_raw": "Save that part as a file of its own.",
     "total_as_gene": "Pass it as --size, or --exclude it. If it is a gene, list it in --columns.",

@@ -80,12 +80,13 @@ def load_study(
         variables = [name for name in variables if name in genes]
     categorical = data.categorical or (fit is not None and isinstance(fit.score, cb.BDeu))
     named = bool(data.columns) or fit is not None  # Only then may a variable count the rows.
+    transform = data.transform or (fit.transform if fit else "auto")
     options: dict[str, Any] = {
         "variables": variables if named else Remaining(variables) if data.exclude else None,
         "types": dict.fromkeys([*factors, *(variables if categorical else ())], "nominal")
         | dict.fromkeys(slopes, "continuous"),
         "covariates": adjusted,
-        "transform": data.transform or (fit and fit.transform),
+        "transform": None if transform == "none" else transform,
         "missing": data.missing,
         "keep_rows": data.keep_rows,
     }

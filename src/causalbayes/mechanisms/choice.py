@@ -15,7 +15,7 @@ def choose_score(source: Study | ScoreTable, score: Score | None) -> Score:
             raise InputError("A ScoreTable brings its own scores. Leave score= out.")
         return AsListed()
     if score is None:
-        return BGe() if source.levels is None else BDeu()
+        return BDeu() if source.is_categorical and not source.has_gaps else BGe()
     if not isinstance(score, Score):
         raise TypeError(f"score must be BGe() or BDeu(), not {score!r}.")
     return score

@@ -124,6 +124,24 @@ class LinearSystems:
             loadings=self.loadings * free,
         )
 
+    def widened(self, further: Floats) -> LinearSystems:
+        """Add variables with no causes or noise, given their slopes by (draw, child, addition)."""
+        from scipy.sparse import coo_array
+
+        (count, size, added), links = further.shape, self.slopes.tocoo()
+        width, (draw, child, parent) = size + added, np.nonzero(further)
+        rows = np.r_[links.row + links.row // size * added, draw * width + child]
+        columns = np.r_[links.col + links.col // size * added, draw * width + size + parent]
+        entries = np.r_[links.data, further[draw, child, parent]]
+        slopes = coo_array((entries, (rows, columns)), shape=(count * width,) * 2).tocsr()
+        arrays = self.intercept, self.noise_sd, self.loadings
+        padded = (np.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, added)]) for a in arrays)
+        return LinearSystems(self.graphs, slopes, *padded)
+
+    def solve(self, inputs: Floats) -> Floats:
+        """Return the equilibria under these inputs, by (draw, variable, row)."""
+        return _equilibrium(self.slopes, inputs.reshape(-1, inputs.shape[2])).reshape(inputs.shape)
+
     def arrows(self) -> tuple[Ints, Ints, Floats]:
         """List the cause, the effect and the slope of every arrow of every draw."""
         size, links = self.intercept.shape[1], self.slopes.tocoo()

@@ -10,9 +10,11 @@ from matplotlib.patheffects import withStroke
 
 from causalbayes.common.arguments import locate
 from causalbayes.common.arrays import Floats
+from causalbayes.errors import DataError
 from causalbayes.plots import style
 from causalbayes.plots.sources import choose
 from causalbayes.study.study import Study, Table, as_study
+from causalbayes.study.transforms import describe_transform, scale_of
 
 _COLOURS = (style.ORANGE, style.BLUE, style.GREEN, style.PURPLE, style.SKY, style.VERMILION)
 _CONTROL_COLOURS = (style.GREY, style.INK)
@@ -52,8 +54,9 @@ def scatter(
     ['cd3_cd28 (r = 0.36)', 'b2camp (r = 0.65)']
     """
     study = as_study(study)
-    study.require_measurements("A scatter plot")
     pair = [locate(x, study.variables, "x"), locate(y, study.variables, "y")]
+    if coded := [name for name in (x, y) if name in (study.levels or ())]:
+        raise DataError(f"A scatter plot needs measurements, but {coded[0]!r} is categorical.")
     names = choose(conditions, study.conditions, "condition")
     style.require_legible(len(names), _MOST_CONDITIONS, "conditions", "Choose with conditions=.")
     values, codes = study.measured.values[:, pair], study.measured.codes
@@ -64,7 +67,7 @@ def scatter(
     greys, colours = dict(zip(controls, _CONTROL_COLOURS, strict=False)), itertools.cycle(_COLOURS)
     entries = []
     for name, label, marker in zip(names, labels, itertools.cycle(_MARKERS)):
-        points = values[codes == study.conditions.index(name)]
+        points = values[(codes == study.conditions.index(name)) & ~np.isnan(values).any(axis=1)]
         colour = greys.get(name) or next(colours)
         shown = points[np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS), dtype=int)]
         size, opacity = (9, 0.5) if len(shown) > 300 else (18, 0.7)
@@ -74,9 +77,11 @@ def scatter(
         if lines and len(points) > 2 and np.ptp(points, axis=0).all():
             label += f" (r = {_fit_line(ax, points, colour):.2f})"
         entries.append((label, Line2D([], [], color=colour, marker=marker, ls="", markersize=5)))
-    scale = f" ({study.transform.replace('_', ' ')})" if study.transform else ""
-    ax.set_xlabel(style.wrapped(f"{x}{scale}", 45), **style.LITERAL)
-    ax.set_ylabel(style.wrapped(f"{y}{scale}", 35), **style.LITERAL)
+    for name, write, room in (x, ax.set_xlabel, 45), (y, ax.set_ylabel, 35):
+        scale = describe_transform(scale_of(study.transform, name)).replace("_", " ")
+        write(
+            style.wrapped(name if scale == "data" else f"{name} ({scale})", room), **style.LITERAL
+        )
     style.heading(ax, title, entries)
     style.open_frame(ax)
     return ax

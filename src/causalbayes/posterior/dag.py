@@ -10,7 +10,7 @@ from typing import Any, override
 import numpy as np
 import xarray as xr
 
-from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.choice import ENGINES, Method, Running, run_engine
 from causalbayes.engines.exact.solve import require_feasible
 from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
@@ -46,6 +46,30 @@ def fit_dag(
     bound = score.bind(source)
     graphs = run_engine(bound, prior, method, running)
     return DagFit(bound.design, DagModel(score, bound, prior, graphs))
+
+
+def draw_equations(
+    equations: Equations,
+    graphs: GraphDraws,
+    components: Ints,
+    needed: Bools,
+    rng: np.random.Generator,
+) -> LinearSystems:
+    """Draw the `needed` equations of DAGs whose sets are each one child's, under one component."""
+    slopes, chosen, cells = graphs.links(), graphs.chosen.ravel(), np.flatnonzero(needed)
+    slopes.data[:] = 0.0
+    intercept, noise_sd = np.zeros((2, *graphs.chosen.shape))
+    cells = cells[np.argsort(chosen[cells], kind="stable")]
+    used, starts, counts = np.unique(chosen[cells], return_index=True, return_counts=True)
+    for family, start, repeats in zip(used, starts, counts, strict=True):
+        parents, members = graphs.sets[family], cells[start : start + repeats]
+        parents, child = parents[parents >= 0], int(members[0] % needed.shape[1])
+        equation = equations.draw(int(components[family]), child, parents, repeats, rng)
+        intercept.flat[members], noise_sd.flat[members] = equation.intercept, equation.noise_sd
+        slopes.data[slopes.indptr[members, None] + np.arange(len(parents))] = equation.slopes
+    require_finite(slopes.data)
+    slopes.eliminate_zeros()
+    return LinearSystems(graphs, slopes, intercept, noise_sd, np.zeros(graphs.hidden.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,24 +161,9 @@ class DagFit(Fit):
     def draw_systems(
         self, count: int, rng: np.random.Generator, needed: Callable[[GraphDraws], Bools]
     ) -> LinearSystems:
-        families, equations = self._dag.graphs.families, self._equations
-        assert equations is not None
-        graphs = self.draw_graphs(count, rng)
-        slopes, chosen = graphs.links(), graphs.chosen.ravel()
-        slopes.data[:] = 0.0
-        intercept, noise_sd = np.zeros((2, *graphs.chosen.shape))
-        cells = np.flatnonzero(needed(graphs))
-        cells = cells[np.argsort(chosen[cells], kind="stable")]
-        used, starts, counts = np.unique(chosen[cells], return_index=True, return_counts=True)
-        for family, start, repeats in zip(used, starts, counts, strict=True):
-            parents, members = families.parents(family), cells[start : start + repeats]
-            component, child = int(families.component[family]), int(families.child[family])
-            equation = equations.draw(component, child, parents, repeats, rng)
-            intercept.flat[members], noise_sd.flat[members] = equation.intercept, equation.noise_sd
-            slopes.data[slopes.indptr[members, None] + np.arange(len(parents))] = equation.slopes
-        require_finite(slopes.data)
-        slopes.eliminate_zeros()
-        return LinearSystems(graphs, slopes, intercept, noise_sd, np.zeros(graphs.hidden.shape))
+        assert self._equations is not None
+        graphs, components = self.draw_graphs(count, rng), self._dag.graphs.families.component
+        return draw_equations(self._equations, graphs, components, needed(graphs), rng)
 
     @override
     def refit(self, study: Study, rng: np.random.Generator) -> DagFit:

@@ -20,6 +20,7 @@ from causalbayes.errors import DataError, UnavailableError
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.kernels.scores.mechanisms import PERFECT, SOFT
 from causalbayes.mechanisms.base import BoundScore, Score
+from causalbayes.mechanisms.coding.readings import Reading
 from causalbayes.mechanisms.linear import Levels, LinearSystems, Treatment
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.responses import COVARIATE_RIDGE, TAILS, ResponsePosterior, Responses
@@ -70,6 +71,8 @@ class Scenario(NamedTuple):
         The variables to set, with a value for each draw; and those to add an amount to.
     wanted, noise
         The variables to return, and whether as new rows or as expected values.
+    row
+        For a counterfactual, the values of the row whose noise is kept.
     """
 
     conditions: Ints
@@ -77,6 +80,7 @@ class Scenario(NamedTuple):
     shift: Mapping[int, float]
     wanted: Ints
     noise: bool
+    row: Floats | None = None
 
 
 class Outcomes(NamedTuple):
@@ -121,10 +125,13 @@ class Fit(ABC):
     ----------
     kind
         Names the class in a saved file.
+    readings
+        How each variable stands to the model's columns; empty if they are its own values.
     """
 
     kind: ClassVar[str]
     design: Design
+    readings: tuple[Reading, ...] = ()
 
     @property
     @abstractmethod
@@ -226,7 +233,7 @@ class Fit(ABC):
             return None
         size = len(self.design.variables)
         try:
-            causes, effects, values = self._systems.arrows()
+            causes, effects, values = self.draw_arrows()
         except DataError:  # Slopes that overflow must not cost the user the table of edges.
             return None
         drawn = pd.Series(values).groupby(causes.astype(np.int64) * size + effects)
@@ -234,6 +241,18 @@ class Fit(ABC):
         for row, column in zip(found, [drawn.mean(), *map(drawn.quantile, TAILS)], strict=True):
             row[column.index] = column
         return Slopes(*found.reshape(3, size, size))
+
+    def draw_arrows(self) -> tuple[Ints, Ints, Floats]:
+        """List the cause, the effect and the direct effect of every arrow of some fixed draws."""
+        return self._systems.arrows()
+
+    def best_dag(self) -> Bools | None:
+        """Return the DAG of greatest weight; None if the model's graphs are not all DAGs."""
+        return self.dag.graphs.best() if self.model == "dag" else None
+
+    def as_modelled(self, study: Study) -> tuple[Fit, Study]:
+        """Return a fit with straight lines on complete numbers, and the study as it saw it."""
+        return self, study
 
     @cached_property
     def _systems(self) -> LinearSystems:
@@ -261,31 +280,35 @@ class Fit(ABC):
 
     def draw_outcomes(self, scenario: Scenario, count: int, rng: np.random.Generator) -> Outcomes:
         """Draw the variables in the study's units. Only a fit with `levels` is asked."""
-        conditions, do, shift, wanted, noise = scenario
+        conditions, do, shift, wanted, noise, row = scenario
         cut, touched = np.array([*do], np.int64), np.array([*do, *shift], np.int64)
         added = np.zeros((count, len(self.design.variables)))
         added[:, [*shift]] = [*shift.values()]
         added[:, cut] = np.transpose([*do.values()])
         free = ~np.isin(np.arange(added.shape[1]), cut)
-        if len(conditions):
-            systems, moved = self.draw_treated(conditions.tolist(), count, rng)
+        treatments: list[Treatment] = []
+        if len(conditions) or row is not None:
+            systems, treatments = self.draw_treated(conditions.tolist(), count, rng)
         else:
             systems = self.draw_systems(count, rng, lambda g: g.ancestors(wanted, cut) & free)
-            moved = np.zeros(added.shape, dtype=bool)
-        affected = moved | systems.graphs.descendants(touched, cut)
-        values = systems.cut(cut).simulate(added, rng if noise else None)
+        affected = systems.graphs.descendants(touched, cut)
+        affected |= np.any([one.response for one in treatments], axis=0)
+        if row is None:
+            values = systems.cut(cut).simulate(added, rng if noise else None)
+        else:
+            values = systems.counterfactual(row, cut, added[:, cut], added)
         return Outcomes(values[:, wanted], 1 - affected.mean(axis=0)[wanted])
 
     def draw_treated(
         self, conditions: Sequence[int], count: int, rng: np.random.Generator
-    ) -> tuple[LinearSystems, Bools]:
-        """Draw whole systems under some treatments or none; mark the variables that these moved."""
+    ) -> tuple[LinearSystems, list[Treatment]]:
+        """Draw whole systems under some treatments or none; also return those treatments."""
         assert self.levels is not None
         systems = self._systems[np.resize(rng.permutation(len(self._systems.graphs)), count)]
-        if not (treatments := [self.draw_treatment(row, count, rng) for row in conditions]):
-            return systems, np.zeros(systems.intercept.shape, dtype=bool)
-        moved = np.any([one.response for one in treatments], axis=0)
-        return systems.under(treatments, rng, self.levels.mean), moved
+        treatments = [self.draw_treatment(row, count, rng) for row in conditions]
+        return systems.under(
+            treatments, rng, self.levels.mean
+        ) if treatments else systems, treatments
 
     def draw_treatment(self, condition: int, count: int, rng: np.random.Generator) -> Treatment:
         """Draw what one treatment did, for `LinearSystems.under`."""
@@ -337,5 +360,7 @@ def store_fit(fit: Fit) -> Stored:
 
 def restore_fit(stored: Stored, design: Design) -> Fit:
     """Undo `store_fit`."""
-    kinds: Mapping[str, type[Fit]] = {kind.kind: kind for kind in Fit.__subclasses__()}
-    return kinds[stored.settings["kind"]].restore(stored, design)
+    kinds = [Fit]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return {kind.kind: kind for kind in kinds[1:]}[stored.settings["kind"]].restore(stored, design)

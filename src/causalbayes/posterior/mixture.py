@@ -13,8 +13,18 @@ import xarray as xr
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
 from causalbayes.graphs.draws import GraphDraws
+from causalbayes.mechanisms.coding.readings import Reading
 from causalbayes.mechanisms.linear import Levels, LinearSystems
-from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored, restore_fit, store_fit
+from causalbayes.posterior.fit import (
+    DagModel,
+    Fit,
+    Marginals,
+    Outcomes,
+    Scenario,
+    Stored,
+    restore_fit,
+    store_fit,
+)
 from causalbayes.study.design import Design
 from causalbayes.study.study import Study
 
@@ -102,6 +112,41 @@ class Mixture(Fit):
     ) -> LinearSystems:
         shares, order = self.deal(count, rng)
         return LinearSystems.join([part.draw_systems(n, rng, needed) for part, n in shares])[order]
+
+    @property
+    def readings(self) -> tuple[Reading, ...]:  # type: ignore[override]
+        """Those of the first fit that has any. They agree on the variables' kinds and levels."""
+        return next((part.readings for part in self.parts if part.readings), ())
+
+    @override
+    def draw_arrows(self) -> tuple[Ints, Ints, Floats]:
+        if not self.readings:
+            return super().draw_arrows()
+        drawn = [part.draw_arrows() for part in self.parts]
+        causes, effects, sizes = map(np.concatenate, zip(*drawn, strict=True))
+        # Each fit lists its arrows from draws of its own number, so thin them to its weight.
+        counts = np.array([len(own[0]) for own in drawn])
+        due = self.weights * [part.marginals.edge.sum() for part in self.parts] / counts.clip(min=1)
+        kept = np.random.default_rng(0).random(len(sizes)) * due.max() <= np.repeat(due, counts)
+        return causes[kept], effects[kept], sizes[kept]
+
+    @override
+    def draw_outcomes(self, scenario: Scenario, count: int, rng: np.random.Generator) -> Outcomes:
+        (shares, order), drawn, start = self.deal(count, rng), [], 0
+        for part, n in shares:
+            do = {node: values[order[start : start + n]] for node, values in scenario.do.items()}
+            drawn.append(part.draw_outcomes(scenario._replace(do=do), n, rng))
+            start += n
+        unaffected = np.average([one.unaffected for one in drawn], 0, [n for _, n in shares])
+        return Outcomes(np.vstack([one.values for one in drawn])[np.argsort(order)], unaffected)
+
+    @override
+    def best_dag(self) -> Bools | None:
+        return self._heaviest.best_dag() if self.model == "dag" else None
+
+    @override
+    def as_modelled(self, study: Study) -> tuple[Fit, Study]:
+        return self._heaviest.as_modelled(study) if self.readings else (self, study)
 
     @override
     def refit(self, study: Study, rng: np.random.Generator) -> Mixture:

@@ -395,8 +395,8 @@ class GraphPosterior(Displayed, Cautioned):
 
     @cached_property
     def _best(self) -> Bools:
-        if self.model == "dag":
-            return self.graphs.best()
+        if (best := self.fit.best_dag()) is not None:
+            return best
         edge, adjacency, *_ = self.fit.marginals
         likely = (adjacency > 0.5) & (edge >= edge.T) | self.prior.required
         return surest_first(edge * likely + self.prior.required, np.zeros_like(likely))
@@ -465,9 +465,10 @@ def linear_levels(posterior: GraphPosterior, purpose: str) -> Levels:
 
 
 def _not_linear(posterior: GraphPosterior, purpose: str) -> UnavailableError:
+    fitted = "categories beside them" if posterior.fit.readings else posterior.fit.dag.score.fits
     return UnavailableError(
         f"{purpose} needs a linear model of measurements, but this posterior was fitted to "
-        f"{posterior.fit.dag.score.fits}.",
+        f"{fitted}.",
         code="not_linear",
         remedy="Fit numbers, or use ancestor_probability() to see what affects what.",
     )

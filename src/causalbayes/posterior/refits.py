@@ -14,6 +14,7 @@ from causalbayes.study.clusters import cluster_strata
 from causalbayes.study.interventions import Unknown
 from causalbayes.study.statistics import condition_rows
 from causalbayes.study.study import Study, Table, as_study
+from causalbayes.study.transforms import describe_transform
 
 SURE = 0.95  # The probability above which an arrow counts as confident.
 
@@ -56,7 +57,7 @@ def _mismatch(posterior: GraphPosterior, study: Study) -> str | None:
         ("variables", posterior.variables, study.variables),
         ("conditions", sorted(posterior.design.conditions), sorted(study.conditions)),
         ("covariates", sorted(posterior.covariates), sorted(study.covariates)),
-        ("transform", [posterior.transform], [study.transform]),
+        ("transform", *([describe_transform(of.transform)] for of in (posterior, study))),
     ]:
         if fitted != given:
             return (

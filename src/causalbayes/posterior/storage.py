@@ -14,6 +14,7 @@ from causalbayes.posterior.fit import Fit, Stored, restore_fit, store_fit
 from causalbayes.posterior.general import GeneralFit
 from causalbayes.posterior.mixture import Mixture
 from causalbayes.posterior.screen import ScreenFit
+from causalbayes.posterior.table import TableFit
 from causalbayes.study import interventions
 from causalbayes.study.design import Design
 from causalbayes.study.fingerprint import Fingerprint
@@ -22,7 +23,7 @@ from causalbayes.study.transforms import Transform
 
 FORMAT_VERSION = 2
 
-FITS = DagFit, GeneralFit, Mixture, ScreenFit  # Imported here, so that `restore_fit` finds them.
+FITS = DagFit, GeneralFit, Mixture, ScreenFit, TableFit  # Imported for `restore_fit` to find.
 _KINDS: dict[str, type] = {
     name: getattr(interventions, name)
     for name in ("Aimed", "Perfect", "Shift", "Soft", "Activity", "Unknown")

@@ -24,6 +24,7 @@ from causalbayes.reporting.reading import column_table, condition_table
 from causalbayes.reporting.results import DRAWN, Results
 from causalbayes.reporting.tables import chance, number, tabulate
 from causalbayes.study.study import Study, Table
+from causalbayes.study.transforms import describe_transform
 
 _MOST_CHOSEN = 50
 
@@ -128,6 +129,7 @@ def _render(
         post=results.post,
         results=results,
         study=study,
+        scale=describe_transform(study.transform),
         checks=checks,
         replication=replication,
         tables={name: tabulate(name, f) for name, f in frames.items() if not isinstance(f, str)},

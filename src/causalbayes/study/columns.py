@@ -14,7 +14,7 @@ type VariableType = Literal["continuous", "ordinal", "nominal"]
 
 VARIABLE_TYPES = ("continuous", "ordinal", "nominal")
 MAX_VARIABLES = 5000
-MAX_LEVELS = 30
+MAX_LEVELS = 50
 MAX_COVARIATE_LEVELS = 500
 FEW_NUMBERS = 20  # A covariate with no more whole numbers than this is a set of labels.
 
@@ -90,18 +90,22 @@ def without_unused_levels(column: Column, codes: Floats) -> tuple[Column, Floats
     """Keep the levels that still occur once rows were left out."""
     if not column.levels:
         return column, codes
-    used, renumbered = np.unique(codes, return_inverse=True)
+    renumbered, used = pd.factorize(codes, sort=True)
     levels = tuple(column.levels[int(code)] for code in used)
-    return column._replace(levels=levels), renumbered.astype(float)
+    return column._replace(levels=levels), np.where(renumbered < 0, np.nan, renumbered)
 
 
-def refuse_stray_text(cells: pd.Series) -> None:
-    """Refuse a column of numbers that a few cells of text have turned into categories."""
+def refuse_stray_text(cells: pd.Series, *, among_numbers: bool) -> None:
+    """Refuse a column of numbers that a few cells of text have turned into categories.
+
+    In a table of categories, a few distinct numbers beside a word are levels like any others.
+    """
     if not _is_text(cells):
         return
     codes, distinct = pd.factorize(cells.astype("str"))
     numbers = pd.to_numeric(pd.Series(distinct), errors="coerce").take(codes)
-    if numbers.count() > len(cells) / 2 and numbers.nunique() > min(MAX_LEVELS, len(cells) / 2):
+    many = among_numbers or numbers.nunique() > min(FEW_NUMBERS, len(cells) / 2)
+    if many and numbers[codes >= 0].count() > cells.count() / 2:
         _as_numbers(cells)
 
 
@@ -146,6 +150,6 @@ def _as_numbers(cells: pd.Series) -> pd.Series:
             f"Column {cells.name!r} holds the text {str(cells.iloc[row])!r} in row "
             f"{cells.index[row]}, where a number belongs.",
             code="stray_text",
-            remedy='Mend such cells, or empty them and pass missing="drop".',
+            remedy="Mend such cells, or empty them if the value is missing.",
         )
     return numbers

@@ -1,21 +1,25 @@
 """What a study is made of, whether its rows are in memory or not."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from causalbayes.study.clusters import require_replication
 from causalbayes.study.columns import Column
 from causalbayes.study.design import Design
-from causalbayes.study.intake import Intake
+from causalbayes.study.gaps import filled, require_overlap
+from causalbayes.study.intake import Intake, scales_for
 from causalbayes.study.lookalikes import refuse_constant_controls, refuse_running_numbers
 from causalbayes.study.recipe import Recipe
 from causalbayes.study.redundancy import refuse_redundant
 from causalbayes.study.rows import Regressor, Rows
 from causalbayes.study.screening import LeftOut
-from causalbayes.study.statistics import Statistics
-from causalbayes.study.transforms import normal_scores
+from causalbayes.study.statistics import Statistics, standardise
+from causalbayes.study.transforms import apply_ranks
+
+_ENOUGH = 20  # Complete rows beyond the number of columns, for no sum to be exact by chance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,17 @@ class Stream:
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """A checked table. `rows` holds all the rows; or, beside a `stream`, a random sample."""
+    """A checked table.
+
+    Attributes
+    ----------
+    rows
+        All the rows; or, beside a `stream`, a random sample.
+    pooled
+        Where `rows` is one completion of a table with gaps, the statistics of them all.
+    memo
+        What a model has derived from these rows, and would take long to derive again.
+    """
 
     recipe: Recipe
     design: Design
@@ -39,32 +53,50 @@ class Contents:
     left_out: LeftOut
     rows: Rows
     stream: Stream | None = None
+    pooled: Statistics | None = None
+    memo: dict[str, Any] = field(default_factory=dict, init=False)
 
     def described(self, design: Design) -> "Contents":
         """Give the rows a design, unless those of its controls cannot serve as such."""
-        if not any(column.levels for column in self.columns.values()):
-            refuse_constant_controls(self.rows, design, logged=self.recipe.transform == "log")
+        if not all(column.levels for column in self.columns.values()):
+            logged = np.array([scale == "log" for scale in self.recipe.scales])
+            refuse_constant_controls(self.rows, design, logged=logged)
         return replace(self, design=design)
 
 
 def held_contents(intake: Intake, recipe: Recipe, design: Design) -> Contents:
     """Finish a table that is in memory."""
-    categorical = any(column.levels for column in intake.columns.values())
-    if not recipe.named and not categorical and (design.masked or recipe.cluster):
-        refuse_running_numbers(
-            dict(zip(recipe.variables, intake.rows.values.T, strict=True)), intake.rows.groups
-        )
+    numbers = tuple(name for name, column in intake.columns.items() if not column.levels)
+    if not recipe.named and (design.masked or recipe.cluster):
+        cells = dict(zip(recipe.variables, intake.rows.values.T, strict=True))
+        refuse_running_numbers({name: cells[name] for name in numbers}, intake.rows.groups)
     rows, _, columns, regressors, missing, kept, left_out = intake.screened(recipe)
     if recipe.cluster is not None:
-        require_replication(rows, recipe.cluster, () if categorical else recipe.variables)
-    if recipe.transform == "normal_scores":
-        rows = replace(rows, values=normal_scores(rows.values))
-    standard, _, scale = rows.standardised
-    correlation = standard.T @ standard
-    correlation /= len(standard)
-    if categorical:  # Level codes lie on no scale, so only a constant is redundant.
-        correlation = np.diag(correlation.diagonal())
-    refuse_redundant(correlation, len(standard), recipe.variables, rows.values, scale)
+        require_replication(rows, recipe.cluster, recipe.variables if numbers else ())
+    if "normal_scores" in (scales := scales_for(recipe, columns)):
+        rows = replace(rows, values=apply_ranks(rows.values, scales))
+    require_overlap(rows, recipe.variables)
+    _refuse_redundant(rows, columns)
     dropped = int((~kept).sum())
     contents = Contents(recipe, design, columns, regressors, missing, dropped, left_out, rows)
     return contents.described(design)
+
+
+def _refuse_redundant(rows: Rows, columns: dict[str, Column]) -> None:
+    whole = filled(rows)
+    standard, _, scale = whole.standardised
+    if rows.has_gaps:  # A sum shows only in complete rows, and a constant only in all of them.
+        complete = rows.joined[~np.isnan(rows.joined).any(axis=1)]
+        varies = np.ptp(complete, axis=0) > 0 if len(complete) > _ENOUGH + len(scale) else None
+        if varies is not None and (varies == standard.any(axis=0)).all():
+            standard, _, scale = standardise(complete)
+            whole = replace(whole, values=complete[:, : len(columns)])
+    correlation = standard.T @ standard
+    correlation /= len(standard)
+    # The codes of several levels lie on no scale, and a table of categories may hold any pattern.
+    coded = np.array([len(column.levels) for column in columns.values()])
+    for node in np.flatnonzero((coded > 2) | coded.all()):
+        variance = correlation[node, node]
+        correlation[node] = correlation[:, node] = 0.0
+        correlation[node, node] = variance
+    refuse_redundant(correlation, len(standard), tuple(columns), whole.values, scale)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,28 @@ class Design:
         """Make these controls treatments of unknown target."""
         declared = {**self.interventions, **dict.fromkeys(controls, (Unknown(),))}
         return replace(self, interventions=declared, demoted=(*self.demoted, *controls))
+
+    def keeping(self, conditions: Bools) -> "Design":
+        """Leave out the other conditions."""
+        return replace(self, interventions=dict(compress(self.interventions.items(), conditions)))
+
+    def by_column(self, owners: Ints) -> "Design":
+        """Add further columns of some variables; what is aimed at a variable is aimed at them all.
+
+        `owners` gives each column's variable, and starts with one column for each.
+        """
+        size = len(self.variables)
+        further = {
+            f"{self.variables[v]}\0{k}": self.variables[v] for k, v in enumerate(owners[size:])
+        }
+
+        def spread(item: Intervention) -> list[Intervention]:
+            if not isinstance(item, Targeted):
+                return [item]
+            return [item, *(replace(item, target=n) for n in further if further[n] == item.target)]
+
+        declared = {n: tuple(chain(*map(spread, items))) for n, items in self.interventions.items()}
+        return replace(self, variables=(*self.variables, *further), interventions=declared)
 
     @cached_property
     def conditions(self) -> tuple[str, ...]:

@@ -47,8 +47,11 @@ class Fingerprint:
         """Describe rows in memory. A level counts as a number that follows from its name."""
         values, variables = np.array(rows.values, order="F"), list(columns)
         for cells, column in zip(values.T, columns.values(), strict=True):
+            gaps = np.isnan(cells)
             if column.levels:
-                cells[:] = _numbers(column.levels)[cells.astype(np.int64)]
+                cells[~gaps] = _numbers(column.levels)[cells[~gaps].astype(np.int64)]
+            if gaps.any():
+                cells[gaps] = cells[~gaps].mean()
         standard, center, scale = standardise(values)
         total, counts = standard @ _numbers(variables), np.bincount(rows.codes)
         return cls(

@@ -26,7 +26,7 @@ from causalbayes.study.lookalikes import refuse_covariance_matrix, refuse_runnin
 from causalbayes.study.recipe import Recipe
 from causalbayes.study.rows import Regressor, Rows
 from causalbayes.study.screening import LeftOut, screen
-from causalbayes.study.transforms import apply_transform
+from causalbayes.study.transforms import Scale, apply_formulas, stated
 
 
 class Intake(NamedTuple):
@@ -39,9 +39,9 @@ class Intake(NamedTuple):
     missing
         The number of missing or infinite cells in each of the recipe's columns.
     kept
-        Which of the frame's rows are complete.
+        Which of the frame's rows can be used.
     left_out
-        The complete rows that `screened` took out.
+        The usable rows that `screened` took out.
     """
 
     rows: Rows
@@ -54,9 +54,10 @@ class Intake(NamedTuple):
 
     def screened(self, recipe: Recipe) -> "Intake":
         """Leave out gross outliers and copied rows. Categories have neither."""
-        if any(column.levels for column in self.columns.values()):
+        is_number = np.array([not column.levels for column in self.columns.values()])
+        if not is_number.any():
             return self
-        stays, left_out = screen(self.rows, recipe, self.regressors, self.labels)
+        stays, left_out = screen(self.rows, recipe, self.regressors, self.labels, is_number)
         if stays.all():
             return self
         return self._replace(rows=self.rows.take(np.flatnonzero(stays)), left_out=left_out)
@@ -88,13 +89,11 @@ def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
     if recipe.cluster is not None:
         gaps[recipe.cluster] = factorize(frame[recipe.cluster])[0] < 0
     missing = {name: int(np.count_nonzero(marks)) for name, marks in gaps.items()}
-    kept = np.ones(len(frame), dtype=bool)
-    for name in filter(missing.get, gaps):
-        kept &= ~gaps[name]
     if whole:
-        require_rows(len(frame), int(kept.sum()) if recipe.drop else len(frame), missing)
-    if not recipe.drop:
-        _refuse_gaps(frame, recipe.label, gaps, kept)
+        require_rows(len(frame), len(frame), missing)
+    kept = _usable_rows(frame, recipe, cells, gaps, whole=whole)
+    if whole:
+        require_rows(len(frame), int(kept.sum()), missing)
     if not recipe.named:  # Before rows are left out, which would break the run.
         measured = {name: cells[name] for name in recipe.variables if not columns[name].levels}
         refuse_running_numbers(measured, codes)
@@ -106,13 +105,24 @@ def take_in(frame: pd.DataFrame, recipe: Recipe, *, whole: bool) -> Intake:
 
     _check_categories(frame, recipe, columns, whole=whole)
     values = np.array([cells[name] for name in recipe.variables]).T
-    if recipe.transform == "log":  # Normal scores wait until outliers, which they hide, are out.
-        values = apply_transform(values, "log", recipe.variables, frame.index)
-    regressors, covariates = _expand(recipe.covariates, columns, cells, len(frame))
     variables = {name: columns[name] for name in recipe.variables}
+    # Normal scores wait until outliers, which they hide, are out.
+    values = apply_formulas(values, scales_for(recipe, variables), recipe.variables, frame.index)
+    regressors, covariates = _expand(recipe.covariates, columns, cells, len(frame))
     clusters = None if recipe.cluster is None else factorize(frame[recipe.cluster])[0]
     rows = Rows(values, covariates, codes, frame.index, clusters)
     return Intake(rows, labels, variables, regressors, missing, kept)
+
+
+def scales_for(recipe: Recipe, columns: Mapping[str, Column]) -> list[Scale]:
+    """Return each variable's transform. One for the whole table passes over its categories."""
+    pairs = list(zip(recipe.scales, columns.values(), strict=True))
+    asked = [
+        name for name, (scale, c) in zip(columns, pairs, strict=True) if c.levels and stated(scale)
+    ]
+    if asked and (len(asked) == len(pairs) or isinstance(recipe.transform, Mapping)):
+        raise DataError(f"A transform does not apply to the categorical variable {listing(asked)}.")
+    return [None if column.levels else scale for scale, column in pairs]
 
 
 def require_rows(read: int, usable: int, missing: Mapping[str, int]) -> None:
@@ -129,10 +139,33 @@ def _read_conditions(frame: pd.DataFrame, label: str | None) -> tuple[Ints, list
     return factorize(frame[label], sort=is_ordered(frame[label]))
 
 
+def _usable_rows(
+    frame: pd.DataFrame,
+    recipe: Recipe,
+    cells: Mapping[str, Floats],
+    gaps: Mapping[str, Bools],
+    *,
+    whole: bool,
+) -> Bools:
+    """Mark the rows to keep, or refuse the gaps that can be neither modelled nor left out."""
+    complete = ~np.logical_or.reduce(list(gaps.values()))
+    if recipe.missing == "drop" or complete.all():
+        return np.asarray(complete)
+    if recipe.missing != "model":
+        _refuse_gaps(frame, recipe.label, gaps)
+    elif not whole or recipe.cluster is not None:
+        where = "with clusters" if whole else "out of core"
+        _refuse_gaps(frame, recipe.label, gaps, f" Missing cells cannot be modelled {where}.")
+    # An infinite value, as from the logarithm of 0, is not missing at random.
+    infinite = {name: np.isinf(values) for name, values in cells.items()}
+    _refuse_gaps(frame, recipe.label, {**gaps, **infinite})
+    return np.asarray(~np.logical_and.reduce([gaps[name] for name in recipe.variables]))
+
+
 def _refuse_gaps(
-    frame: pd.DataFrame, label: str | None, gaps: Mapping[str, Bools], complete: Bools
+    frame: pd.DataFrame, label: str | None, gaps: Mapping[str, Bools], why: str = ""
 ) -> None:
-    if complete.all():
+    if (complete := ~np.logical_or.reduce(list(gaps.values()))).all():
         return
     if label is not None and (blank := gaps[label]).any():
         raise DataError(
@@ -149,7 +182,7 @@ def _refuse_gaps(
     fault = "a missing value (NaN)" if pd.isna(value) else f"an infinite value ({value})"
     raise DataError(
         f"Column {name!r} has {fault} in row {frame.index[row]}. {(~complete).sum():,} of "
-        f"{len(frame):,} rows are incomplete, in {listing(names)}.",
+        f"{len(frame):,} rows are incomplete, in {listing(names)}.{why}",
         code="missing_cell",
         remedy='Mend those cells, or pass missing="drop" to leave such rows out.',
     )
@@ -158,33 +191,26 @@ def _refuse_gaps(
 def _check_categories(
     frame: pd.DataFrame, recipe: Recipe, columns: Mapping[str, Column], *, whole: bool
 ) -> None:
-    """Refuse categories that no model takes: beside measurements, out of core, or too many."""
+    """Refuse categories that no model takes: out of core, too many, or numbers with a slip."""
     categorical = [name for name, column in columns.items() if column.levels]
+    variables = [name for name in categorical if name not in recipe.covariates]
     for name in categorical:
         if name not in recipe.types and (whole or len(columns[name].levels) > MAX_LEVELS):
-            refuse_stray_text(frame[name])
+            mixed = name in variables and len(variables) < len(recipe.variables)
+            refuse_stray_text(frame[name], among_numbers=mixed)
 
     def example(name: str) -> str:
         return f"{str(frame[name].iloc[0])!r} in row {frame.index[0]}"
 
-    if variables := [name for name in categorical if name not in recipe.covariates]:
-        if len(variables) < len(recipe.variables):
-            raise DataError(
-                f"Column {listing(variables)} holds categories or text ({example(variables[0])}), "
-                "while the others are measurements.",
-                code="mixed_types",
-                remedy="Name it as condition= if it labels the treatments, adjust for it with "
-                "covariates=, or drop it.",
-            )
-        if not whole:
-            raise DataError(
-                f"Column {listing(variables)} does not hold numbers, and categorical variables "
-                "must be in memory."
-            )
-        if recipe.transform:
-            raise DataError(
-                f"The transform {recipe.transform!r} does not apply to categorical variables."
-            )
+    if variables and not whole:
+        refuse_stray_text(frame[variables[0]], among_numbers=True)
+        raise DataError(
+            f"Column {listing(variables)} holds categories or text ({example(variables[0])}), and "
+            "categorical variables must be in memory.",
+            code="streamed_categories",
+            remedy="Name it as condition= if it labels the treatments, adjust for it with "
+            "covariates=, or drop it.",
+        )
     for name in categorical:
         count = len(columns[name].levels)
         limit = MAX_COVARIATE_LEVELS if name in recipe.covariates else MAX_LEVELS
@@ -212,5 +238,6 @@ def _expand(
     blocks = [np.empty((0, rows))]
     for name in names:
         levels = np.arange(len(columns[name].levels))[:, None]
-        blocks.append(cells[name] == levels if len(levels) else cells[name][None])
+        marks = np.where(np.isnan(cells[name]), np.nan, cells[name] == levels)
+        blocks.append(marks if len(levels) else cells[name][None])
     return regressors, np.vstack(blocks).T

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalbayes.common.arguments import listing
-from causalbayes.common.arrays import Floats, Ints
+from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.errors import DataError
 from causalbayes.study.design import Design
 from causalbayes.study.rows import Rows, evenly_spaced
@@ -53,7 +53,7 @@ def refuse_running_numbers(variables: Mapping[str, Floats], codes: Ints) -> None
         )
 
 
-def refuse_constant_controls(rows: Rows, design: Design, *, logged: bool) -> None:
+def refuse_constant_controls(rows: Rows, design: Design, *, logged: Bools) -> None:
     """Refuse controls that were divided by themselves, and so seem to have no noise at all.
 
     A variable may truly be off in the controls, or at the limit of detection. So it takes all the
@@ -61,7 +61,7 @@ def refuse_constant_controls(rows: Rows, design: Design, *, logged: bool) -> Non
     """
     if design.is_control.all():
         return
-    references = np.log([1.0, 100.0]) if logged else np.array([1.0, 100.0])
+    references = np.where(logged[:, None], np.log([1.0, 100.0]), [1.0, 100.0])
     treated = evenly_spaced(np.flatnonzero(~design.is_control[rows.codes]), _FIRST_ROWS)
     for control in np.flatnonzero(design.is_control):
         own = np.flatnonzero(rows.codes == control)
@@ -73,7 +73,7 @@ def refuse_constant_controls(rows: Rows, design: Design, *, logged: bool) -> Non
             and 2 * len(np.unique(rows.values[treated, node])) > len(treated)
         ]
         if len(pinned) < len(level):
-            pinned = [node for node in pinned if level[node] in references and len(own) > 2]
+            pinned = [node for node in pinned if level[node] in references[node] and len(own) > 2]
         if pinned:
             raise DataError(
                 f"The control {design.conditions[control]!r} has one value of "

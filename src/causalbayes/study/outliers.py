@@ -28,13 +28,13 @@ _GLANCE, _MARGIN = 128, 2 / 3
 _SPREAD_OF_A_SHIFT = 0.25
 
 
-def gross_outliers(rows: Rows, *, logged: bool) -> list[tuple[int, int]]:
+def gross_outliers(rows: Rows, *, logged: Bools) -> list[tuple[int, int]]:
     """List the gross outliers by row, and by column among the variables and covariates."""
     values, codes, size = rows.values, rows.codes, rows.values.shape[1]
     found = dict(_by_column(values, codes))
     # Logarithms narrow the gap that a factor of 1,000 makes, so it may show in the ratios alone.
-    for sign in (1, -1) if logged else ():
-        ratios = np.exp(np.minimum(sign * (values - values[0]), _LARGEST_LOG))
+    for sign in (1, -1) if logged.any() else ():
+        ratios = np.exp(np.minimum(sign * logged * (values - values[0]), _LARGEST_LOG))
         for place, marks in _by_column(ratios, codes):
             far = abs(_scores(values[:, place], codes)) > _FAR / 2
             found[place] = found.get(place, False) | (marks & far)

@@ -83,7 +83,7 @@ def streamed_contents(
     show: bool,
 ) -> Contents:
     """Check a table in one pass, and keep its moments and a sample."""
-    if recipe.transform == "normal_scores":
+    if "normal_scores" in recipe.scales:
         raise InputError(
             "Normal scores need all rows in memory. Take logarithms instead, or transform the "
             "columns beforehand."

@@ -8,9 +8,9 @@ import pandas as pd
 from causalbayes.common.arguments import as_names, check_choice, check_type, locate
 from causalbayes.errors import DataError, InputError
 from causalbayes.study.columns import VARIABLE_TYPES, VariableType, numbers_levels, refuse_wide
-from causalbayes.study.transforms import TRANSFORMS, Transform
+from causalbayes.study.transforms import Scale, Transform, check_transform, scale_of
 
-type Missing = Literal["error", "raise", "drop"]
+type Missing = Literal["model", "drop", "raise", "error"]
 
 
 class Remaining(tuple[str, ...]):
@@ -26,14 +26,16 @@ class Recipe(NamedTuple):
         The column that holds the conditions.
     types
         The types that the user stated. The other columns' are read from their cells.
-    drop
-        Whether incomplete rows are left out, or else refused.
+    missing
+        Whether incomplete rows are modelled, dropped or refused.
     named
         Whether the user named the variables, or else they are the columns that were left.
     cluster
         The column that labels the rows which are not independent of each other.
     keep_rows
         Whether rows with a gross outlier, and exact repeats, stay in.
+    recoded
+        Whether the values are a model's own columns, and no longer the user's.
     """
 
     variables: tuple[str, ...]
@@ -41,15 +43,21 @@ class Recipe(NamedTuple):
     label: str | None
     types: dict[str, VariableType]
     transform: Transform
-    drop: bool
+    missing: Missing
     named: bool
     cluster: str | None
     keep_rows: bool
+    recoded: bool = False
 
     @property
     def labels(self) -> list[str]:
         """The columns of the conditions and of the clusters, where there are any."""
         return [name for name in (self.label, self.cluster) if name is not None]
+
+    @property
+    def scales(self) -> list[Scale]:
+        """Each variable's transform."""
+        return [scale_of(self.transform, name) for name in self.variables]
 
     def with_levels(self, parts: Callable[[str], Iterable[pd.Series]]) -> "Recipe":
         """Make nominal each covariate of no stated type whose `parts` hold a few whole numbers."""
@@ -78,8 +86,7 @@ def make_recipe(
     index: Collection[str] = (),
 ) -> Recipe:
     """Check the options. Columns in `index` label the rows, and are used only when named."""
-    check_choice(transform, TRANSFORMS, "transform")
-    check_choice(missing, ("error", "raise", "drop"), "missing")
+    check_choice(missing, ("model", "drop", "raise", "error"), "missing")
     check_type(keep_rows, bool, "keep_rows")
     if pd.api.types.is_list_like(cluster):
         raise TypeError("cluster must be the name of one column. Add the labels to the table.")
@@ -101,8 +108,11 @@ def make_recipe(
         for name in given:
             if name not in known:
                 locate(name, available, where, "column")
-    drop, named = missing == "drop", not isinstance(variables, Remaining | None)
-    recipe = Recipe(names, adjusted, label, stated, transform, drop, named, cluster, keep_rows)
+    transform, named = (
+        check_transform(transform, names),
+        not isinstance(variables, Remaining | None),
+    )
+    recipe = Recipe(names, adjusted, label, stated, transform, missing, named, cluster, keep_rows)
     as_names(recipe.columns, "variables, covariates, cluster and condition")
     if not names:
         raise DataError("No column is left as a variable. Give a table with measurements.")

@@ -29,7 +29,7 @@ class Shape(NamedTuple):
     """Each variable's skewness and excess kurtosis, with their standard errors under the model.
 
     `heavy_tails` says whether the tails, of one variable or on average, are heavier than chance
-    allows.
+    allows. A variable with a few levels is not `judged` to misfit, as no scale could mend it.
     """
 
     skewness: Floats
@@ -37,12 +37,20 @@ class Shape(NamedTuple):
     skewness_error: float
     kurtosis_error: float
     heavy_tails: bool
+    judged: Bools | bool = True
 
     @property
     def misfit(self) -> Bools:
         """Which variables are far from Gaussian, and more so than chance allows."""
         skewed = abs(self.skewness) > max(_SKEWED, _CHANCE * self.skewness_error)
-        return skewed | (self.kurtosis > max(_HEAVY, 2 * _CHANCE * self.kurtosis_error))
+        heavy = self.kurtosis > max(_HEAVY, 2 * _CHANCE * self.kurtosis_error)
+        return (skewed | heavy) & self.judged
+
+    @property
+    def excess(self) -> Floats:
+        """Each `judged` variable's Jarque-Bera statistic, which by chance is about 2 or 3."""
+        skew, tails = self.skewness / self.skewness_error, self.kurtosis / self.kurtosis_error
+        return np.asarray((skew**2 + tails**2) * self.judged)
 
     @property
     def distance(self) -> Floats:

@@ -30,7 +30,8 @@ class Rows:
     Attributes
     ----------
     values
-        (rows, variables), after any transform. Categorical variables hold level codes.
+        (rows, variables), after any transform. Categorical variables hold level codes, and a
+        missing cell is NaN.
     covariates
         (rows, regressors): numbers as given, and an indicator for each level of a category.
     codes
@@ -60,6 +61,11 @@ class Rows:
         if self.clusters is None:
             return self.codes
         return np.asarray(self.codes * (self.clusters.max() + 1) + self.clusters)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether any cell is missing."""
+        return bool(np.isnan(self.values).any() or np.isnan(self.covariates).any())
 
     @cached_property
     def standardised(self) -> tuple[Floats, Floats, Floats]:

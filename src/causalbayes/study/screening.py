@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from causalbayes.common.arrays import Bools
 from causalbayes.common.display import counted, some
 from causalbayes.common.findings import Finding
 from causalbayes.errors import DataError
+from causalbayes.study.gaps import filled
 from causalbayes.study.outliers import gross_outliers
 from causalbayes.study.recipe import Recipe
 from causalbayes.study.repeats import repeated_rows
 from causalbayes.study.rows import Regressor, Rows
+from causalbayes.study.transforms import undo_formula
 
 _MOST_LISTED = 10_000
 
@@ -67,21 +70,29 @@ class LeftOut(NamedTuple):
 
 
 def screen(
-    rows: Rows, recipe: Recipe, regressors: Sequence[Regressor], conditions: Sequence[object]
+    rows: Rows,
+    recipe: Recipe,
+    regressors: Sequence[Regressor],
+    conditions: Sequence[object],
+    is_number: Bools | bool = True,
 ) -> tuple[Bools, LeftOut]:
     """Mark the rows of measurements that stay, and describe the others."""
     stays = np.ones(len(rows.codes), dtype=bool)
     if recipe.keep_rows:
         return stays, LeftOut()
+    rows = filled(rows)
     copies = repeated_rows(rows)
+    if not np.all(is_number):
+        rows = replace(rows, values=rows.values * is_number)
     stays[copies] = False
     places, size = np.flatnonzero(stays), len(recipe.variables)
-    outliers, logged = [], recipe.transform == "log"
+    outliers, scales = [], recipe.scales
+    logged = np.array([scale == "log" for scale in scales])
     for place, column in gross_outliers(rows.take(places) if len(copies) else rows, logged=logged):
         stays[row := places[place]] = False
         if column < size:
             name, value = recipe.variables[column], rows.values[row, column]
-            value = np.exp(value) if logged else value
+            value = undo_formula(value, scales[column])
         else:
             name, value = regressors[column - size].column, rows.covariates[row, column - size]
         outliers.append(Outlier(name, rows.index[row], float(value)))

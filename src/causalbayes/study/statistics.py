@@ -1,6 +1,8 @@
 """Sufficient statistics: the count, mean and scatter of each condition."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,13 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.common.resources import require_memory
 
 _ROUNDING = 1e-12
+_DIMS = {
+    "counts": ("condition",),
+    "means": ("condition", "column"),
+    "scatter": ("slot", "column", "other_column"),
+    "center": ("column",),
+    "scale": ("column",),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +39,15 @@ class Statistics:
     scatter: Floats
     center: Floats
     scale: Floats
+
+    def to_arrays(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        """Lay out for an `xarray.Dataset`."""
+        return {name: (dims, getattr(self, name)) for name, dims in _DIMS.items()}
+
+    @classmethod
+    def from_arrays(cls, stored: Mapping[Any, Any]) -> "Statistics":
+        """Undo `to_arrays`."""
+        return cls(**{name: stored[name].to_numpy() for name in _DIMS})
 
     @property
     def slots(self) -> Ints:
@@ -83,6 +101,18 @@ class Statistics:
         ratio = self.scale / scale
         means = self.means * ratio + (self.center - center) / scale
         return Statistics(self.counts, means, self.scatter * np.outer(ratio, ratio), center, scale)
+
+    def counting_for(self, rows: Floats | Ints) -> "Statistics":
+        """Keep the means and covariances, and lower each condition's number of rows."""
+        counts = np.minimum(np.maximum(rows, 2), self.counts).astype(np.int64)
+        ratio = ((counts - 1) / np.maximum(self.counts - 1, 1))[self.counts > 1, None, None]
+        return Statistics(counts, self.means, self.scatter * ratio, self.center, self.scale)
+
+    def select(self, conditions: Bools, columns: Ints) -> "Statistics":
+        """Keep some conditions, and some columns."""
+        scatter = self.scatter[conditions[self.counts > 1]][:, columns[:, None], columns]
+        counts, means = self.counts[conditions], self.means[conditions][:, columns]
+        return Statistics(counts, means, scatter, self.center[columns], self.scale[columns])
 
     def merged(self, groups: Ints) -> "Statistics":
         """Pool the conditions that have the same group number; every group has a member."""
@@ -146,6 +176,17 @@ def summarise(standard: Floats, codes: Ints, center: Floats, scale: Floats) -> S
             scatter[slot] = block @ block.T
             slot += 1
     return Statistics(counts, means, scatter, center, scale)
+
+
+def mean_statistics(tables: Iterable[Floats], codes: Ints) -> Statistics:
+    """Average the moments of several versions of the same rows, in the first one's units."""
+    each = [summarise(standard, codes, *units) for standard, *units in map(standardise, tables)]
+    center, scale = each[0].center, each[0].scale
+    each = [one.rescaled(center, scale) for one in each]
+    means, scatter = (
+        np.mean([getattr(one, n) for one in each], axis=0) for n in ("means", "scatter")
+    )
+    return Statistics(each[0].counts, means, scatter, center, scale)
 
 
 def condition_rows(codes: Ints) -> list[Ints]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -25,9 +26,9 @@ from causalbayes.study.contents import Contents, held_contents
 from causalbayes.study.design import Design, labelled_design, masked_design, read_mask
 from causalbayes.study.fingerprint import Fingerprint
 from causalbayes.study.frames import as_frame, joint_columns, label_column, with_labels
-from causalbayes.study.intake import take_in
+from causalbayes.study.intake import scales_for, take_in
 from causalbayes.study.interventions import Description, Intervention, Perfect, describe
-from causalbayes.study.recipe import Missing, Remaining, make_recipe, require_condition
+from causalbayes.study.recipe import Missing, Recipe, Remaining, make_recipe, require_condition
 from causalbayes.study.residuals import Shape, residual_shape
 from causalbayes.study.rows import Rows, block_rows, evenly_spaced
 from causalbayes.study.screen.cells import holds_counts
@@ -44,7 +45,14 @@ from causalbayes.study.screen.intake import (
 from causalbayes.study.screen.screen import Screen, label_table
 from causalbayes.study.screening import Outlier
 from causalbayes.study.statistics import Statistics, summarise
-from causalbayes.study.transforms import TRANSFORMS, Transform, apply_transform
+from causalbayes.study.transforms import (
+    Transform,
+    apply_formulas,
+    apply_ranks,
+    check_transform,
+    describe_transform,
+    stated,
+)
 
 
 class _ArrowTable(Protocol):
@@ -114,9 +122,12 @@ class Study(Displayed):
         "continuous", "ordinal" or "nominal", for any variable or covariate. Otherwise a variable's
         numbers are continuous, ordered categories are ordinal, and the rest are nominal.
     transform
-        "log" or "normal_scores" (the Normal quantiles of the ranks), applied to each variable.
+        "auto" fits a monotone scale to each variable where that straightens relations, and gives
+        results in the data's own units. None leaves the values alone. "log", "log1p", "arcsinh" and
+        "normal_scores" give results on that scale. ``{column: transform}`` sets some columns.
     missing
-        "drop" leaves out rows with a missing or infinite cell, which are otherwise an error.
+        "model" fits the cells that there are, taking the others as missing at random. "drop" leaves
+        out rows with a missing or infinite cell, and "raise" refuses them.
     cluster
         The column that names the mouse, well or donor, where several rows come from each. A cluster
         may lie in one condition or in several, and may have levels and slopes of its own.
@@ -151,8 +162,8 @@ class Study(Displayed):
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
         types: Mapping[str, VariableType] | None = None,
-        transform: Transform = None,
-        missing: Missing = "error",
+        transform: Transform = "auto",
+        missing: Missing = "model",
         cluster: str | None = None,
         keep_rows: bool = False,
     ) -> None:
@@ -186,8 +197,8 @@ class Study(Displayed):
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
         types: Mapping[str, VariableType] | None = None,
-        transform: Transform = None,
-        missing: Missing = "error",
+        transform: Transform = "auto",
+        missing: Missing = "model",
         cluster: str | None = None,
         keep_rows: bool = False,
     ) -> Study:
@@ -230,8 +241,8 @@ class Study(Displayed):
         covariates: Iterable[str] | str | None = None,
         layer: str | None = None,
         types: Mapping[str, VariableType] | None = None,
-        transform: Transform = None,
-        missing: Missing = "error",
+        transform: Transform = "auto",
+        missing: Missing = "model",
         cluster: str | None = None,
         keep_rows: bool = False,
     ) -> Study:
@@ -358,8 +369,8 @@ class Study(Displayed):
         variables: Iterable[str] | None = None,
         covariates: Iterable[str] | str | None = None,
         types: Mapping[str, VariableType] | None = None,
-        transform: Transform = None,
-        missing: Missing = "error",
+        transform: Transform = "auto",
+        missing: Missing = "model",
         keep_rows: bool = False,
         random_seed: Seed = 0,
         threads: int | None = None,
@@ -376,7 +387,9 @@ class Study(Displayed):
         source
             A Dask DataFrame, or the path of a Parquet file or of a folder of them.
         transform
-            "log" or None, as normal scores need the ranks among all rows.
+            Any but "normal_scores", which need the ranks among all rows.
+        missing
+            Missing cells can be dropped, but not modelled.
         random_seed
             Chooses the sample.
         threads, executor
@@ -469,8 +482,28 @@ class Study(Displayed):
 
     @property
     def levels(self) -> Mapping[str, tuple[str, ...]] | None:
-        """The levels of each variable if they are categorical, otherwise None."""
+        """The levels of each categorical variable; None if there is none."""
         return {name: c.levels for name, c in self._contents.columns.items() if c.levels} or None
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether every variable is nominal or ordinal."""
+        return all(column.levels for column in self._contents.columns.values())
+
+    @property
+    def recipe(self) -> Recipe:
+        """The options, as they were checked; for the package's use."""
+        return self._contents.recipe
+
+    @property
+    def memo(self) -> dict[str, Any]:
+        """What models have derived from these rows; for the package's use."""
+        return self._contents.memo
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether it holds rows with missing cells."""
+        return self._contents.rows.has_gaps
 
     @property
     def missing_cells(self) -> dict[str, int]:
@@ -495,7 +528,7 @@ class Study(Displayed):
     @cached_property
     def _independent(self) -> Independent:
         return independent_rows(
-            self.measured, self.design.is_control, categorical=self.levels is not None
+            self.measured, self.design.is_control, categorical=self.is_categorical
         )
 
     @property
@@ -517,11 +550,11 @@ class Study(Displayed):
 
     @property
     def data(self) -> pd.DataFrame:
-        """A copy of the variables as they are analysed, after any transform."""
+        """A copy of the variables after any transform that was named."""
         frame = pd.DataFrame(self.measured.values.copy(), self.measured.index, list(self.variables))
         for name, (kind, levels) in self.columns.items():
             if levels:
-                codes = frame[name].astype(int)
+                codes = frame[name].fillna(-1).astype(int)
                 frame[name] = pd.Categorical.from_codes(codes, levels, ordered=kind == "ordinal")
         return frame
 
@@ -547,8 +580,11 @@ class Study(Displayed):
     @cached_property
     def statistics(self) -> Statistics:
         """The count, mean and scatter of each condition."""
+        if self._contents.pooled is not None:
+            return self._contents.pooled
         if self._contents.stream is not None:
             return self._contents.stream.statistics
+        self.require_complete("A summary by moments")
         if self.cluster is not None:
             return self._independent.statistics
         standard, center, scale = self.rows.standardised
@@ -558,7 +594,10 @@ class Study(Displayed):
     def shape(self) -> Shape:
         """The skewness and kurtosis of each variable's noise."""
         sample = self.sample
-        return residual_shape(sample.rows, sample.statistics)
+        judged = np.array([column.type == "continuous" for column in self.columns.values()])
+        # The moments of one completion, not of them all.
+        own = sample if sample._contents.pooled is None else sample._with()
+        return residual_shape(sample.rows, own.statistics)._replace(judged=judged)
 
     def blocks(self) -> Iterator[Rows]:
         """Yield all rows in order, about two million cells at a time.
@@ -583,7 +622,9 @@ class Study(Displayed):
     def with_design(self, design: Design) -> Study:
         """Swap in another design with the same variables and conditions; for the package's use."""
         if self.cluster is not None:  # What the rows are worth depends on which are controls.
-            return self._with(design=design)
+            study = self._with(design=design)
+            study.memo.update(self.memo)
+            return study
         study = copy.copy(self)
         study.design = design
         return study
@@ -611,28 +652,63 @@ class Study(Displayed):
 
     def transformed(self, transform: Transform) -> Study:
         """Apply a transform to the variables as they now stand."""
-        check_choice(transform, TRANSFORMS, "transform")
-        self.require_measurements("A transform")
-        rows = self.measured
-        values = apply_transform(rows.values, transform, self.variables, rows.index)
-        recipe = self._contents.recipe._replace(transform=transform or self.transform)
+        recipe, rows = self._contents.recipe, self.measured
+        recipe = recipe._replace(transform=check_transform(transform, self.variables))
+        scales = scales_for(recipe, self.columns)
+        values = apply_ranks(
+            apply_formulas(rows.values, scales, self.variables, rows.index), scales
+        )
+        if not stated(transform) and stated(self.transform):
+            recipe = self._contents.recipe
         return self._with(rows=replace(rows, values=values), recipe=recipe)
 
     def with_values(self, values: Floats) -> Study:
         """Put other numbers, by (row, variable), in place of the variables' own."""
-        return self._with(rows=replace(self.rows, values=np.asfortranarray(values)))
+        study = self.recoded(replace(self.rows, values=np.asfortranarray(values)), self.design)
+        if self._contents.pooled is None:
+            return study
+        return study._with(pooled=study.statistics.counting_for(self.statistics.counts))
+
+    def recoded(
+        self,
+        rows: Rows,
+        design: Design,
+        pooled: Statistics | None = None,
+        coarse: Sequence[bool] = (),
+    ) -> Study:
+        """Make a study of a model's own columns, of which some may be `coarse`; for its use."""
+        kinds = zip_longest(design.variables, coarse)
+        return self._with(
+            recipe=self.recipe._replace(variables=design.variables, recoded=True),
+            columns={name: Column("ordinal" if few else "continuous") for name, few in kinds},
+            rows=rows,
+            design=design,
+            pooled=pooled,
+        )
 
     def require_measurements(self, purpose: str) -> None:
-        """Refuse categorical variables, for an analysis that rests on a linear model."""
+        """Refuse categories and gaps, for an analysis that reads the rows as numbers."""
         if self.levels is not None:
             raise DataError(
-                f"{purpose} needs a linear model of measurements, but these variables are "
-                "categorical. Convert them to numbers if their levels lie on a scale."
+                f"{purpose} needs a linear model of measurements, but {listing(self.levels)} "
+                f"{'are' if len(self.levels) > 1 else 'is'} categorical. Convert levels to numbers "
+                "if they lie on a scale."
+            )
+        self.require_complete(purpose)
+
+    def require_complete(self, purpose: str) -> None:
+        """Refuse missing cells."""
+        if self.has_gaps:
+            gaps = listing(name for name, count in self.missing_cells.items() if count)
+            raise DataError(
+                f"{purpose} needs complete rows, but {gaps} has missing values (NaN).",
+                code="missing_cell",
+                remedy='Mend those cells, or pass missing="drop" to leave such rows out.',
             )
 
     def _with(self, **changes: Any) -> Study:
         """Make a study in memory that differs in these contents."""
-        changes.setdefault("design", self.design)
+        changes = {"design": self.design, "pooled": None} | changes
         return type(self)(replace(self._contents, stream=None, **changes))
 
     def _summary(self) -> Summary:
@@ -654,8 +730,11 @@ class Study(Displayed):
                 for name in self.covariates
             )
             lines.append(f"Covariates: {', '.join(read)}")
-        if self.transform:
-            lines.append(f"Transform: {self.transform}")
+        if stated(self.transform):
+            lines.append(f"Transform: {describe_transform(self.transform)}")
+        if self.has_gaps:
+            gaps = {name: count for name, count in self.missing_cells.items() if count}
+            lines.append(f"Missing: {counted(sum(gaps.values()), 'cell')}, in {listing(gaps)}")
         if self.dropped_rows:
             lines.append(f"Left out: {counted(self.dropped_rows, 'incomplete row')}")
         table: dict[str, Any] = {

@@ -29,6 +29,7 @@ from causalbayes.graphs.draws import GraphDraws
 from causalbayes.kernels.information import Question
 from causalbayes.mechanisms.gaussian.options import BoundBGe
 from causalbayes.mechanisms.gaussian.score import WIDE, GaussianScore
+from causalbayes.posterior.coded import CodedFit
 from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.general import GeneralFit
 from causalbayes.posterior.mixture import Mixture
@@ -216,6 +217,8 @@ def _gains(fit: Fit, asked: _Asked, count: int, rng: np.random.Generator) -> Flo
         return np.concatenate([_gains(part, asked, worlds, rng) for part, worlds in shares])
     if isinstance(fit, ScreenFit):
         return screen_gains(fit, asked.targets, asked.ends, asked.rows, asked.strength, count, rng)
+    if isinstance(fit, CodedFit):  # Experiments are weighed under straight lines.
+        return _gains(fit.inner, asked, count, rng)
     if isinstance(fit, GeneralFit):
         return _general_gains(fit, asked, count, rng)
     return _dag_gains(fit, asked, count, rng)
@@ -242,7 +245,8 @@ def _dag_gains(fit: Fit, asked: _Asked, count: int, rng: np.random.Generator) ->
     _, score, _, graphs = fit.dag
     if not isinstance(score, BoundBGe):
         raise UnavailableError(
-            "rank_experiments updates the equations of BGe, and of no other score."
+            "rank_experiments updates the equations of BGe, and takes no variable with several "
+            "unordered levels."
         )
     families, dags = graphs.families, graphs.draw(_GRAPHS, rng)
     question = None if asked.ends is None else _question(fit, score, asked.ends, dags, rng)

@@ -65,9 +65,10 @@ class BDeu(Score):
 
     def bind(self, study: Study) -> CategoricalScore:
         """Count the distinct rows of a study."""
-        if study.levels is None:
+        study.require_complete("BDeu")
+        if not (study.levels and study.is_categorical):
             raise DataError(
-                "BDeu needs categorical variables, but these are numbers. If they code levels, "
+                "BDeu needs categorical variables, but some are numbers. If they code levels, "
                 'convert them with astype("category").'
             )
         if measured := [name for name in study.covariates if name in study.regressors]:

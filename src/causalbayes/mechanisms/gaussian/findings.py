@@ -7,7 +7,7 @@ import numpy as np
 from causalbayes.common.arguments import listing
 from causalbayes.common.findings import Finding
 from causalbayes.study.study import Study
-from causalbayes.study.transforms import Transform
+from causalbayes.study.transforms import Scale, stated
 
 _TRIAL_ROWS = 600
 _ROWS_A_CONDITION = 20
@@ -27,7 +27,7 @@ def misshapen_noise(study: Study) -> Iterator[Finding]:
         )
 
 
-def noise_finding(seen: str, better: Transform) -> Finding:
+def noise_finding(seen: str, better: Scale) -> Finding:
     """Add to a fault of the noise the transform that mends it, or that there is none."""
     if better is None:
         advice = "No transform helps. Keep the arrows that survive causalbayes.bag."
@@ -36,20 +36,20 @@ def noise_finding(seen: str, better: Transform) -> Finding:
     return Finding(f"noise_{better}", seen, advice)
 
 
-def helpful_transform(study: Study) -> Transform:
+def helpful_transform(study: Study) -> Scale:
     """Try the transforms on evenly spaced rows, and return the one that helps, if any.
 
     The log keeps effects interpretable, so it wins wherever it is enough.
     """
-    if study.transform == "normal_scores":
+    if study.transform == "normal_scores" or study.recipe.recoded:
         return None
     rows = len(study.rows.codes)
     wanted = max(_TRIAL_ROWS, _ROWS_A_CONDITION * len(study.conditions))
     sample = study.take(np.linspace(0, rows - 1, min(rows, wanted)).astype(np.int64))
     # Among many variables, the noise of those that fit would drown the few that do not.
     worst = study.shape.misfit if study.shape.misfit.any() else slice(None)
-    distances: dict[Transform, float] = {None: _HELPS * study.shape.distance[worst].mean()}
-    if study.transform is None and study.rows.values.min() > 0:
+    distances: dict[Scale, float] = {None: _HELPS * study.shape.distance[worst].mean()}
+    if not stated(study.transform) and study.rows.values.min() > 0:
         logged = sample.transformed("log").shape
         distances["log"] = logged.distance[worst].mean()
         if distances["log"] < distances[None] and not logged.misfit.any():

@@ -14,6 +14,7 @@ from causalbayes.common.findings import Finding
 from causalbayes.errors import DataError
 from causalbayes.kernels.scores.conjugate import Conjugate
 from causalbayes.mechanisms.base import BoundScore, FamilyStates, Score
+from causalbayes.mechanisms.coding.columns import ColumnScore
 from causalbayes.mechanisms.gaussian.change_tests import change_p_values
 from causalbayes.mechanisms.gaussian.equations import GaussianEquations
 from causalbayes.mechanisms.gaussian.findings import misshapen_noise
@@ -134,9 +135,12 @@ class BGe(Score):
             frame.scale[place], frame.narrowing[place] = scales.min(axis=0), factors.min(axis=0)
         return [self._bind(study, frame) for study, frame in zip(studies, frames, strict=True)]
 
-    def bind_stored(self, stored: xr.Dataset, design: Design) -> BoundBGe:
-        """Undo `GaussianScore.to_dataset`."""
-        return BoundBGe.from_dataset(stored, design)
+    def bind_stored(self, stored: xr.Dataset, design: Design) -> BoundScore:
+        """Undo `to_dataset`."""
+        if "owners" not in stored:
+            return BoundBGe.from_dataset(stored, design)
+        owners = stored["owners"].to_numpy()
+        return ColumnScore(design, BoundBGe.from_dataset(stored, design.by_column(owners)), owners)
 
     def _bind(self, study: Study, frame: _Frame) -> BoundBGe:
         design, size = study.design, len(study.variables)
@@ -166,7 +170,7 @@ class BGe(Score):
             target_change=float(self.target_change),
             side_effects=float(self.side_effects),
             p_values=p_values,
-            classical=self._is_classical,
+            classical=self.is_classical,
         )
 
     def _conjugate(self, size: int) -> Conjugate:
@@ -190,13 +194,14 @@ class BGe(Score):
                 raise DataError("The values are too large to square. Use BGe(standardize=True).")
             center[:size], scale[:size] = 0.0, 1.0
         factors = np.ones_like(scale)
-        if not self._is_classical:
+        if not self.is_classical:
             standard = pooled.rescaled(center, scale)
             factors[:size] = narrowing(standard, study.design, self._conjugate(size).t)
         return _Frame(center, scale, factors, slopes / spread)
 
     @property
-    def _is_classical(self) -> bool:
+    def is_classical(self) -> bool:
+        """Whether it has one t for all, and takes numbers as they are."""
         return self.t is not None or not self.standardize
 
 

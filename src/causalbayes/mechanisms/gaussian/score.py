@@ -51,13 +51,6 @@ _ARRAYS = {
     "log_priors": ("component",),
     "p_values": ("test", "condition", "variable"),
 }
-_STATISTICS = {
-    "counts": ("condition",),
-    "means": ("condition", "column"),
-    "scatter": ("slot", "column", "other_column"),
-    "center": ("column",),
-    "scale": ("column",),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -315,9 +308,7 @@ class GaussianScore(BoundScore):
     def to_dataset(self) -> xr.Dataset:
         """Lay out for storage all but the design."""
         arrays = {name: (dims, getattr(self, name)) for name, dims in _ARRAYS.items()}
-        arrays |= {
-            name: (dims, getattr(self.statistics, name)) for name, dims in _STATISTICS.items()
-        }
+        arrays |= self.statistics.to_arrays()
         chances = {"target_change": self.target_change, "side_effects": self.side_effects}
         attrs = self.conjugate._asdict() | chances | {"classical": int(self.classical)}
         return xr.Dataset(arrays, attrs=attrs)
@@ -327,7 +318,7 @@ class GaussianScore(BoundScore):
         """Undo `to_dataset`."""
         return cls(
             design,
-            Statistics(**{name: stored[name].to_numpy() for name in _STATISTICS}),
+            Statistics.from_arrays(stored),
             Conjugate(float(stored.attrs["a"]), float(stored.attrs["t"])),
             target_change=float(stored.attrs["target_change"]),
             side_effects=float(stored.attrs["side_effects"]),

@@ -33,7 +33,7 @@ def on_scale(study: Study, scale: str) -> Study:
         return study
     rows, size = study.rows, len(study.variables)
     standard, center, unit = (part[..., :size] for part in rows.standardised)
-    bent = _SCALES[scale](standard, rows.codes)
+    bent = np.where(study.shape.judged, _SCALES[scale](standard, rows.codes), standard)
     baseline = (study.design.is_control | ~study.design.is_control.any())[rows.codes]
     stretch = _spread(standard, rows.codes) / _spread(bent, rows.codes)
     matched = (bent - bent[baseline].mean(axis=0)) * stretch + standard[baseline].mean(axis=0)

@@ -166,7 +166,7 @@ def table_matrix(
             name in (chosen or ())
             or pd.to_numeric(rest[name].head(100), errors="coerce").count() > 50
         ):
-            refuse_stray_text(rest[name])
+            refuse_stray_text(rest[name], among_numbers=True)
             if not isinstance(rest[name].dtype, pd.CategoricalDtype) or name in (chosen or ()):
                 rest[name], numeric[name] = (
                     read_column(rest[name], "continuous", covariate=False)[1],

@@ -1,0 +1,1 @@
+"""Any table as Gaussian columns: fitted scales, levels, missing cells and curves."""

@@ -1,0 +1,39 @@
+"""Binding a score to a study's table, in one of its codings."""
+
+from causalbayes.mechanisms.base import BoundScore, Score
+from causalbayes.mechanisms.coding.codings import Coding, codings
+from causalbayes.mechanisms.coding.columns import ColumnScore
+from causalbayes.mechanisms.gaussian.options import BGe
+from causalbayes.study.study import Study
+
+
+def codings_for(
+    source: object, score: Score, *, scaled: bool = True, show: bool = False
+) -> tuple[Coding, ...]:
+    """Return the codings to fit; none if the score reads its source in another way."""
+    if not (isinstance(source, Study) and isinstance(score, BGe)) or source.recipe.recoded:
+        return ()
+    return codings(source, fitted=not score.is_classical, scaled=scaled, show=show)
+
+
+def bind_coding(score: Score, study: Study, coding: Coding) -> BoundScore:
+    """Bind a score of columns, and make it one of variables."""
+    assert isinstance(score, BGe)
+    bound = score.bind(coding.view(study, len(coding.owners)))
+    if len(coding.owners) == len(coding.readings):
+        return bound
+    return ColumnScore(study.design.keeping(coding.complete), bound, coding.owners)
+
+
+def as_modelled[S](source: S, score: Score) -> S | Study:
+    """Return the study as the score sees it, with any levels as they were recorded."""
+    found = codings_for(source, score)
+    return found[0].view(source) if found and isinstance(source, Study) else source
+
+
+def bind_as_modelled(source: object, score: Score) -> BoundScore:
+    """Bind a score to that."""
+    found = codings_for(source, score)
+    if found and isinstance(source, Study):
+        return bind_coding(score, source, found[0])
+    return score.bind(source)

@@ -1,0 +1,238 @@
+"""From a study to a fit: each coding, under the DAG model or the general one, with its curves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import cast
+
+import numpy as np
+
+from causalbayes.common.arrays import Floats
+from causalbayes.engines.choice import Method, Running, run_engine
+from causalbayes.engines.curves import (
+    FEW_DRAWS,
+    Redrawn,
+    arrow_shares,
+    best_curved,
+    is_quick,
+    join,
+    random_orders,
+    redraw,
+)
+from causalbayes.engines.exact.solve import require_feasible
+from causalbayes.engines.mcmc.options import MCMC
+from causalbayes.graphs.draws import GraphDraws
+from causalbayes.mechanisms.base import BoundScore, Score
+from causalbayes.mechanisms.coding.bends import BentScore, bend_tests
+from causalbayes.mechanisms.coding.binding import bind_coding
+from causalbayes.mechanisms.coding.codings import Coding
+from causalbayes.mechanisms.coding.columns import ColumnScore, WitnessedScore
+from causalbayes.mechanisms.coding.straighten import (
+    CurvedDag,
+    CurveRows,
+    hidden_by_straightening,
+)
+from causalbayes.mechanisms.gaussian.options import BGe
+from causalbayes.mechanisms.gaussian.score import GaussianScore
+from causalbayes.mechanisms.prior import StructurePrior
+from causalbayes.posterior.coded import CodedFit, Curves
+from causalbayes.posterior.dag import DagFit, fit_dag
+from causalbayes.posterior.fit import DagModel, Fit
+from causalbayes.posterior.general import fit_general
+from causalbayes.study.study import Study
+
+# The general model needs only a good DAG to start from, so past this size a short run will do.
+_SUMMED, _ROUGH = 16, MCMC(chains=2, tolerance=0.1, max_sweeps=1000)
+_DRAWS = 2000  # That stand for a posterior with curves.
+# Curves must leave this share of the noise's departure from Gaussian, or a chance amount of it.
+_LEFT, _CHANCE = 0.1, 5.0
+_MOST_BENT = 100
+_SEEN = 0.05  # Unless some family is curved with this probability, the linear fit stands.
+
+
+def rough_method(prior: StructurePrior) -> Method:
+    """Return the engine for the DAG fit that the general model starts from."""
+    return "auto" if prior.size <= _SUMMED else _ROUGH
+
+
+@dataclass(frozen=True, eq=False)
+class CodingFitter:
+    """One coding of a study, with the DAG fit that both models build on."""
+
+    study: Study
+    coding: Coding
+    score: Score
+    prior: StructurePrior
+    method: Method
+    running: Running
+
+    @cached_property
+    def start(self) -> DagFit:
+        """The DAG fit with straight lines."""
+        if self.method == "exact":  # Binding the score takes seconds on thousands of variables.
+            require_feasible(
+                self.prior.size, count_orders=self.prior.count_orders, threads=self.running.threads
+            )
+        bound = self._bound
+        graphs = run_engine(self.witnessed or bound, self.prior, self.method, self.running)
+        return DagFit(bound.design, DagModel(self.score, bound, self.prior, graphs))
+
+    @cached_property
+    def witnessed(self) -> WitnessedScore | None:
+        """The score that also hears the conditions which lack a variable, if there are any."""
+        coding = self.coding
+        if coding.pooled is None or not coding.lacking.any():
+            return None
+        return WitnessedScore.of(
+            self._columns, self.study.design, coding.pooled, coding.lacking, coding.owners
+        )
+
+    def dag(self) -> CodedFit:
+        """Finish the DAG model's fit. A straightened table would lose contrasts and witnesses."""
+        if (score := self._bent) is None:
+            return self._coded(self.start, None)
+        if not (self._has_contrasts or self.witnessed) and self.gaussian_but_for_curves:
+            return self._straightened(*self.gaussian_but_for_curves, lambda _, start: start)
+        graphs, curved, change = self._redrawn(self.start.draw_graphs(_DRAWS, self._rng))
+        if not self._has_contrasts and curved.mean(axis=0).max() < _SEEN:
+            return self._coded(self.start, None)
+        return self._coded(self.start, Curves(score, graphs, curved, change, None))
+
+    def general(self, options: MCMC | None) -> CodedFit:
+        """Fit the general model, to the table as straightened if it has curves or categories.
+
+        Where that leaves noise that is far from Gaussian, the curves may be only its shadow, and
+        they stay in the table.
+        """
+        finish = partial(fit_general, options=options, running=self.running)
+        if (score := self._bent) is not None:
+            if self.gaussian_but_for_curves:
+                return self._straightened(*self.gaussian_but_for_curves, finish)
+            dag = self._best_given(self.start.draw_graphs(FEW_DRAWS, self._rng))
+            if (
+                dag.curved.any()
+                and not (study := self._rows.straightened(score, dag)).shape.misfit.any()
+            ):
+                return self._straightened(dag, study, finish)
+            if self._has_contrasts:
+                dag = dag._replace(curved=np.zeros_like(dag.curved))
+                return self._straightened(dag, self._rows.straightened(score, dag), finish)
+        return self._coded(finish(self._rows.view, self.start), None)
+
+    @cached_property
+    def gaussian_but_for_curves(self) -> tuple[CurvedDag, Study] | None:
+        """A DAG whose curves account for the table's shape, and the table without them.
+
+        A strong curve misleads the linear fit about what the treatments did, and so about the
+        order. This DAG need not follow that order. The fit that follows it is linear again.
+        """
+        if self._bent is None or not self.may_be_curved:
+            return None
+        dag = self._best_given(best_curved(self._bent, self.prior, self.running.threads))
+        if not dag.curved.any():
+            return None
+        study = self._rows.straightened(self._bent, dag)
+        before, after = (one.shape.excess.sum() for one in (self._rows.view, study))
+        is_gaussian = after < max(_LEFT * before, _CHANCE * self.prior.size)
+        return (dag, study) if is_gaussian and not study.shape.misfit.any() else None
+
+    def _straightened(
+        self, dag: CurvedDag, study: Study, finish: Callable[[Study, DagFit], Fit]
+    ) -> CodedFit:
+        """Fit a straightened table, and join the pairs whose link was all in the curve."""
+        assert self._bent is not None
+        inner = finish(study, fit_dag(study, self.score, self.prior, self.method, self.running))
+        joined, before = (
+            hidden_by_straightening(self._bent, dag),
+            inner.draw_graphs(_DRAWS, self._rng),
+        )
+        after = join(before, joined, random_orders(before, self.prior, self._rng), self.prior)
+        change = arrow_shares(after) - arrow_shares(before)
+        return self._coded(
+            inner, Curves(self._bent, dag.as_draw(), dag.curved[None].astype(float), change, joined)
+        )
+
+    @property
+    def may_be_curved(self) -> bool:
+        """Whether a bend shows, and a DAG to account for it would be quick to find."""
+        return bool(self._bent and self._bent.bends and is_quick(self._bent, self.prior))
+
+    def _redrawn(self, graphs: GraphDraws) -> Redrawn:
+        assert self._bent is not None
+        return redraw(graphs, self._bent, self.prior, self._suspected, self._rng)
+
+    def _best_given(self, graphs: GraphDraws) -> CurvedDag:
+        return CurvedDag.first(*self._redrawn(graphs)[:2])
+
+    @cached_property
+    def _suspected(self) -> Floats:
+        """The z-scores of the bends that are worth a look, by (cause, effect)."""
+        if not self._may_bend:
+            return np.zeros((self.prior.size,) * 2)
+        likely = self.start.dag.graphs.edge_probability > 0.25
+        tests = bend_tests(self._rows.tables[0], self._rows.codes, self.coding.owners, likely)
+        can_bend = [r.kind == "number" or len(r.values) > 2 for r in self.coding.readings]
+        return np.asarray(tests.suspected * self.prior.permitted * np.c_[can_bend])
+
+    @cached_property
+    def _bent(self) -> BentScore | None:
+        """The score with bends. With none, and no contrasts either, the linear fit says it all."""
+        strength, families, rows = (
+            self._suspected.max(axis=1),
+            self.start.dag.graphs.families,
+            self._rows,
+        )
+        if not (strength.any() or self._has_contrasts):
+            return None
+        bent = np.sort(np.argsort(-strength)[: min(np.count_nonzero(strength), _MOST_BENT)])
+        component = int(np.bincount(families.component, families.probability).argmax())
+        return BentScore.of(
+            self._columns,
+            component,
+            self.start.design,
+            self.coding.owners,
+            rows.tables,
+            rows.codes,
+            bent,
+        )
+
+    @property
+    def _has_contrasts(self) -> bool:
+        return len(self.coding.owners) > self.prior.size
+
+    def _coded(self, inner: Fit, curves: Curves | None) -> CodedFit:
+        size, readings = self.prior.size, self.coding.readings
+        mean, sd = (
+            moment[:size]
+            for moment in self._rows.view.statistics.control_moments(inner.design.is_control)
+        )
+        center, unit = (
+            self._rows.view.statistics.center[:size],
+            self._rows.view.statistics.scale[:size],
+        )
+        mean, sd = center + unit * mean, unit * sd
+        # A main column has about the spread of the variable itself.
+        return CodedFit(inner.design, inner, readings, np.array([unit, mean, sd]), curves)
+
+    @property
+    def _may_bend(self) -> bool:
+        """Clustered rows would make too much of a bend."""
+        classical = cast(BGe, self.score).is_classical
+        return not (classical or self.study.transform is None or self.study.cluster is not None)
+
+    @cached_property
+    def _bound(self) -> BoundScore:
+        return bind_coding(self.score, self.study, self.coding)
+
+    @property
+    def _columns(self) -> GaussianScore:
+        bound = self._bound
+        return cast(GaussianScore, bound.columns if isinstance(bound, ColumnScore) else bound)
+
+    @cached_property
+    def _rows(self) -> CurveRows:
+        return CurveRows(self.study, self.coding)
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.running.random_seed)
