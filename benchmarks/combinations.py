@@ -37,9 +37,10 @@ def korkut(options):
     # The values are log ratios to untreated cells, so those are a row of zeros.
     rows = singles.reindex([*singles.index, "control"], fill_value=0.0).reset_index()
     study = cb.Study(rows, "condition", dict.fromkeys(singles.index, cb.Unknown()))
-    post = cb.discover(study, method=cb.MCMC(max_sweeps=200))
-    predicted = [shifts(post, conditions=both) for both in pairs.values()]
-    yield scored(f"`predict`, {post.model} model", predicted, observed)
+    for arguments in {"method": cb.MCMC(max_sweeps=200)}, {"model": "screen"}:
+        post = cb.discover(study, **arguments)
+        predicted = [shifts(post, conditions=both) for both in pairs.values()]
+        yield scored(f"`predict`, {post.model} model", predicted, observed)
 
 
 def sahin(options):

@@ -17,6 +17,7 @@ from causalbayes.errors import InputError
 from causalbayes.graphs.knowledge import Knowledge
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import SURE
+from causalbayes.posterior.screen import ScreenFit
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Targeted
 from causalbayes.study.study import Study, Table, as_study
@@ -39,7 +40,8 @@ class Replication(Displayed, Cautioned):
         The fit's sure responses, in the treatments that both studies have. The `verdict` is
         "holds", "opposite sign" or "not found".
     correlation
-        Between the two studies' responses, sure or not, in the controls' sds; NaN without any.
+        Between the two studies' responses, sure or not, in the controls' sds or as log fold
+        changes; NaN without any.
     conditions
         For each treatment of the other study, the fit's treatment with which it was compared.
     other
@@ -235,6 +237,8 @@ def _responses(
     agree = before * after
     verdict = np.select([agree > 0, agree < 0], [_HOLDS, "opposite sign"], "not found")
     unit = old.fit.levels.sd[pd.Index(old.variables).get_indexer(table["variable"])]
+    if isinstance(old.fit, ScreenFit) and old.fit.counts:  # Log fold changes have no unit.
+        unit = np.ones_like(unit)
     sizes: Floats = table[["response", "new_response"]].to_numpy().T / unit
     with np.errstate(invalid="ignore", divide="ignore"):
         correlation = float(np.asarray(np.corrcoef(sizes))[0, 1])
