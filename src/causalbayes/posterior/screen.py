@@ -63,8 +63,7 @@ def fit_screen(
     """Fit the screen model. `odds` multiplies the prior odds, by (measured target, gene)."""
     layout, shifts = Layout.of(screen.design), screen.shifts
     problem, outcome = run_screen(shifts, layout, odds, threads, show)
-    count = len(layout.targets)
-    knockout = layout.knockouts(counts=shifts.counts, undeclared=outcome.knockouts)
+    count, knockout = len(layout.targets), problem.knockout
     targets = Targets(problem.doses.dose[:count], np.sqrt(problem.doses.variance[:count]), knockout)
     quality = judge_guides(
         problem, outcome.totals, outcome.negligible, shifts, knockout, screen.counts

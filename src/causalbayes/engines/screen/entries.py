@@ -9,6 +9,9 @@ from causalbayes.mechanisms.screen.prior import Edges
 
 # Paths are now and then far from what their variance says: this often, and so many times as wide.
 _STRAY, _STRAY_VARIANCE = 0.03, 10.0
+_STUDENT = (
+    40.0  # With this much noise over its degrees of freedom, the mixture has Student's tails.
+)
 
 
 class Reading(NamedTuple):
@@ -57,10 +60,10 @@ class Direct(NamedTuple):
     square: Singles
 
 
-def weigh_rivals(reading: Reading, off_target: Singles, dose: float) -> Rivals:
+def weigh_rivals(reading: Reading, off_target: Singles, dose: float, freedom: float) -> Rivals:
     """Weigh both rivals. A hit, with the chance `off_target`, moves a gene as a target is moved."""
     score = reading.value**2 / reading.variance
-    extras = _STRAY_VARIANCE * reading.path_variance, dose**2
+    extras = _STRAY_VARIANCE * reading.path_variance + _STUDENT / freedom * reading.noise, dose**2
     shares = [extra / (reading.variance + extra) for extra in extras]
     chances = _STRAY, 2 * off_target * (reading.value * dose > 0)
     # Noise and the rivals are scaled by the widest one's fit, so that nothing overflows.

@@ -21,6 +21,7 @@ UNSETTLED, _FEW, _SHARE = 0.1, 2, 0.02
 _KNOCKOUT, _KNOCKOUT_EACH = 10.0, 0.25
 _FROM_ABOVE = 4.0  # The most that other rows count for an edge, beside its target's own rows.
 _CANDIDATE, _MEDIATED = 0.3, 2.0  # Edges from this probability face each mediator, at these odds.
+_GUESSED = 4.0  # A knockout may be weaker than it is taken to be, and so hide more of its edges.
 
 
 class Outcome(NamedTuple):
@@ -28,8 +29,6 @@ class Outcome(NamedTuple):
 
     Attributes
     ----------
-    knockouts
-        Whether the targets of no declared kind were taken for knockouts.
     unsettled
         How many edges still moved between the last two windows of sweeps.
     rate, slab
@@ -40,7 +39,6 @@ class Outcome(NamedTuple):
 
     edges: Edges
     totals: Totals
-    knockouts: bool
     converged: bool
     sweeps: int
     unsettled: int
@@ -55,7 +53,7 @@ def run_screen(
 ) -> tuple[Problem, Outcome]:
     """Fit the screen model. Probabilities are means over sweeps, so a wavering edge is unsure."""
     with progress("Fitting the screen", MOST_SWEEPS, show=show) as advance:
-        beliefs, knockouts = _start(shifts, layout, odds, threads)
+        beliefs = _start(shifts, layout, odds, threads)
 
         def window(sweeps: int) -> Singles:
             total = np.zeros_like(beliefs.chance)
@@ -73,26 +71,24 @@ def run_screen(
             converged = bool(unsettled <= _FEW + _SHARE * later.sum())
     edges, totals = _read_off(beliefs, (earlier + later) / 2)
     prior, problem = beliefs.prior, beliefs.problem
-    run = bool(knockouts), converged, beliefs.sweeps, unsettled, beliefs.factors.found
+    run = converged, beliefs.sweeps, unsettled, beliefs.factors.found
     learned = float(1 / (1 + np.exp(-prior.centre))), float(prior.weights @ prior.sizes**2)
     negligible = float(prior.sizes[0] * abs(problem.doses.typical) / 2)
     return problem, Outcome(edges, totals, *run, *learned, negligible)
 
 
-def _start(
-    shifts: Shifts, layout: Layout, odds: Singles | None, threads: int
-) -> tuple[Beliefs, bool]:
+def _start(shifts: Shifts, layout: Layout, odds: Singles | None, threads: int) -> Beliefs:
     """Tell knockouts, whose responses do not follow their targets' own shifts, from knock-downs."""
     problem, rival = pose(shifts, layout, odds, knockouts=False), -np.inf
     declared = layout.shifted | layout.knockouts(counts=shifts.counts, undeclared=False)
     if undeclared := int((~declared)[layout.measured].sum()):
         rival = Beliefs(with_knockouts(problem), threads).warm_up()
     beliefs = Beliefs(problem, threads)
-    if knockouts := rival - beliefs.warm_up() > _KNOCKOUT + _KNOCKOUT_EACH * undeclared:
+    if rival - beliefs.warm_up() > _KNOCKOUT + _KNOCKOUT_EACH * undeclared:
         del beliefs, problem
         beliefs = Beliefs(pose(shifts, layout, odds, knockouts=True), threads)
         beliefs.warm_up()
-    return beliefs, knockouts
+    return beliefs
 
 
 def _read_off(beliefs: Beliefs, mean_chance: Singles) -> tuple[Edges, Totals]:
@@ -140,6 +136,7 @@ def _read_off(beliefs: Beliefs, mean_chance: Singles) -> tuple[Edges, Totals]:
     # A mediator that seems to have no edges may seem so only because they went to its parent.
     rates = edges.chance.mean(axis=1, dtype=float)
     boost = _MEDIATED * np.maximum(rates.mean() / (rates + 1e-12), 1)
+    boost[np.flatnonzero(problem.knockout)] *= _GUESSED
     beliefs.over_rows(second)
     own = problem.layout.own
     totals.chance[own], totals.mean[own] = 0, problem.doses.own

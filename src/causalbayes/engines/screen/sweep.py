@@ -30,7 +30,7 @@ _BLOCK = 100_000  # Entries that are updated together; their temporaries stay in
 _STEP, _SMALLEST_STEP, _RAMP = 0.6, 0.05, 10  # Without damping, the messages feed on each other.
 _FROM_BELOW = 0.5  # Children share their noise, so their message counts by half.
 _HUBER = 3.0  # In sds: a larger residual sends no stronger message.
-_OFF_TARGET, _AMONG = 0.1, 100  # The chance that a guide hits another of at least so many genes.
+_OFF_TARGET, _AMONG = 0.1, 10  # The chance that a guide hits another of at least so many genes.
 _LAST_PROGRAMMES = 24  # The sweep after which the loadings stay.
 # The variance of paths for each unit of their square, and its bounds.
 _LEAST_BEND, _MOST_BEND = 0.1, 2.0
@@ -116,7 +116,8 @@ class Beliefs:
         """Return the rivals of some rows' edges, and the factor on the edges' prior odds."""
         problem = self.problem
         hits = _OFF_TARGET ** problem.pooled.guides[rows].clip(1, 8) / max(len(self.noise), _AMONG)
-        rivals = weigh_rivals(reading, hits.astype(np.float32)[:, None], problem.doses.typical)
+        chances, freedom = hits.astype(np.float32)[:, None], float(problem.freedom)
+        rivals = weigh_rivals(reading, chances, problem.doses.typical, freedom)
         return rivals, problem.odds[rows]
 
     def warm_up(self) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalbayes.common.arrays import Floats, Singles
+from causalbayes.common.arrays import Bools, Floats, Singles
 from causalbayes.mechanisms.screen.doses import Doses, find_doses
 from causalbayes.mechanisms.screen.guides import Guides, Pooled, pool_guides
 from causalbayes.mechanisms.screen.layout import Layout
@@ -19,6 +19,8 @@ class Problem(NamedTuple):
 
     Attributes
     ----------
+    knockout
+        Marks the targets whose dose is taken to be complete.
     offset_variance, sd, states, freedom
         As in `Shifts`, with the states in these units.
     known
@@ -32,6 +34,7 @@ class Problem(NamedTuple):
     pooled: Pooled
     guides: Guides
     doses: Doses
+    knockout: Bools
     offset_variance: Floats
     sd: Floats
     states: Floats
@@ -53,11 +56,11 @@ def pose(shifts: Shifts, layout: Layout, odds: Singles | None, knockouts: bool) 
     # When an abundant gene falls, the share of every other rises. That is no edge.
     known = np.full((int(shifts.shares), len(sd)), _SHARE_SIZE * np.median(sd))
     noise = offset_variance, sd, shifts.states * sd, shifts.freedom
-    return Problem(layout, pooled, guides, doses, *noise, known, stated)
+    return Problem(layout, pooled, guides, doses, knockout, *noise, known, stated)
 
 
 def with_knockouts(problem: Problem) -> Problem:
     """Take the undeclared targets for knockouts, and leave the pooled shifts as they are."""
     knockout = ~problem.layout.shifted
     doses = find_doses(problem.pooled, problem.layout, problem.offset_variance, knockout)
-    return problem._replace(doses=doses)
+    return problem._replace(doses=doses, knockout=knockout)

@@ -242,7 +242,7 @@ class _Filled(NamedTuple):
 
 
 def looks_counted(values: Floats) -> bool:
-    """Whether a table holds counts: whole numbers, often zero, at least as spread as Poisson's."""
+    """Whether a table holds counts: whole numbers, some small, at least as spread as Poisson's."""
     seen = values[np.isfinite(values)]
     if (
         not seen.size
@@ -251,7 +251,7 @@ def looks_counted(values: Floats) -> bool:
     ):
         return False
     spread = np.nanvar(values, axis=0) >= 0.9 * np.nanmean(values, axis=0)
-    return bool(np.mean(seen < 0.5) >= 0.01 and spread.mean() > 0.75 and seen.max() > 1.5)
+    return bool(np.mean(seen < 5.5) >= 0.01 and spread.mean() > 0.75 and seen.max() > 1.5)
 
 
 def _read_covariates(

@@ -1,0 +1,113 @@
+"""Real screens, and how much of the shift in unseen cells a fit predicts.
+
+docs/benchmarks/screens.md defines the measure.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from harness import timed
+
+import causalbayes as cb
+
+SPLITS = 3
+
+
+class RealScreen(NamedTuple):
+    """Cells with a column "condition"; the others that are not genes are None or named here."""
+
+    cells: pd.DataFrame
+    targets: dict
+    size: str | None = None
+    batch: str | None = None
+    guide: str | None = None
+
+    def study(self, cells):
+        cells = cells.drop(columns=self.guide or [])
+        targets = {
+            label: self.targets[label] for label in self.targets.keys() & {*cells["condition"]}
+        }
+        if self.size is None:
+            return cb.Study(cells, "condition", targets)
+        return cb.Study.from_counts(
+            cells, "condition", targets, size=self.size, covariates=self.batch
+        )
+
+    def halves(self, seed):
+        """Deal out each condition's guides, or else its cells."""
+        cells = self.cells.sample(frac=1, random_state=seed)
+        units = cells[self.guide] if self.guide else cells.index.to_series()
+        order = units.drop_duplicates().sample(frac=1, random_state=seed)
+        turn = order.groupby(cells["condition"]).cumcount() % 2
+        side = units.map(pd.Series(turn.to_numpy(), order.to_numpy()))
+        return cells[side == 0], cells[side == 1]
+
+    def shifts(self, cells):
+        """Return mean differences, or pseudo-bulk log ratios, and their variances."""
+        values = cells.drop(columns=["condition", *filter(None, self[2:])])
+        groups = values.groupby(cells["condition"])
+        if self.size is None:
+            means, noise = groups.mean(), (values - groups.transform("mean")).var()
+            variance = (0 * means + noise).div(groups.size(), axis="index")
+        else:
+            sums, depth = groups.sum() + 0.5, cells.groupby("condition")[self.size].sum()
+            means = np.log(sums.div(depth, axis="index"))
+            rates = (sums.sum() / depth.sum()).clip(lower=1e-9)
+            spread = ((values - np.outer(cells[self.size], rates)) ** 2).sum() / sums.sum()
+            variance = spread / (0 * sums + np.outer(depth, rates) + 0.5)
+        if "control" not in means.index:
+            return means - means.median(), variance
+        return (means - means.loc["control"]).drop("control"), (
+            variance + variance.loc["control"]
+        ).drop("control")
+
+
+def load(root, name, **columns):
+    cells = pd.read_csv(min((root / name).glob("data.csv*")))
+    labels = set(cells["condition"]) - {"control"}
+    targets = {label: label if label in cells else cb.Unknown() for label in labels}
+    return RealScreen(cells, targets, **columns)
+
+
+def papalexi(root):
+    return load(root, "papalexi299", size="total_counts", batch="replicate", guide="guide")
+
+
+SCREENS = {
+    "dixit24": lambda root: load(root, "dixit24"),
+    "frangieh61_coculture": lambda root: load(root, "frangieh61_coculture"),
+    "papalexi299": papalexi,
+}
+
+
+def held_out_scores(screen):
+    """Fit each half of each split, and score it on the other."""
+    methods = "Default", "Mean difference", "The same, if z > 3"
+    gained, shared, whole, seconds = np.zeros(3), 0.0, 0.0, 0.0
+    for seed in range(SPLITS):
+        halves = screen.halves(seed)
+        seen = [screen.shifts(half) for half in halves]
+        for half, (own, variance), (other, noise) in zip(halves, seen, seen[::-1], strict=True):
+            post, _, cpu = timed(
+                lambda half=half: cb.discover(screen.study(half), threads=1, progressbar=False)
+            )
+            rows = own.index.intersection(other.index)
+            own, other, variance = own.loc[rows], other.loc[rows], variance.loc[rows]
+            # Each entry counts by its precision, and a target's own shift not at all.
+            weight = (rows.to_numpy()[:, None] != own.columns.to_numpy()) / (
+                variance + noise.loc[rows]
+            )
+            fitted = post.response.to_pandas().reindex_like(own).fillna(0)
+            guesses = fitted, own, own.where(own**2 > 9 * variance, 0)
+            gained += [(weight * guess * (2 * other - guess)).sum(axis=None) for guess in guesses]
+            shared += (weight * own * other).sum(axis=None)
+            whole += (weight * other**2).sum(axis=None)
+            seconds += cpu / (2 * SPLITS)
+    scores = {name: f"{share:.2f}" for name, share in zip(methods, gained / shared, strict=True)}
+    return {
+        "Model": post.model,
+        **scores,
+        "Split-half ceiling": f"{shared / whole:.2f}",
+        "CPU s": f"{seconds:.1f}",
+    }
