@@ -14,7 +14,7 @@ from causalbayes.errors import ConvergenceWarning
 
 VIOLATIONS = ("one hidden cause", "three hidden causes", "pervasive cause", "loop", "both")
 ROWS = (50, 500, 2000)
-FIRST_SEED = 2000  # The constants were settled on seeds below this.
+FIRST_SEED = 3000  # The constants were settled on seeds below this.
 BINS = (0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1.001)
 
 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -32,6 +32,8 @@ def fitted(scenario, treatments, rows, seed, size=8, model="auto"):
     return {
         "arrows": (post.edge_probability.to_numpy()[others], sim.graph.directed[others]),
         "hidden": (post.hidden_probability.to_numpy()[others], sim.graph.bidirected[others]),
+        "untested": ~post.fit.identifiable[others],
+        "model": post.model,
         "covered": ((low <= truth) & (truth <= high))[others & (truth != 0)],
         "seconds": seconds,
         "converged": post.converged,
@@ -42,10 +44,13 @@ def summary(cases):
     fits, dags = ([fitted(*case, model=model) for case in cases] for model in ("auto", "dag"))
     (stated, true), (plain, _) = (np.hstack([f["arrows"] for f in each]) for each in (fits, dags))
     sure = stated > 0.95
+    untested = sure & np.concatenate([fit["untested"] for fit in fits])
     return {
         "fits": len(fits),
         "sure and right": f"{true[sure].sum():.0f} of {sure.sum()}",
         "%": 100 * true[sure].mean(),
+        "of those, not identifiable": f"{true[untested].sum():.0f} of {untested.sum()}",
+        "fell back on the DAG model": sum(fit["model"] == "dag" for fit in fits),
         "true arrows that are sure, %": 100 * sure[true > 0].mean(),
         "90% intervals cover, %": 100 * np.concatenate([f["covered"] for f in fits]).mean(),
         "converged": sum(fit["converged"] for fit in fits),
@@ -90,7 +95,7 @@ def calibration(options):
 def few_treatments(options):
     """Eight variables with one or two treatments, all violations together."""
     for count in 1, 2:
-        cases = [case for scenario in VIOLATIONS for case in small_cases(scenario, [count], 1)]
+        cases = [case for scenario in VIOLATIONS for case in small_cases(scenario, [count], 2)]
         yield {"treatments": count} | summary(cases)
 
 
@@ -109,6 +114,18 @@ def speed(options):
         yield {"rows": rows, "median CPU s": np.median(seconds), "most": max(seconds)}
 
 
+def checking(options):
+    """The CPU time of a whole `check`, beside that of the fit."""
+    fitted("none", 3, 50, 0)
+    for scenario in "none", "both", "pervasive cause":
+        study = draw_structure(scenario, 8, 5, 500, FIRST_SEED).study()
+        started = time.process_time()
+        post = cb.discover(study, threads=1)
+        between = time.process_time()
+        cb.check(post, study, threads=1)
+        yield {"truth": scenario, "fit": between - started, "check": time.process_time() - between}
+
+
 def large(options):
     """More variables, with half as many treatments and 500 rows in each."""
     for size in 20, 30:
@@ -118,4 +135,4 @@ def large(options):
 
 
 if __name__ == "__main__":
-    main(eight, calibration, few_treatments, few_rows, speed, large)
+    main(eight, calibration, few_treatments, few_rows, speed, checking, large)
