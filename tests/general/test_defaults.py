@@ -73,3 +73,18 @@ def test_a_refit_is_short_and_follows_its_own_rows():
     assert refit.draws.sweeps < fit.draws.sweeps / 4
     assert refit.converged
     assert refit.marginals.edge[1, 0] > 0.95 > 0.05 > refit.marginals.edge[0, 1]
+
+
+@pytest.mark.parametrize("seed", [1, 3, 5])
+def test_a_hidden_cause_whose_spread_changes_directs_no_arrow(seed):
+    """Two readings of one unmeasured quantity, which each treatment moves, widens or narrows."""
+    rng, tables = np.random.default_rng(seed), []
+    for label in range(7):
+        cause, first, second, z = rng.normal(size=(4, 800))
+        mean, spread = rng.normal() * (label > 0), np.exp(0.3 * rng.normal())
+        a, b = mean + spread * cause + np.array([first, second]) / 3
+        tables.append(pd.DataFrame({"a": a, "b": b, "z": z + 2 * (label > 0), "label": label}))
+    table = pd.concat(tables, ignore_index=True)
+    post = cb.discover(cb.Study(table, "label", dict.fromkeys(range(1, 7), "z")))
+    assert post.hidden_probability.loc["a", "b"] > 0.95
+    assert post.edge_probability.max() < 0.9

@@ -87,6 +87,8 @@ class Density:
             )
             if self.moves and condition:
                 total += stats.cauchy.logpdf(mean := take(), scale=0.3)
+                total += stats.cauchy.logpdf(log_spread := take(), scale=0.3)
+                loading = loading * np.exp(log_spread)[:, None]
                 intercept = intercept + loading * mean[:, None]
             system = np.eye(3) - slopes
             root = np.linalg.qr(np.c_[rows, np.ones(len(rows))], mode="r")  # Same sums of squares.

@@ -2,9 +2,9 @@
 
 A mechanism's total noise v = sigma^2 + sum of squared loadings is inverse-gamma (a'/2, t/2), and
 its coefficients are Normal(0, v / precision), as for a variable in no block. Loading / sigma is
-Student's t with two degrees of freedom. A hidden cause's mean is Cauchy(0, 0.3). Each cause has a
-further factor R / (1 + R), where R sums (loading / sigma)^2 over the shared mechanisms, which keeps
-the mode away from the singular point at which the cause does nothing.
+Student's t with two degrees of freedom. A hidden cause's mean and log spread are Cauchy(0, 0.3).
+Each cause has a further factor R / (1 + R), where R sums (loading / sigma)^2 over the shared
+mechanisms, which keeps the mode away from the singular point at which the cause does nothing.
 
 The mode is that of the log posterior without the priors' normalisers in v and sigma; so a block
 with no loop or hidden cause gets the conjugate evidence, to about 0.01 nats.

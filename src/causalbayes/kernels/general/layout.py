@@ -5,8 +5,8 @@ D in all. A parameter belongs to one member and one *regressor*: a column, one o
 causes (D + h), or the member's own noise (D + k + member), whose parameter is log sigma.
 
 Conditions in which the block is as in the controls are pooled with them, as group 0. Each other
-condition is a group, with some parameters of its own: mechanisms, shifts, and the means of the
-hidden causes that move. Those come first, group by group, and the shared mechanisms last.
+condition is a group, with some parameters of its own: mechanisms, shifts, and the mean and log
+spread of each hidden cause that moves. Those come first, group by group, and the shared ones last.
 """
 
 import math
@@ -19,8 +19,9 @@ from causalbayes.kernels.general.structure import HIDDEN, MOVES, PARENTS, count_
 from causalbayes.kernels.jit import no_alloc_subroutine, plain_int, subroutine
 from causalbayes.kernels.scores.mechanisms import BLOCKED, PERFECT, SHIFTED, SOFT, Mechanisms
 
-# The columns of `Block.parameters`. A hidden cause's mean has no member, and so -1.
+# The columns of `Block.parameters`. A hidden cause's own have `MEAN` or `SPREAD` for a member.
 MEMBER, REGRESSOR, MECHANISM, NAME = 0, 1, 2, 3
+MEAN, SPREAD = -1, -2
 # The columns of `Block.mechanisms`: where its parameters and its loadings start, and its log sigma.
 FIRST, LOADINGS, NOISE = 0, 1, 2
 
@@ -90,8 +91,8 @@ def name_width(data: Data) -> int:
 def name_of(data: Data, node: int, condition: int, part: int) -> int:
     """Give a parameter a number that is the same in every structure.
 
-    `condition` is 0 for a shared mechanism, and `node` is p for a hidden cause's mean. `part` is a
-    column of the study; or, counting on from those, the noise, a shift, and each slot.
+    `condition` is 0 for a shared mechanism, and `part` is a column of the study; or, counting on
+    from those, the noise, a shift, and each slot. For a hidden cause's own, `node` is p.
     """
     return (node * len(data.rows) + condition) * name_width(data) + part
 
@@ -131,7 +132,7 @@ def lay_out(data: Data, structure: Ints, mask: int) -> Block:
         conditions[groups] = condition
         groups += differs
 
-    most = own * (len(columns) + len(slots) + 1) + groups * (members + len(slots))
+    most = own * (len(columns) + len(slots) + 1) + groups * (members + 2 * len(slots))
     block = Block(
         members, len(slots), np.zeros((groups, len(columns), len(columns))), np.zeros(groups),
         np.zeros(groups + 1, np.int64), np.zeros((groups, members), np.int64),
@@ -235,8 +236,9 @@ def _list_parameters(
             total = _add(block, total, member, noise, mechanism, name + width, 0.0)
         for cause in range(len(slots)):
             if group and structure[slots[cause], HIDDEN] & MOVES:
-                part, none = name_of(data, size, condition, width + 2 + slots[cause]), plain_int(-1)
-                total = _add(block, total, none, cause, none, part, 0.0)
+                name, none = name_of(data, size, condition, slots[cause]), plain_int(-1)
+                total = _add(block, total, plain_int(MEAN), cause, none, name + size, 0.0)
+                total = _add(block, total, plain_int(SPREAD), cause, none, name, 0.0)
     return total
 
 

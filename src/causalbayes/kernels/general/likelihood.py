@@ -1,7 +1,8 @@
 """A block's log likelihood, with its gradient and Fisher information.
 
 In one group with N rows and Gram matrix Z, let B hold the slopes among the members, G those on the
-other columns, L the loadings and eta the hidden causes' means, which G's intercepts include. With
+other columns, and L the loadings times their causes' spreads s. G's intercepts include L eta,
+for the causes' means eta. With
 
     A = I - B      T = A^-1      R = [A, -G]      E = R Z R'      K = (diag(sigma^2) + L L')^-1
 
@@ -9,13 +10,16 @@ other columns, L the loadings and eta the hidden causes' means, which G's interc
 
 Each regressor r has a direction u_r in the members' noise, and a mean pi_r in the other columns:
 
-    member j: u = T[j], pi = (T G)[j]          hidden cause h: u = (K L)[:, h], pi = eta_h
-    other column: u = 0, pi = that column      log sigma_j: u = sigma_j^2 K[j], pi = 0
+    member j: u = T[j], pi = (T G)[j]        hidden cause h: u = s_h (K L)[:, h], pi = s_h eta_h
+    other column: u = 0, pi = that column    log sigma_j: u = sigma_j^2 K[j], pi = 0
 
     gradient[j, r] = (K R Z)[j, r] - N u_r[j]           for a column
                    = (K E u_r)[j] + (K R Z pi_r)[j] - N u_r[j]     otherwise
     information[(j, r), (l, s)] = K[j, l] M[r, s] + N u_r[l] u_s[j]
     M[r, s] = pi_r Z pi_s' + N u_r' K^-1 u_s
+
+A cause's mean moves its children's intercepts, and its log spread moves their loadings. So their
+derivatives are sums of those above.
 """
 
 import math
@@ -24,7 +28,16 @@ from typing import NamedTuple
 import numpy as np
 
 from causalbayes.common.arrays import Floats, Ints
-from causalbayes.kernels.general.layout import FIRST, MECHANISM, MEMBER, NOISE, REGRESSOR, Block
+from causalbayes.kernels.general.layout import (
+    FIRST,
+    MEAN,
+    MECHANISM,
+    MEMBER,
+    NOISE,
+    REGRESSOR,
+    SPREAD,
+    Block,
+)
 from causalbayes.kernels.general.skyline import Skyline, dot, reordering_subroutine
 from causalbayes.kernels.jit import subroutine
 
@@ -42,8 +55,8 @@ class Group(NamedTuple):
         R, R Z and K R Z, each (q, D).
     scatter, precision, total, weighted_scatter
         E, K, T and K E, each (q, q).
-    loadings, variances, means
-        L' (k, q), sigma^2 (q,) and eta (k,).
+    loadings, variances, means, spreads
+        L' (k, q), sigma^2 (q,), eta (k,) and s (k,).
     directions, covariances, centers, moments
         u (W, q), K^-1 u (q, W), pi (D - q, W) and M (W, W).
     """
@@ -61,6 +74,7 @@ class Group(NamedTuple):
     loadings: Floats
     variances: Floats
     means: Floats
+    spreads: Floats
     directions: Floats
     covariances: Floats
     centers: Floats
@@ -76,7 +90,7 @@ def new_group(block: Block) -> Group:
     return Group(
         lists[0], lists[1], lists[2], wide[0], wide[1], wide[2],
         square[0], square[1], square[2], square[3], np.zeros((k, q)), np.zeros(q), np.zeros(k),
-        np.zeros((width, q)), np.zeros((q, width)), np.zeros((depth - q, width)),
+        np.zeros(k), np.zeros((width, q)), np.zeros((q, width)), np.zeros((depth - q, width)),
         np.zeros((width, width)),
     )  # fmt: skip
 
@@ -114,13 +128,15 @@ def fill_residuals(block: Block, theta: Floats, group: int, room: Group) -> int:
     _clear(room.residual)
     _clear(room.loadings)
     for h in range(block.causes):
-        room.means[h] = 0.0
+        room.means[h], room.spreads[h] = 0.0, 1.0
     for place in range(count):
         i = room.active[place]
         room.members[place] = j = block.parameters[i, MEMBER]
         room.regressors[place] = r = block.parameters[i, REGRESSOR]
-        if j < 0:
+        if j == MEAN:
             room.means[r] = theta[i]
+        elif j == SPREAD:
+            room.spreads[r] = math.exp(theta[i])
         elif r < depth:
             room.residual[j, r] -= theta[i]
         elif i < block.mechanisms[block.parameters[i, MECHANISM], NOISE]:
@@ -130,6 +146,7 @@ def fill_residuals(block: Block, theta: Floats, group: int, room: Group) -> int:
     for j in range(q):
         room.residual[j, j] = 1.0
         for h in range(block.causes):
+            room.loadings[h, j] *= room.spreads[h]
             room.residual[j, depth - 1] -= room.loadings[h, j] * room.means[h]
     _multiply(room.residual, block.grams[group], room.projected)
     for j in range(q):
@@ -197,10 +214,10 @@ def _fill_moments(room: Group, gram: Floats, rows: float) -> None:
                     centers[column, r] -= room.total[r, j] * room.residual[j, q + column]
         covariances[r, depth + k + r] = room.variances[r]
     for h in range(k):
-        centers[-1, depth + h] = room.means[h]
+        centers[-1, depth + h] = room.spreads[h] * room.means[h]
         for r in range(q):
-            directions[depth + h, r] = dot(room.precision[r], room.loadings[h], q)
-            covariances[r, depth + h] = room.loadings[h, r]
+            directions[depth + h, r] = room.spreads[h] * dot(room.precision[r], room.loadings[h], q)
+            covariances[r, depth + h] = room.spreads[h] * room.loadings[h, r]
             through = dot(room.total[r], room.loadings[h], q)
             for j in range(q):
                 covariances[j, r] += through * room.loadings[h, j]
@@ -227,39 +244,65 @@ def _fill_moments(room: Group, gram: Floats, rows: float) -> None:
 def _add_derivatives(
     room: Group, count: int, rows: float, gradient: Floats, information: Skyline
 ) -> None:
-    (k, q), depth = room.loadings.shape, room.residual.shape[1]
     active, members, regressors = room.active, room.members, room.regressors
-    directions, values, constant = room.directions, information.values, depth - 1
+    directions, values = room.directions, information.values
     for place in range(count):
         i, j, r = active[place], members[place], regressors[place]
-        if j < 0:  # A hidden cause's mean acts as an intercept for each of its children.
-            for member in range(q):
-                gradient[i] += room.loadings[r, member] * room.weighted[member, constant]
-            for other in range(count):
-                if members[other] >= 0:
-                    entry = directions[depth + r, members[other]]
-                    entry *= room.moments[constant, regressors[other]]
-                elif other <= place:
-                    entry = dot(directions[depth + r], room.loadings[regressors[other]], q)
-                    entry *= room.moments[constant, constant]
-                else:
-                    continue
-                values[information.base[max(i, active[other])] + min(i, active[other])] += entry
+        if j < 0:
+            _add_for_cause(room, count, place, rows, gradient, information)
             continue
-        gradient[i] -= rows * directions[r, j]
-        if r < depth:
-            gradient[i] += room.weighted[j, r]
-        else:
-            gradient[i] += dot(room.weighted_scatter[j], directions[r], q)
-            gradient[i] += room.weighted[j, constant] * (
-                room.means[r - depth] if r < depth + k else 0
-            )
+        gradient[i] += _gradient(room, rows, j, r)
         row, precision, moments = values[information.base[i] :], room.precision[j], room.moments[r]
         for other in range(place + 1):
             if members[other] >= 0:
                 node, s = np.uint64(members[other]), np.uint64(regressors[other])
                 entry = rows * directions[r, node] * directions[s, j]
                 row[np.uint64(active[other])] += entry + precision[node] * moments[s]
+
+
+@reordering_subroutine
+def _gradient(room: Group, rows: float, member: int, regressor: int) -> float:
+    direction, depth = room.directions[regressor], room.residual.shape[1]
+    if regressor < depth:
+        return float(room.weighted[member, regressor] - rows * direction[member])
+    of_noise = dot(room.weighted_scatter[member], direction, len(direction))
+    of_mean = room.weighted[member, depth - 1] * room.centers[-1, regressor]
+    return float(of_noise + of_mean - rows * direction[member])
+
+
+@reordering_subroutine
+def _acts_on(room: Group, place: int) -> tuple[int, float]:
+    """Return the regressor that a cause's mean or spread moves, and a factor on its loadings."""
+    cause, depth = room.regressors[place], room.residual.shape[1]
+    if room.members[place] == MEAN:
+        return depth - 1, 1.0
+    return depth + cause, 1 / room.spreads[cause]
+
+
+@reordering_subroutine
+def _add_for_cause(
+    room: Group, count: int, place: int, rows: float, gradient: Floats, information: Skyline
+) -> None:
+    """Add the derivatives by a hidden cause's mean or spread, by the chain rule."""
+    (q, depth), i, cause = room.residual.shape, room.active[place], room.regressors[place]
+    (r, factor), loadings = _acts_on(room, place), room.loadings[cause]
+    summed, own = room.directions[depth + cause], room.directions[r]
+    for member in range(q):
+        gradient[i] += factor * loadings[member] * _gradient(room, rows, member, r)
+    for other in range(count):
+        node, s = room.members[other], room.regressors[other]
+        if node >= 0:
+            first, second = summed[node], own[node]
+        elif other <= place:
+            theirs, (s, scale) = room.loadings[s], _acts_on(room, other)
+            first, second = scale * dot(summed, theirs, q), scale * dot(own, theirs, q)
+        else:
+            continue
+        entry = first / room.spreads[cause] * room.moments[r, s]
+        if second:
+            entry += rows * second * dot(room.directions[s], loadings, q)
+        low, high = min(i, room.active[other]), max(i, room.active[other])
+        information.values[information.base[high] + low] += factor * entry
 
 
 @reordering_subroutine
