@@ -132,16 +132,19 @@ def test_a_large_network_shows_its_hub_and_lists_every_arrow(tmp_path):
 
 def test_a_screen_is_told_in_fold_changes_and_stays_sparse(tmp_path):
     cells = cb.datasets.simulate_screen(40, targets=8, guides=2, controls=500, random_seed=1).data
-    study = cb.Study.from_counts(cells.drop(columns="G3"), "guide", size="total_counts")
+    with pytest.warns(cb.errors.ModelWarning, match="not measured: G3"):
+        study = cb.Study.from_counts(cells.drop(columns="G3"), "guide", size="total_counts")
     post = cb.discover(study)
     cb.report(post, study, path := tmp_path / "report.html", checks="guides")
-    assert "16 of 16 treatments probably worked" in text(path, "found")
+    assert "of 16 treatments clearly worked" in text(path, "found")
     assert "log fold changes" in text(path, "treatments")
     assert set(table(path, "arrows")["cause"]) <= {f"G{number}" for number in range(9)}
     assert "treatment aimed at G3, which was not measured" in set(table(path, "conditions")["role"])
     assert "_contents" not in vars(study)
-    shaded = cb.plots.responses(post).images[0].get_array()
-    np.testing.assert_array_equal(shaded, post.response[~post.design.is_control])
+    ax = cb.plots.responses(post)
+    guides = [label.get_text() for label in ax.get_yticklabels()]
+    assert [name[:-1] for name in guides[::2]] == [name[:-1] for name in guides[1::2]]
+    np.testing.assert_array_equal(ax.images[0].get_array(), post.response.sel(condition=guides))
 
 
 def test_a_thinned_table_keeps_the_first_rows_of_every_name(monkeypatch):

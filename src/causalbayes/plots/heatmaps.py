@@ -148,6 +148,9 @@ def responses(
     """
     check_type(post, GraphPosterior, "post")
     rows, columns = _treated(post, conditions), list(choose(variables, post.variables))
+    if conditions is None and post.model == "screen":  # The guides of one target stand together.
+        targets = post.guides().set_index("condition")["target"][rows]
+        rows = list(targets.index[np.argsort(pd.factorize(targets)[0], kind="stable")])
     units, scale = response_units(post)
     table = post.response.to_pandas().loc[rows, columns] / units[columns].to_numpy()
     for axis, chosen in enumerate([conditions, variables]):

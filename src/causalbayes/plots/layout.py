@@ -84,7 +84,7 @@ class Placement:
         """The width of all that is drawn."""
         return float(np.ptp(self.bounds()[:, 0]))
 
-    def spread(self, factor: float) -> "Placement":
+    def spread(self, factor: float | Floats) -> "Placement":
         """Move the nodes apart, and keep their size."""
         routes = {pair: factor * route for pair, route in self.routes.items()}
         arcs = {pair: factor * arc for pair, arc in self.arcs.items()}
@@ -146,7 +146,9 @@ def lay_out(
     if tried[-1].width > room:
         tried.append(_placed(names, weight, layout, earlier, _TIGHT_GAP))
     if tried[-1].width > room / _LEAST_SCALE and layout == "layered":
-        tried.append(_placed(names, weight, layout, earlier, _TIGHT_GAP, sideways=True))
+        placed = _placed(names, weight, layout, earlier, _TIGHT_GAP, sideways=True)
+        # Spare width goes between the layers, where it makes a hub's arrows less steep.
+        tried.append(placed.spread(np.array([np.clip(room / placed.width, 1, 2), 1])))
     return min(tried, key=lambda placed: placed.width)
 
 

@@ -46,8 +46,7 @@ def condition_table(study: Study, fitted: Design) -> pd.DataFrame:
         "; ".join(map(_described, fitted.interventions[name])) or "control"
         for name in study.conditions
     ]
-    table = pd.DataFrame({"condition": study.conditions, "rows": study.counts, "role": roles})
-    return table.assign(how=study.labels["read_as"].replace(["as given", "control"], ""))
+    return pd.DataFrame({"condition": study.conditions, "rows": study.counts, "role": roles})
 
 
 def _described(item: Intervention) -> str:

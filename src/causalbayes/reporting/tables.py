@@ -92,7 +92,6 @@ HEADINGS: dict[str, dict[str, tuple[str, Kind]]] = {
         "condition": ("Label", "text"),
         "rows": ("Rows", "count"),
         "role": ("Read as", "text"),
-        "how": ("From the label", "text"),
     },
 }
 
