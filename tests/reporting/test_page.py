@@ -147,6 +147,24 @@ def test_a_screen_is_told_in_fold_changes_and_stays_sparse(tmp_path):
     np.testing.assert_array_equal(ax.images[0].get_array(), post.response.sel(condition=guides))
 
 
+def test_a_mixed_table_names_its_levels_and_its_gaps(tmp_path):
+    rng = np.random.default_rng(1)
+    smokes, site = rng.random(400) < 0.5, rng.integers(3, size=400)
+    weight = 70 - 4 * smokes + 5 * (site == 1) + rng.normal(size=400)
+    weight[:20] = np.nan
+    habit, place = np.where(smokes, "smoker", "never"), np.array(["a", "b]", "c["])[site]
+    study = cb.Study(pd.DataFrame({"habit": habit, "site": place, "weight": weight}))
+    post = cb.discover(study, knowledge=cb.Knowledge(tiers=[["habit", "site"], ["weight"]]))
+    cb.report(post, study, path := tmp_path / "report.html", checks=False)
+    assert "habit = smoker lowers weight" in text(path, "found")
+    assert "site affects weight" in text(path, "found")
+    assert "20 missing cells" in text(path, "methods")
+    assert list(table(path, "columns")["missing"]) == ["0", "0", "20"]
+    effects = table(path, "effects").set_index(["cause", "effect"])
+    assert float(effects.loc[("site[b]]", "weight"), "mean"]) == pytest.approx(5, abs=0.4)
+    assert "no clear sign" in [t.get_text() for t in cb.plots.graph(post).get_legend().get_texts()]
+
+
 def test_a_thinned_table_keeps_the_first_rows_of_every_name(monkeypatch):
     monkeypatch.setattr(tables, "MOST_ROWS", 40)
     pairs = [(f"c{cause}", f"e{effect}") for cause in range(20) for effect in range(20)]
