@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from harness import print_table, timed
 from scoreboard_sets import LOADERS
+from screen_sets import SCREENS, held_out_scores
 
 import causalbayes as cb
 from causalbayes.errors import ConvergenceWarning, InputError, ModelWarning
@@ -183,7 +184,7 @@ def main():
     some = partial(parser.add_argument, nargs="+")
     some("--sets", choices=LOADERS, default=list(LOADERS), metavar="SET", help=", ".join(LOADERS))
     some("--methods", choices=METHODS, default=METHODS)
-    some("--measures", choices=MEASURES, default=list(MEASURES))
+    some("--measures", choices=(every := [*MEASURES, "screens"]), default=every)
     some("--no-halves", choices=LOADERS, default=[], metavar="SET", help="spare these two fits")
     options = parser.parse_args()
     try:
@@ -194,6 +195,11 @@ def main():
         warnings.simplefilter("ignore", category)
     warm_up(options.methods)
     for name in options.measures:
+        if name == "screens":
+            screens = {key: load(options.data) for key, load in SCREENS.items() if key in sets}
+            scores = ({"Data": key} | held_out_scores(cells) for key, cells in screens.items())
+            print_table("Unseen cells of a screen", scores)
+            continue
         spared = options.no_halves if name == "halves" else ()
         chosen = {key: data for key, data in sets.items() if key not in spared}
         print_table(MEASURES[name].title, rows(MEASURES[name], chosen, options.methods))

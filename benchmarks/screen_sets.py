@@ -1,6 +1,6 @@
 """Real screens, and how much of the shift in unseen cells a fit predicts.
 
-docs/benchmarks/screens.md defines the measure.
+docs/benchmarks/scoreboard.md defines the measure.
 """
 
 from typing import NamedTuple

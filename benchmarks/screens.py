@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from harness import isolated, main, timed
 from scipy.stats import mannwhitneyu
-from screen_sets import SCREENS, held_out_scores, papalexi
+from screen_sets import SCREENS, papalexi
 from screen_simulators import Size, kinetic_screen, write_large_screen
 
 import causalbayes as cb
 from causalbayes.errors import ConvergenceWarning
 
 SURE = 0.95
-SEEDS = range(100, 103)  # The constants were chosen on seeds below 10.
+SEEDS = range(200, 204)  # The constants were chosen on seeds below 10.
 _LINEAR = partial(cb.datasets.simulate_screen, 200, guides=1, cells=175, controls=3000)
 _HARD = {
     "programmes": 3,
@@ -58,7 +58,7 @@ def ranking(scores, truth):
 
 
 def simulations(options):
-    """Simulated screens, three seeds each."""
+    """Simulated screens, four seeds each."""
     for name, simulate in SCENARIOS.items():
         runs = pd.DataFrame(_scored(simulate(random_seed=seed)) for seed in SEEDS)
         total, mean = runs.sum(), runs.mean()
@@ -76,8 +76,7 @@ def simulations(options):
 
 
 def _scored(sim):
-    options = {"size": "total_counts", "covariates": "batch"}
-    study = cb.Study.from_counts(sim.data, "guide", **options)
+    study = sim.study()
     post, _, seconds = timed(lambda: fit(study))
     shifts, stated = study.screen.shifts, post.edge_probability.to_pandas()
     scores = pd.DataFrame(
@@ -154,12 +153,6 @@ def dream4(options):
                 "Settled": f"{total[7]:.0f} of {len(runs)}",
                 "CPU s": f"{mean[4]:.1f}",
             }
-
-
-def held_out(options):
-    """Real screens: the share of the reproducible shift in unseen cells that is predicted."""
-    for name, load in SCREENS.items():
-        yield {"Data": name, **held_out_scores(load(Path(options.data)))}
 
 
 def nulls(options):
@@ -245,7 +238,7 @@ def cost_large(options):
 def _from_file(path):
     import anndata
 
-    fit(cb.Study.from_counts(cb.datasets.simulate_screen(3, random_seed=0).data, "guide"))
+    fit(cb.datasets.simulate_screen(3, random_seed=0).study())
     wall, cpu = time.perf_counter(), time.process_time()
     adata = anndata.read_h5ad(path, backed="r")
     study = cb.Study.from_anndata(adata, "guide", control="non-targeting*", covariates="batch")
@@ -260,4 +253,4 @@ def _from_file(path):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
-    main(simulations, dream4, held_out, nulls, counting_noise, cost, cost_large)
+    main(simulations, dream4, nulls, counting_noise, cost, cost_large)

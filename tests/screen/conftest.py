@@ -13,7 +13,7 @@ def sim():
 
 @pytest.fixture(scope="session")
 def study(sim):
-    return cb.Study.from_counts(sim.data, "guide", size="total_counts", covariates="batch")
+    return sim.study()
 
 
 @pytest.fixture(scope="session")

@@ -212,3 +212,21 @@ def test_bad_input(small, sim):
     )
     with pytest.raises(TooLargeError, match="limit is 20,000"):
         read(wide)
+
+
+def test_the_fall_of_an_abundant_gene_raises_no_other():
+    rng, guide = np.random.default_rng(0), np.repeat(["control", "0"], 2000)
+    means = np.full((4000, 40), 3.0)
+    means[:, 0] = np.where(guide == "0", 10, 100)
+    study = cb.Study.from_counts(
+        pd.DataFrame(rng.poisson(means)), guide, {"0": "0"}, variables=range(40)
+    )
+    np.testing.assert_allclose(
+        study.screen.shifts.shift[1], np.r_[np.log(0.1), np.zeros(39)], atol=0.06
+    )
+
+
+def test_several_columns_make_the_condition(sim):
+    aims = {guide: guide.split("_")[0] for guide in sim.efficacy.index}
+    study = cb.Study.from_counts(sim.data, ["guide", "batch"], aims, size="total_counts")
+    assert study.interventions["G1_1, 2"] == study.interventions["G1_2, 1"]

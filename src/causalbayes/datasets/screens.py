@@ -12,6 +12,7 @@ from causalbayes.common.arguments import check_count, check_number
 from causalbayes.common.arrays import Floats, Seed
 from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
+from causalbayes.study.study import Study
 
 _STATE_SIZES = np.array([[0.25], [0.2], [0.15], [0.1], [0.1]])  # Of five hidden factors of a cell.
 _CONTROL_GUIDES = 6
@@ -37,6 +38,10 @@ class SimulatedScreen:
     slopes: pd.DataFrame
     response: pd.DataFrame
     efficacy: pd.Series
+
+    def study(self) -> Study:
+        """Read the counts as a user would, with the labels left to speak for themselves."""
+        return Study.from_counts(self.data, "guide", size="total_counts", covariates="batch")
 
 
 def simulate_screen(

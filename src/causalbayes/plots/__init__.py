@@ -4,6 +4,7 @@ from causalbayes.plots.decisions import effect, effects, experiments, prediction
 from causalbayes.plots.heatmaps import edge_matrix, mechanism_change, responses, treatments
 from causalbayes.plots.measurements import scatter
 from causalbayes.plots.network import chains, graph, graphs
+from causalbayes.plots.screens import guides, neighbourhood, regulators, response_map
 
 __all__ = [
     "chains",
@@ -13,8 +14,12 @@ __all__ = [
     "experiments",
     "graph",
     "graphs",
+    "guides",
     "mechanism_change",
+    "neighbourhood",
     "prediction",
+    "regulators",
+    "response_map",
     "responses",
     "scatter",
     "treatments",

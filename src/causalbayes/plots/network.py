@@ -15,6 +15,7 @@ from causalbayes.graphs.results import GraphResult, HasProbability
 from causalbayes.plots import style
 from causalbayes.plots.drawing import banner_text, draw, hidden_causes, legend_entries
 from causalbayes.plots.layout import LayoutChoice, Placement, lay_out
+from causalbayes.plots.screens import overview
 from causalbayes.plots.sources import (
     Edges,
     by_chain,
@@ -23,6 +24,7 @@ from causalbayes.plots.sources import (
     read_edges,
     read_reference,
 )
+from causalbayes.posterior.posterior import GraphPosterior
 
 _MOST_NODES, _MOST_EDGES = 300, 3000
 _TITLE, _LEGEND = 0.3, 0.8  # Heights in inches.
@@ -35,7 +37,7 @@ def graph(
     reference: GraphLike | None = None,
     layout: LayoutChoice = "circular",
     knowledge: Knowledge | None = None,
-    threshold: float = 0.1,
+    threshold: float | None = None,
     variables: Iterable[str] | None = None,
     title: str | None = None,
     legend: bool = True,
@@ -61,9 +63,11 @@ def graph(
     knowledge
         Layers follow its tiers. A posterior brings its own.
     threshold
-        Arrows and hidden causes less probable than this are left out.
+        Arrows and hidden causes less probable than this are left out. The default is 0.1, and for
+        a screen 0.5.
     variables
-        The variables to show, in their order round the circle. The default is all.
+        The variables to show, in their order round the circle. The default is all; for a screen,
+        the largest hubs with their strongest arrows.
     ax
         Where to draw. The default is a new figure, sized so that the names are legible.
 
@@ -76,6 +80,13 @@ def graph(
     ['as in the reference', 'not in the reference', 'missed']
     """
     edges = read_edges(source)
+    if isinstance(source, GraphPosterior) and source.model == "screen":
+        threshold = 0.5 if threshold is None else threshold
+        edges = replace(edges, weight=edges.weight * source.fit.identifiable)
+        if variables is None:
+            edges, note = overview(source, edges, threshold)
+            title = note if title is None else title
+    threshold = 0.1 if threshold is None else threshold
     if knowledge is not None:
         permitted = resolve_knowledge(knowledge, edges.variables).permitted
         edges = replace(edges, earlier=one_way(permitted))

@@ -407,11 +407,14 @@ class GraphPosterior(Displayed, Cautioned):
         edges = self._edges(0.05, {} if slopes is None else {"slope": slopes.slope})
         pairs = one_row_a_pair(edges)
         likely = pairs[pairs["adjacency"] > 0.5]
+        expected = (
+            marginals.edge * self.fit.identifiable if self.model == "screen" else marginals.edge
+        )
         lines = [
             f"The {self.model} model{f', as {self.reason}' if self.reason else ''}. "
             f"{self.assumptions}",
             *self.fit.notes,
-            f"{marginals.edge.sum():.1f} edges expected; "
+            f"{expected.sum():.1f} edges expected; "
             f"{len(likely)} likely, of which {(~likely['identifiable']).sum()} have a direction "
             "that this design cannot identify",
         ]

@@ -302,7 +302,7 @@ class ScreenFit(Fit):
         kinds = {"knockouts": knockouts, "knock-downs or activations": total - knockouts}
         taken = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
         lines = [
-            f"Targets: {taken}, of which {len(layout.measured):,} are measured",
+            f"Targets: taken as {taken}, of which {len(layout.measured):,} are measured",
             f"Shared programmes: {outcome.programmes}",
             *["Responses and slopes are on the natural log scale"] * self.counts,
         ]

@@ -70,6 +70,12 @@ class Layout:
         return (self.perfect & counts) | (~self.shifted & undeclared)
 
     @property
+    def row_names(self) -> list[str]:
+        """Each row's targets, in words."""
+        names = np.array(self.targets, dtype=object)
+        return [" + ".join(names[members]) for members in self.members]
+
+    @property
     def measured(self) -> Ints:
         """The targets that are among the variables."""
         return np.flatnonzero(self.columns >= 0)

@@ -71,8 +71,7 @@ def judge_guides(
 
 def guide_table(design: Design, layout: Layout, quality: Quality) -> pd.DataFrame:
     """Give each condition a row, with a verdict."""
-    names = np.array(layout.targets, dtype=object)
-    aims = [" + ".join(names[members]) for members in layout.members]
+    aims = layout.row_names
     odd = quality.control_spread > _ODD_CONTROL + 2 / np.sqrt(len(design.variables))
     verdicts = {
         "odd control": odd,

@@ -125,14 +125,10 @@ def matrix_screen(
     rows = matrix.rows[complete]
     cells = Cells(matrix.stored, rows, places, codes, *adjusted, counts is not False, sizes)
     sums = cells.sums(is_reference)
-    if (
-        not np.isfinite(sums.totals).all()
-        and (broken := ~np.isfinite(sums.values).all(axis=0)).any()
-    ):
-        raise DataError(
-            f"The gene {listing(np.array(variables)[broken].tolist())} has missing or infinite "
-            "values. Mend them, or leave the gene out."
-        )
+    broken = np.array(variables)[~np.isfinite(sums.values).all(axis=0)].tolist()
+    if broken or (cells.has_depths and sizes is None and not np.isfinite(sums.totals).all()):
+        culprit = f"The gene {listing(broken)}" if broken else "A gene beside the variables"
+        raise DataError(f"{culprit} has missing or infinite values. Mend them, or drop the gene.")
     if cells.counts and sums.fractional:
         if counts:
             raise DataError(

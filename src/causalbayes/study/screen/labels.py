@@ -9,6 +9,8 @@ from causalbayes.common.arguments import as_names, check_type, listing, locate
 from causalbayes.common.display import some
 from causalbayes.common.findings import Finding, warn
 from causalbayes.errors import InputError
+from causalbayes.study.design import holds
+from causalbayes.study.frames import joint_label
 from causalbayes.study.interventions import Description, Targeted, Unknown
 
 _JOINED = re.compile(r"\s*[+,;|&]+\s*")
@@ -113,13 +115,23 @@ def stated_targets(
             absent[target] = None
         return Unknown(name=target)
 
-    described, present = {}, set(labels)
+    described: dict[str, Any] = {}
+    present = set(labels)
     for key, entry in given.items():
-        name = key if key in present else labels[locate(key, labels, "interventions", "condition")]
-        many = isinstance(entry, list | tuple | set | frozenset)
-        where = f"interventions[{name!r}]"
-        items = sorted(entry, key=repr) if isinstance(entry, set | frozenset) else entry
-        described[name] = [read(item, where) for item in items] if many else read(entry, where)  # type: ignore[union-attr]
+        text = joint_label(key) if isinstance(key, tuple) else str(key)
+        where = f"interventions[{text!r}]"
+        entry = sorted(entry, key=repr) if isinstance(entry, set | frozenset) else entry
+        many = isinstance(entry, list | tuple)
+        aims = [read(item, where) for item in entry] if many else read(entry, where)  # type: ignore[union-attr]
+        # One part of a label that several columns made stands for all the labels that have it.
+        if text not in present and (holders := [name for name in labels if holds(name, text)]):
+            described = dict.fromkeys(holders, aims) | described
+        else:
+            described[
+                text
+                if text in present
+                else labels[locate(text, labels, "interventions", "condition")]
+            ] = aims
     if absent:
         seen = f"The data have no gene {listing(absent)}. Such targets get responses, but no edges."
         warn([Finding("unmeasured_targets", seen, "Check the spelling, if they were measured.")])

@@ -77,6 +77,8 @@ def measure_shifts(cells: Cells, sums: Sums, is_control: Bools) -> Shifts:
     shifts, residuals = (_of_counts if cells.counts else _of_measurements)(design, sums)
     if cells.slopes.shape[1] and len(residuals):
         shifts, residuals = _adjusted(shifts, residuals, design)
+    if cells.has_depths and cells.sizes is None and 2 * sums.values.sum() > sums.totals.sum():
+        shifts = _centred(shifts)
     if not is_control.any():
         middle = np.median(shifts.shift, axis=0)
         error = np.pi / 2 * np.median(shifts.variance, axis=0) / len(is_control)
@@ -204,6 +206,18 @@ def _adjusted(shifts: Shifts, residuals: Singles, design: _Design) -> tuple[Shif
         offset_variance=share * shifts.offset_variance,
         sd=np.sqrt(share) * shifts.sd,
     ), left
+
+
+def _centred(shifts: Shifts) -> Shifts:
+    """Take the typical gene to be unchanged, as a median of ratios does, by Tukey's biweight.
+
+    When an abundant gene falls, the total falls with it, and every other gene's share rises.
+    """
+    centre, weight = np.zeros((len(shifts.shift), 1), np.float32), 1 / shifts.variance
+    for reach in 8, 5, 4, 4:
+        own = weight * np.maximum(1 - (shifts.shift - centre) ** 2 * weight / reach**2, 0) ** 2
+        centre = (np.vecdot(own, shifts.shift) / (own.sum(axis=1) + 1e-9))[:, None]
+    return replace(shifts, shift=shifts.shift - centre)
 
 
 def _cell_states(residuals: Singles) -> Floats:
