@@ -4,7 +4,9 @@ import logging
 from concurrent.futures import Executor
 from contextlib import suppress
 
+import anndata
 import dask
+import dask.array
 import dask.dataframe as dd
 import numpy as np
 import pytest
@@ -103,3 +105,12 @@ def test_a_dask_frame_is_reduced_on_the_cluster(client, fatal_once):
     failing = frame.partitions[5:].map_partitions(fatal_once(lambda part: part), meta=frame._meta)
     spread = cb.Study.from_partitions(dd.concat([frame.partitions[:5], failing]), "condition")
     np.testing.assert_array_equal(moments(spread), alone)
+
+
+def test_a_screen_is_summed_on_the_workers(client):
+    cells = cb.datasets.simulate_screen(5, cells=20, random_seed=1).data.rename(index=str)
+    adata = anndata.AnnData(cells.iloc[:, 3:], cells[["guide"]])
+    expected = cb.Study.from_anndata(adata, "guide").screen.shifts
+    adata.X = dask.array.from_array(adata.X, chunks=(500, 3))
+    shifts = cb.Study.from_anndata(adata, "guide").screen.shifts
+    np.testing.assert_array_equal(shifts.shift, expected.shift)

@@ -156,8 +156,8 @@ def neighbourhood(
                 "alpha": 0.15 + 0.85 * min(edge.probability, 1) ** 2,
                 "linewidth": 1.4,
             }
-            ends = (near, place) if side < 0 else (place, near)
-            ax.annotate("", *ends, arrowprops=arrow, zorder=centre.get_zorder() - 1)
+            head, tail = (near, place) if side < 0 else (place, near)
+            ax.annotate("", head, tail, arrowprops=arrow, zorder=centre.get_zorder() - 1)
     ax.set(xlim=(-1.75, 1.75), ylim=(-lines / 2 - 0.3, lines / 2 + 1.5))
     ax.set_axis_off()
     colours = {"raises": style.VERMILION, "lowers": style.BLUE, "less sure": style.PALE}

@@ -213,7 +213,7 @@ def _centred(shifts: Shifts) -> Shifts:
 
     When an abundant gene falls, the total falls with it, and every other gene's share rises.
     """
-    centre, weight = np.zeros((len(shifts.shift), 1), np.float32), 1 / shifts.variance
+    centre, weight = np.median(shifts.shift, axis=1, keepdims=True), 1 / shifts.variance
     for reach in 8, 5, 4, 4:
         own = weight * np.maximum(1 - (shifts.shift - centre) ** 2 * weight / reach**2, 0) ** 2
         centre = (np.vecdot(own, shifts.shift) / (own.sum(axis=1) + 1e-9))[:, None]
