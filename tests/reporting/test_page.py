@@ -80,6 +80,13 @@ def test_an_open_direction_is_not_told_as_a_cause(tmp_path):
     assert "Its random seed was 7." in text(path, "methods")
 
 
+def test_a_loop_is_named(tmp_path):
+    loop = cb.Graph.from_edges([("x", "y"), ("y", "x")])
+    study = cb.datasets.simulate(loop, interventions=2, random_seed=1).study()
+    cb.report(cb.discover(study), study, path := tmp_path / "report.html", checks=False)
+    assert re.search("Feedback probably runs through (x, y|y, x)", text(path, "found"))
+
+
 def test_a_failed_check_and_a_caution_stand_at_the_top(tmp_path):
     sim = cb.datasets.simulate(
         cb.Graph.from_edges([("x", "y")]), interventions={"drug": "y"}, random_seed=1
