@@ -40,6 +40,8 @@ def by_discover(experiment, model):
     )
 
     def effects(causes):
+        if post.model == "screen":  # It guesses nothing about a target that it has not seen.
+            return pd.DataFrame(0.0, causes, list(post.variables))
         draws = cb.causal_effect(post, causes, draws=DRAWS, random_seed=0)
         return draws.mean("draw").to_pandas()
 

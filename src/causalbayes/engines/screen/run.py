@@ -21,6 +21,7 @@ UNSETTLED, _FEW, _SHARE = 0.1, 2, 0.02
 _KNOCKOUT, _KNOCKOUT_EACH = 10.0, 0.25
 _FROM_ABOVE = 4.0  # The most that other rows count for an edge, beside its target's own rows.
 _CANDIDATE, _MEDIATED = 0.3, 2.0  # Edges from this probability face each mediator, at these odds.
+_ROUGH = 0.15  # The relative error of an effect that is borrowed from other targets' rows.
 _GUESSED = 4.0  # A knockout may be weaker than it is taken to be, and so hide more of its edges.
 
 
@@ -178,6 +179,7 @@ def _totals(
     # What no edge or programme carries may belong to the guide, and not to its target.
     variance = (1 - real) * (reading.unexplained + (1 - real) * paths * (1 - by_paths))
     variance += explained.programme_variance[rows] + real * beliefs.background
+    variance += (_ROUGH * without) ** 2
     passed, mean = (1 - real) * (1 - by_paths), mean / (chance + 1e-20)
     spread = np.maximum(square / (chance + 1e-20) - mean**2, 0)
     return Totals(chance, without, variance, without + passed * mean, variance + passed**2 * spread)
