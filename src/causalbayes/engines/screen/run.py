@@ -22,7 +22,6 @@ _KNOCKOUT, _KNOCKOUT_EACH = 10.0, 0.25
 _FROM_ABOVE = 4.0  # The most that other rows count for an edge, beside its target's own rows.
 _CANDIDATE, _MEDIATED = 0.3, 2.0  # Edges from this probability face each mediator, at these odds.
 _ROUGH = 0.15  # The relative error of an effect that is borrowed from other targets' rows.
-_GUESSED = 4.0  # A knockout may be weaker than it is taken to be, and so hide more of its edges.
 
 
 class Outcome(NamedTuple):
@@ -96,25 +95,23 @@ def _read_off(beliefs: Beliefs, mean_chance: Singles) -> tuple[Edges, Totals]:
     """Weigh each edge once more, against two doubts that Gaussian messages pass over.
 
     Rows that moved a target may have moved its supposed children by some route that the model
-    lacks, so their evidence is capped. And an effect may be indirect, through an edge that is too
-    weak to be seen in its own target's row.
+    lacks, so their evidence is capped. And an effect may be indirect, through a link that is too
+    weak to be seen.
     """
     problem, prior = beliefs.problem, beliefs.prior
     edges = Edges(*(np.empty_like(mean_chance) for _ in Edges._fields))
     totals = Totals(*(np.empty_like(mean_chance) for _ in Totals._fields))
     doses = beliefs.dose**2
 
-    def weigh(
-        rows: slice, reading: Reading, rival: Singles, odds: Singles, share: Singles
-    ) -> Edges:
+    def evidence(rows: slice, reading: Reading, share: Singles | float) -> tuple[Singles, Singles]:
         precision = doses[rows] / reading.variance + share * beliefs.above_precision[rows]
         pull = beliefs.dose[rows] * reading.value / reading.variance
-        return prior.weigh(rows, precision, pull + share * beliefs.above_pull[rows], rival, odds)
+        return precision, pull + share * beliefs.above_pull[rows]
 
     def first(rows: slice) -> None:
         reading = beliefs.read(rows)
         rivals, odds = beliefs.rivals(rows, reading)
-        found = weigh(rows, reading, rivals.log_gain, odds, np.ones_like(odds))
+        found = prior.weigh(rows, *evidence(rows, reading, 1.0), rivals.log_gain, odds)
         direct = direct_part(reading, rivals, found, beliefs.dose[rows])
         parts = *found, *_totals(beliefs, rows, reading, *direct)
         for whole, part in zip((*edges, *totals), parts, strict=True):
@@ -123,21 +120,24 @@ def _read_off(beliefs: Beliefs, mean_chance: Singles) -> tuple[Edges, Totals]:
     def second(rows: slice) -> None:
         reading = beliefs.read(rows)
         rivals, odds = beliefs.rivals(rows, reading)
+        own = _FROM_ABOVE * doses[rows] / reading.own_variance
+        precision, pull = evidence(
+            rows, reading, own / (own + beliefs.above_precision[rows] + 1e-30)
+        )
         for place, row in enumerate(range(rows.start, rows.stop)):
             genes = np.flatnonzero(edges.chance[row] > _CANDIDATE)
-            seen = reading.value[place, genes], reading.variance[place, genes]
-            gain = _mediated(beliefs, edges, boost, row, genes, *seen)
+            # The rows above cannot tell the edge from such a path either, so all evidence counts.
+            variance = (doses[row] + 1e-12) / (precision[place, genes] + 1e-12)
+            value = beliefs.dose[row] * pull[place, genes] / (precision[place, genes] + 1e-12)
+            gain = _mediated(beliefs, edges, boost, row, genes, value, variance)
             rivals.log_gain[place, genes] = np.logaddexp(rivals.log_gain[place, genes], gain)
-        own = _FROM_ABOVE * doses[rows] / reading.own_variance
-        share = own / (own + beliefs.above_precision[rows] + 1e-30)
-        doubted = weigh(rows, reading, rivals.log_gain, odds, share).chance
+        doubted = prior.weigh(rows, precision, pull, rivals.log_gain, odds).chance
         np.minimum(mean_chance[rows], doubted, out=mean_chance[rows])
 
     beliefs.over_rows(first)
     # A mediator that seems to have no edges may seem so only because they went to its parent.
     rates = edges.chance.mean(axis=1, dtype=float)
     boost = _MEDIATED * np.maximum(rates.mean() / (rates + 1e-12), 1)
-    boost[np.flatnonzero(problem.knockout)] *= _GUESSED
     beliefs.over_rows(second)
     own = problem.layout.own
     totals.chance[own], totals.mean[own] = 0, problem.doses.own
@@ -154,15 +154,30 @@ def _mediated(
     value: Singles,
     variance: Singles,
 ) -> Floats:
-    """Return the log gain of explaining these readings by an unseen edge from a moved target."""
+    """Return the log gain of explaining these readings by a path with one link that is unseen."""
+
+    def gain(odds: Floats, mean: Floats, spread: Floats) -> Floats:
+        wider = variance + spread
+        misfit = (value - mean) ** 2 / wider + np.log(wider / variance) - value**2 / variance
+        return np.asarray(np.logaddexp.reduce(np.log(odds.clip(1e-300, _MEDIATED)) - misfit / 2))
+
+    def unseen(chance: Floats) -> Floats:
+        return np.where(chance < 0.5, chance / (1.000001 - chance), 0.0)
+
+    # The row moved a target, whose edge to the gene is too weak to be seen.
     stored = slice(*beliefs.moved.indptr[row : row + 2])
     mediators, moved = beliefs.moved.indices[stored], beliefs.moved.data[stored, None]
     chance, mean, spread = (array[np.ix_(mediators, genes)].astype(float) for array in edges)
-    odds = np.where(chance < 0.5, boost[mediators, None] * chance / (1.000001 - chance), 0.0)
-    wider = variance + moved**2 * spread
-    misfit = (value - moved * mean) ** 2 / wider + np.log(wider / variance) - value**2 / variance
-    gains = np.log(odds.clip(1e-300, _MEDIATED)) - misfit / 2
-    return np.asarray(np.logaddexp.reduce(gains, axis=0))
+    last = gain(boost[mediators, None] * unseen(chance), moved * mean, moved**2 * spread)
+
+    # Or it moved a known regulator of the gene, whose own reading is too faint to show that.
+    layout, dose = beliefs.problem.layout, beliefs.dose[row]
+    known = layout.measured[(edges.chance[np.ix_(layout.measured, genes)] > _CANDIDATE).any(axis=1)]
+    known = known[known != row]
+    chance, mean, spread = (array[np.ix_(known, genes)].astype(float) for array in edges)
+    link, size, doubt = (array[row, layout.columns[known], None].astype(float) for array in edges)
+    spread = dose**2 * (doubt * (mean**2 + spread) + size**2 * spread)
+    return np.logaddexp(last, gain(_MEDIATED * unseen(link) * chance, dose * size * mean, spread))
 
 
 def _totals(
