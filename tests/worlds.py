@@ -21,6 +21,7 @@ DISTORTIONS = [
 COLUMNS = {
     "coarse readings": ["number"] * 3 + ["yes/no"] * 2 + ["rating", "count", "floored"],
     "levels as causes": ["number"] * 3 + ["yes/no"] * 2 + ["rating", "count", "category"],
+    "either": ["number"] * 3 + ["yes/no"] * 2 + ["rating", "count", "floored"],
     "ratings": ["rating"] * 8,
 }
 
@@ -83,7 +84,8 @@ class World:
     def _variable(self, node, signal, spread):
         """Return the column, and a function that gives what acts on each child."""
         rng, kind, count = self.rng, self.kinds[node], len(signal)
-        as_cause = "levels as causes" in self.traits and kind != "number"
+        is_cause = rng.random() < 0.5 if "either" in self.traits else "levels as causes" in self.traits
+        as_cause = is_cause and kind != "number"
         if kind == "category":
             corners = 2 * np.pi * np.arange(3) / 3
             utility = 1.4 * (signal - signal.mean(axis=0)) @ [np.cos(corners), np.sin(corners)]

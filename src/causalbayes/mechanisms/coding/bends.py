@@ -7,6 +7,7 @@ prior prefers smooth curves.
 
 from __future__ import annotations
 
+from causalbayes.mechanisms.coding.scales import MOST_ROWS, glance
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from causalbayes.study.statistics import mean_statistics, standardise
 
 _CURVED = 0.1  # The prior chance that a family is curved.
 _KNOTS, _BENDS, _AMPLITUDE = np.linspace(0.025, 0.975, 17), 4, 0.5
-_MOST_TESTED, _FEWEST_ROWS = 20_000, 20
+_FEWEST_ROWS = 20
 _CLIP = 3.0  # In standard deviations, so that an outlier is not a bend.
 _FALSE_ALARMS, _SUSPECTED = 0.02, 0.1  # For the whole study, and for each child.
 _MATTERS = 0.005  # The share of the residual variance.
@@ -83,7 +84,7 @@ def bend_tests(table: Floats, codes: Ints, owners: Ints, dag: Bools) -> BendTest
     The powers are made uncorrelated with their variable in each condition. So Gaussian rows show
     nothing, whatever their graph, hidden causes and loops.
     """
-    size, used = len(dag), evenly_spaced(np.arange(len(codes)), _MOST_TESTED)
+    size, used = len(dag), evenly_spaced(np.arange(len(codes)), 2 * glance(len(codes), codes))
     used = used[np.argsort(codes[used], kind="stable")]
     _, starts, codes, counts = np.unique(codes[used], True, True, True)
     if len(codes) - 2 * len(counts) < _FEWEST_ROWS or size < 2:
@@ -141,7 +142,7 @@ class BentScore:
         bent: Ints,
     ) -> BentScore:
         """Widen a score, from the completions of its columns and covariates."""
-        bends = {k: Bend.of(evenly_spaced(tables[0, :, k], _MOST_TESTED)) for k in bent.tolist()}
+        bends = {k: Bend.of(evenly_spaced(tables[0, :, k], MOST_ROWS)) for k in bent.tolist()}
         if not bends:
             return cls(score, component, owners, bends)
         frame, own = score.statistics, len(owners)

@@ -17,7 +17,7 @@ from scipy.special import ndtr
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.mechanisms.coding.completion import complete
 from causalbayes.mechanisms.coding.readings import Reading
-from causalbayes.mechanisms.coding.scales import FEWEST_VALUES, MOST_ROWS, Knots, fit_scales
+from causalbayes.mechanisms.coding.scales import FEWEST_VALUES, MOST_ROWS, Knots, fit_scales, glance
 from causalbayes.study.columns import MAX_LEVELS
 from causalbayes.study.gaps import filled, unmeasured
 from causalbayes.study.rows import Rows, evenly_spaced
@@ -242,9 +242,15 @@ def _bounds(low: float, high: float) -> Floats:
 
 
 def _scales(cells: Floats, rows: Rows, conditions: Bools, free: Bools) -> dict[int, Knots]:
-    """Fit the scales on some rows of the complete conditions."""
-    used = evenly_spaced(np.flatnonzero(conditions[rows.codes]), MOST_ROWS)
-    cells, codes = cells[used], np.unique(rows.groups[used], return_inverse=True)[1]
+    """Fit the scales on some rows of the complete conditions, if fewer rows show a need for any."""
+    usable = np.flatnonzero(conditions[rows.codes])
+    few, many = evenly_spaced(usable, glance(len(usable), rows.codes)), evenly_spaced(usable, MOST_ROWS)
+    found = _scales_of(cells[few], rows.groups[few], free)
+    return _scales_of(cells[many], rows.groups[many], free) if found and len(many) > len(few) else found
+
+
+def _scales_of(cells: Floats, groups: Ints, free: Bools) -> dict[int, Knots]:
+    codes = np.unique(groups, return_inverse=True)[1]
     guess, gaps = cells.copy(order="F"), np.isnan(cells)
     if gaps.all(axis=0).any():
         return {}

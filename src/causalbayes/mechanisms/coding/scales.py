@@ -21,12 +21,17 @@ from causalbayes.study.statistics import standardise
 type Knots = tuple[Floats, Floats]
 
 FEWEST_VALUES = 10  # With fewer, a variable is a set of levels.
-MOST_ROWS = 20_000
+_GLANCE, MOST_ROWS = 2000, 20_000
 _KNOTS, _TERMS, _BOUND, _STEPS = 129, 4, 3.0, 60
 _MOST_TOGETHER, _ROWS_A_COLUMN = 100, 4
 _MOST_WORK = 3e7  # Of conditions times columns cubed; past it they share one covariance.
 _CLIP, _FEWEST_CLIPPED = 0.005, 3  # So that a few far values do not decide what is straight.
 _RIDGE = 1e-9
+
+
+def glance(count: int, codes: Ints) -> int:
+    """Return how many of these rows show any distortion or curve that all of them would feel."""
+    return min(max(_GLANCE, count // 20, 20 * (int(codes.max()) + 1)), MOST_ROWS)
 
 
 def fit_scales(
@@ -174,6 +179,12 @@ class _Scale:
 def _likeliest(table: Floats, model: _Within, free: Bools) -> dict[int, Knots]:
     """Fit all free columns, and keep those whose scale earns its parameters by the BIC."""
     standard, center, unit = standardise(table)
+    price, squares = _TERMS / 2 * np.log(len(table)), standard * standard
+    skew, tails = np.vecdot(squares, standard, axis=0), np.vecdot(squares, squares, axis=0)
+    # In one condition, half of Jarque and Bera's statistic is about what a scale could gain.
+    gain = (skew**2 / 12 + (tails - 3 * len(table)) ** 2 / 48) / len(table)
+    if len(model.counts) == 1 and (gain[free] < price / 3).all():
+        return {}
     # A value that a treatment holds fixed has no density for a scale to change.
     varies = np.add.reduceat(abs(model.centred(standard)), model.starts) > 1e-9
     weights = (varies * (1 - 1 / model.counts[:, None]))[model.groups]
@@ -181,8 +192,7 @@ def _likeliest(table: Floats, model: _Within, free: Bools) -> dict[int, Knots]:
         k: _Scale(standard[:, k], weights[:, k])
         for k in np.flatnonzero(free & varies.any(axis=0)).tolist()
     }
-    price, base = _TERMS / 2 * np.log(len(table)), model.fit(standard)[0]
-    theta = np.zeros((len(scales), _TERMS))
+    base, theta = model.fit(standard)[0], np.zeros((len(scales), _TERMS))
     while scales:
         theta, scaled, best = _climb(standard, model, scales, theta)
         if best - base <= price:
