@@ -84,7 +84,9 @@ class World:
     def _variable(self, node, signal, spread):
         """Return the column, and a function that gives what acts on each child."""
         rng, kind, count = self.rng, self.kinds[node], len(signal)
-        is_cause = rng.random() < 0.5 if "either" in self.traits else "levels as causes" in self.traits
+        is_cause = (
+            rng.random() < 0.5 if "either" in self.traits else "levels as causes" in self.traits
+        )
         as_cause = is_cause and kind != "number"
         if kind == "category":
             corners = 2 * np.pi * np.arange(3) / 3

@@ -7,7 +7,6 @@ prior prefers smooth curves.
 
 from __future__ import annotations
 
-from causalbayes.mechanisms.coding.scales import MOST_ROWS, glance
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from scipy.special import ndtri
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.mechanisms.coding.columns import by_variable, columns_of, members
 from causalbayes.mechanisms.coding.readings import through
+from causalbayes.mechanisms.coding.scales import MOST_ROWS, glance
 from causalbayes.mechanisms.gaussian.score import GaussianScore
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.study.design import Design

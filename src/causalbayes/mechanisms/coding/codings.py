@@ -244,9 +244,16 @@ def _bounds(low: float, high: float) -> Floats:
 def _scales(cells: Floats, rows: Rows, conditions: Bools, free: Bools) -> dict[int, Knots]:
     """Fit the scales on some rows of the complete conditions, if fewer rows show a need for any."""
     usable = np.flatnonzero(conditions[rows.codes])
-    few, many = evenly_spaced(usable, glance(len(usable), rows.codes)), evenly_spaced(usable, MOST_ROWS)
+    few, many = (
+        evenly_spaced(usable, glance(len(usable), rows.codes)),
+        evenly_spaced(usable, MOST_ROWS),
+    )
     found = _scales_of(cells[few], rows.groups[few], free)
-    return _scales_of(cells[many], rows.groups[many], free) if found and len(many) > len(few) else found
+    return (
+        _scales_of(cells[many], rows.groups[many], free)
+        if found and len(many) > len(few)
+        else found
+    )
 
 
 def _scales_of(cells: Floats, groups: Ints, free: Bools) -> dict[int, Knots]:

@@ -180,7 +180,7 @@ def _likeliest(table: Floats, model: _Within, free: Bools) -> dict[int, Knots]:
     """Fit all free columns, and keep those whose scale earns its parameters by the BIC."""
     standard, center, unit = standardise(table)
     price, squares = _TERMS / 2 * np.log(len(table)), standard * standard
-    skew, tails = np.vecdot(squares, standard, axis=0), np.vecdot(squares, squares, axis=0)
+    skew, tails = np.vecdot(squares.T, standard.T), np.vecdot(squares.T, squares.T)
     # In one condition, half of Jarque and Bera's statistic is about what a scale could gain.
     gain = (skew**2 / 12 + (tails - 3 * len(table)) ** 2 / 48) / len(table)
     if len(model.counts) == 1 and (gain[free] < price / 3).all():
