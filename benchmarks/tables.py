@@ -49,7 +49,7 @@ def accuracy(cases, model, **options):
 
 def default(options):
     """Eight variables and six treatments, at the defaults; 12 graphs."""
-    for traits in TRAITS:
+    for traits in *TRAITS, "either", "either+hidden":
         yield {"table": traits} | accuracy(worlds(traits, 12), "auto")
 
 

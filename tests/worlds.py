@@ -29,8 +29,8 @@ COLUMNS = {
 class World:
     """A random DAG of mean degree 2.5, with slopes of 0.5 to 1.5 in size.
 
-    `traits` joins with "+" any of: distorted, saturating, U, skewed, a little skewed, a key of
-    COLUMNS, and gaps, as in "0.2 missing", "0.3 missing by value" or "2 unmeasured".
+    `traits` joins with "+" any of: distorted, saturating, U, skewed, a little skewed, hidden, a key
+    of COLUMNS, and gaps, as in "0.2 missing", "0.3 missing by value" or "2 unmeasured".
     """
 
     def __init__(self, traits, seed, size=8, treatments=6, rows=100):
@@ -70,6 +70,8 @@ class World:
             kept[cells], spread[cells] = [(1, 1), (0.5, 2), (0, 1)][rng.integers(3)]
             level[cells] = rng.choice([-1, 1]) * rng.uniform(0.5, 2.5)
         pushes, table = np.zeros((size, count, 2)), {}
+        if "hidden" in self.traits:  # One unmeasured cause of three variables.
+            pushes[rng.permutation(size)[:3], :, 0] += rng.standard_normal(count)
         depth = np.linalg.matrix_power(np.eye(size) + self.arrows, size).astype(bool).sum(axis=0)
         for node in np.argsort(depth, kind="stable"):
             signal = kept[:, [node]] * pushes[node] + level[:, [node]]

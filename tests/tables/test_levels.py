@@ -121,7 +121,9 @@ def test_the_chain_finds_the_correlation_behind_levels():
 @pytest.mark.parametrize("traits", ["coarse readings", "levels as causes"])
 def test_mixed_tables_under_treatments(traits):
     world = World(traits, 3, rows=60)
-    edge = cb.discover(world.study()).edge_probability.to_numpy()
+    post = cb.discover(world.study())
+    edge = post.edge_probability.to_numpy()
+    assert post.hidden_probability.max() < 0.4
     assert world.arrows[edge > 0.95].all()
     assert (edge[world.arrows] > 0.95).mean() > 0.4
 

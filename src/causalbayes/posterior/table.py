@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import cast, override
 
 import numpy as np
 import xarray as xr
 
 from causalbayes.common.arguments import listing
-from causalbayes.common.arrays import Bools, Floats
+from causalbayes.common.arrays import Bools, Floats, softmax
 from causalbayes.common.display import counted, some
 from causalbayes.engines.choice import Method, Running
 from causalbayes.engines.mcmc.options import MCMC
@@ -35,7 +36,8 @@ from causalbayes.study.design import Design
 from causalbayes.study.statistics import Statistics
 from causalbayes.study.study import Study
 
-_CENTRAL_DRAWS = 200
+_CENTRAL_DRAWS, _WEIGHED_DRAWS = 200, 2000
+_NEGLIGIBLE = 0.01
 
 
 def fit_study(
@@ -63,15 +65,16 @@ def fit_study(
         parts = [fitter.dag() for fitter in fitters]
     if len(parts) == 1 and coding.is_plain and parts[0].curves is None:
         return parts[0].inner
+    weights = _weights(parts)
     return TableFit(
         study.design,
-        tuple(parts),
-        np.full(len(parts), 1 / len(parts)),
+        tuple(compress(parts, weights)),
+        weights[weights > 0],
         in_user_units(study, coding),
         coding.is_scaled,
         coding.lacking,
         _witnessed_states(fitters[0]),
-        tuple(_notes(study, parts, fitters[0])),
+        tuple(_notes(study, parts, weights, fitters[0])),
     )
 
 
@@ -157,8 +160,11 @@ class TableFit(Mixture):
 
     @override
     def as_modelled(self, study: Study) -> tuple[Fit, Study]:
-        part = cast(CodedFit, self.parts[0])
-        rows = CurveRows(study, codings_for(study, self.dag.score, scaled=self.is_scaled)[0])
+        part = cast(CodedFit, self._heaviest)
+        is_latent = any(reading.kind == "latent" for reading in part.readings)
+        rows = CurveRows(
+            study, codings_for(study, self.dag.score, scaled=self.is_scaled)[is_latent]
+        )
         return part, rows.straightened(
             part.curves.score, part.curves.best
         ) if part.curves else rows.view
@@ -204,6 +210,20 @@ class TableFit(Mixture):
         return states
 
 
+def _weights(parts: list[CodedFit]) -> Floats:
+    """Weigh the codings. Their evidences do not compare, so under the DAG model they count alike.
+
+    The general model patches up a wrong coding with hidden causes. So each arrow from one of those
+    costs a nat, as a further parameter does in Akaike's criterion.
+    """
+    if parts[0].model == "dag" or len(parts) == 1:
+        return np.full(len(parts), 1 / len(parts))
+    drawn = (part.inner.draw_graphs(_WEIGHED_DRAWS, np.random.default_rng(0)) for part in parts)
+    weights = softmax(-np.array([graphs.hidden.sum() / len(graphs) for graphs in drawn]))
+    weights[weights < _NEGLIGIBLE] = 0.0
+    return weights / weights.sum()
+
+
 def _witnessed_states(fitter: CodingFitter) -> Floats:
     """Return the states in the conditions that lack a variable: the prior, or what they show."""
     design, lacking, options = fitter.study.design, fitter.coding.lacking, cast(BGe, fitter.score)
@@ -222,7 +242,9 @@ def _witnessed_states(fitter: CodingFitter) -> Floats:
     return np.asarray(states[partial])
 
 
-def _notes(study: Study, parts: list[CodedFit], fitter: CodingFitter) -> Iterator[str]:
+def _notes(
+    study: Study, parts: list[CodedFit], weights: Floats, fitter: CodingFitter
+) -> Iterator[str]:
     names, coding = np.array(study.variables), fitter.coding
 
     def having(test: Callable[..., bool], readings: tuple = coding.readings) -> str:  # type: ignore[type-arg]
@@ -248,8 +270,10 @@ def _notes(study: Study, parts: list[CodedFit], fitter: CodingFitter) -> Iterato
     if len(parts) > 1:
         coarse = having(lambda reading: reading.kind == "latent", parts[1].readings)
         yield (
-            f"The levels of {coarse} may be causes or coarse readings, so only what both fits "
-            "share is sure"
+            f"The levels of {coarse} may be causes or coarse readings; the fits to each weigh "
+            f"{weights[0]:.2f} and {weights[1]:.2f}"
         )
-    if bent := dict.fromkeys(pair for part in parts for pair in part.curved_arrows()):
+    if bent := dict.fromkeys(
+        pair for part in compress(parts, weights > 0.25) for pair in part.curved_arrows()
+    ):
         yield f"Curved: {some(f'{names[cause]} -> {names[effect]}' for cause, effect in bent)}"
