@@ -15,12 +15,14 @@ from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
 from causalbayes.mechanisms.linear import LinearSystems
 from causalbayes.posterior.coded import CodedFit
+from causalbayes.posterior.dag import DagFit
 from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.mixture import Mixture
-from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.posterior.posterior import GraphPosterior, baseline_levels
 from causalbayes.posterior.screen import ScreenFit
 
 _SIMULATED = 1000
+_TABLE_PAIRS, _FEWEST = 100_000, 200  # Each pair of categories costs a sum for each distinct draw.
 
 
 def causal_effect(
@@ -47,7 +49,7 @@ def causal_effect(
     Parameters
     ----------
     posterior
-        A fit to measurements, by any engine; a loaded one will do.
+        A fit by any engine. A loaded one will do, unless all its variables are categories.
     cause, effect
         One name, a list of names, or None for all variables. In a screen, a cause that was never
         perturbed is not identified: it is left out of a list, and refused on its own.
@@ -70,7 +72,7 @@ def causal_effect(
     >>> round(float(draws.probability_zero), 1)  # Observation cannot tell x -> y from y -> x.
     0.5
     """
-    linear_levels(posterior, "causal_effect")
+    baseline_levels(posterior, "causal_effect")
     check_choice(kind, ("total", "direct"), "kind")
     count, size = check_count(draws, "draws"), len(posterior.variables)
     causes, effects = select(posterior, cause, "cause"), select(posterior, effect, "effect")
@@ -126,6 +128,11 @@ def _draw_effects(
         drawn = [_draw_effects(part, causes, effects, n, rng, direct=direct) for part, n in shares]
         values, has_path = (np.concatenate(each)[order] for each in zip(*drawn, strict=True))
         return values, has_path
+    if isinstance(fit, DagFit) and fit.tables:
+        distinct = min(count, max(_TABLE_PAIRS // (len(causes) * len(effects)), _FEWEST))
+        graphs, again = fit.draw_graphs(distinct, rng), np.arange(count) % distinct
+        values, has_path = fit.tables.effects(graphs, causes, effects, rng, direct=direct)
+        return values[again], has_path[again]
     if not isinstance(fit, CodedFit):
         return _linear_effects(
             fit,

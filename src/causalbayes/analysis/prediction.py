@@ -30,7 +30,7 @@ from causalbayes.common.resources import require_memory
 from causalbayes.errors import InputError
 from causalbayes.mechanisms.linear import Levels
 from causalbayes.posterior.fit import Scenario
-from causalbayes.posterior.posterior import GraphPosterior, linear_levels
+from causalbayes.posterior.posterior import GraphPosterior, baseline_levels
 from causalbayes.posterior.screen import ScreenFit
 from causalbayes.study.design import locate_conditions
 from causalbayes.study.transforms import describe_transform
@@ -59,7 +59,7 @@ def predict(
     Parameters
     ----------
     posterior
-        A fit to measurements, by any engine; a loaded one will do.
+        A fit by any engine. A loaded one will do, unless all its variables are categories.
     do
         The variables to cut from their causes, and what to set each to: a number or a level, an
         array of them to choose from at random, or a frozen ``scipy.stats`` distribution.
@@ -89,7 +89,7 @@ def predict(
     >>> rows.probability_unaffected.round(1).values.tolist()
     [1.0, 0.0, 0.0]
     """
-    levels, size = linear_levels(posterior, "predict"), len(posterior.variables)
+    levels, size = baseline_levels(posterior, "predict"), len(posterior.variables)
     count, wanted = check_count(draws, "draws"), select(posterior, variables, "variables")
     check_type(noise, bool, "noise")
     require_memory(200 * count * size, f"Making {count:,} predictions", "Lower draws.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, override
 
@@ -14,20 +14,34 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.engines.choice import ENGINES, Method, Running, run_engine
 from causalbayes.engines.exact.solve import require_feasible
 from causalbayes.engines.mcmc.diagnostics import EdgeDiagnostics
+from causalbayes.errors import UnavailableError
 from causalbayes.graphs.draws import GraphDraws
 from causalbayes.graphs.equivalence import essential_given
 from causalbayes.mechanisms.base import Equations, Score
+from causalbayes.mechanisms.categorical.score import CategoricalScore
+from causalbayes.mechanisms.categorical.tables import Tables
 from causalbayes.mechanisms.choice import score_named
+from causalbayes.mechanisms.coding.readings import Reading
 from causalbayes.mechanisms.linear import Levels, LinearSystems
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.table.score import AsListed, ScoreTable
-from causalbayes.posterior.fit import DagModel, Fit, Marginals, Stored, require_finite
+from causalbayes.posterior.fit import (
+    DagModel,
+    Fit,
+    Marginals,
+    Outcomes,
+    Scenario,
+    Slopes,
+    Stored,
+    require_finite,
+)
 from causalbayes.posterior.treatments import family_states, mean_states, told_apart
 from causalbayes.study.design import Design
 from causalbayes.study.study import Study
 
 # Identifiability is judged on this many DAGs, or on as many as fill this many matrix cells.
 _CLASS_DRAWS, _CLASS_CELLS = 1000, 50_000_000
+_TABLE_DRAWS = 500
 _FLAGS = ("count_orders", "hidden_causes", "feedback")
 _PRIOR_MATRICES = ("required", "permitted", "log_odds")
 _STATE_ARRAYS = ("mechanism_states", "scored_states")
@@ -81,6 +95,7 @@ class DagFit(Fit):
     design: Design
     _dag: DagModel
     _stored_states: tuple[Floats, Floats] | None = None
+    _stored_slopes: Slopes | None = None
 
     @property
     @override
@@ -147,6 +162,54 @@ class DagFit(Fit):
     def _equations(self) -> Equations | None:
         return None if self._dag.bound is None else self._dag.bound.equations
 
+    @cached_property
+    def tables(self) -> Tables | None:
+        """The tables of probabilities, which categories have in place of equations."""
+        return Tables(self._dag.bound) if isinstance(self._dag.bound, CategoricalScore) else None
+
+    @property
+    def readings(self) -> tuple[Reading, ...]:  # type: ignore[override]
+        """Those of the tables, if there are any."""
+        return self.tables.readings if self.tables else ()
+
+    @property
+    @override
+    def baseline(self) -> Levels | None:
+        return self.tables.baseline if self.tables else self.levels
+
+    @cached_property
+    @override
+    def slopes(self) -> Slopes | None:
+        if self.tables and all(reading.kind == "category" for reading in self.readings):
+            return None
+        return self._stored_slopes or super().slopes
+
+    @override
+    def draw_arrows(self) -> tuple[Ints, Ints, Floats]:
+        if self.tables is None:
+            return super().draw_arrows()
+        rng = np.random.default_rng(0)
+        return self.tables.arrows(self.draw_graphs(_TABLE_DRAWS, rng), rng)
+
+    @override
+    def draw_outcomes(self, scenario: Scenario, count: int, rng: np.random.Generator) -> Outcomes:
+        if self.tables is None:
+            return super().draw_outcomes(scenario, count, rng)
+        conditions, do, shift, wanted, noise, _ = scenario
+        if len(conditions) or shift:
+            raise UnavailableError(
+                "Tables of probabilities do not say how shifts or treatments add up, so they "
+                "predict only what follows from setting variables to levels."
+            )
+        graphs, cut = self.draw_graphs(count, rng), np.array([*do], np.int64)
+        values = self.tables.predict(graphs, do, wanted, rng, noise=noise)
+        return Outcomes(values, 1 - graphs.descendants(cut, cut).mean(axis=0)[wanted])
+
+    def with_counts(self, study: Study) -> DagFit:
+        """Give a loaded fit of categories its counts again, from the study that it came from."""
+        bound = self._dag.bound or self._dag.score.bind(study.with_design(self.design))
+        return replace(self, _dag=self._dag._replace(bound=bound))
+
     @override
     def draw_graphs(self, count: int, rng: np.random.Generator) -> GraphDraws:
         graphs = self._dag.graphs
@@ -184,6 +247,9 @@ class DagFit(Fit):
             both = zip(_STATE_ARRAYS, self._both_states, strict=True)
             dims = "condition", "variable", "state"
             groups["mechanisms"] = xr.Dataset({name: (dims, states) for name, states in both})
+        if self.levels is None and self.slopes is not None:  # They cannot be drawn after loading.
+            sizes = self.slopes._asdict().items()
+            groups["slopes"] = xr.Dataset({key: (("cause", "effect"), of) for key, of in sizes})
         options = {"type": type(score).__name__, "fields": asdict(score)}  # type: ignore[call-overload]
         named = options if score.reads_rows else None
         return Stored({"score": named} | {flag: getattr(prior, flag) for flag in _FLAGS}, groups)
@@ -207,4 +273,6 @@ class DagFit(Fit):
             return cls(design, model)
         reported = groups["mechanisms"]["mechanism_states"]
         scored = groups["mechanisms"].get("scored_states", reported)  # Format 1 has one array.
-        return cls(design, model, (reported.to_numpy(), scored.to_numpy()))
+        sizes = groups.get("slopes")
+        slopes = None if sizes is None else Slopes(*(sizes[k].to_numpy() for k in Slopes._fields))
+        return cls(design, model, (reported.to_numpy(), scored.to_numpy()), slopes)

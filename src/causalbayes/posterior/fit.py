@@ -202,6 +202,11 @@ class Fit(ABC):
         return self.dag.prior
 
     @property
+    def baseline(self) -> Levels | None:
+        """Where the variables lay, if the model can draw outcomes; it need not be linear."""
+        return self.levels
+
+    @property
     def response(self) -> Floats | None:
         """The means of `responses`, which a model may have more cheaply."""
         return None if self.responses is None else self.responses.mean
@@ -229,7 +234,7 @@ class Fit(ABC):
     @cached_property
     def slopes(self) -> Slopes | None:
         """The arrows' sizes, the same at every call; None if the model has none to give."""
-        if self.levels is None:
+        if self.baseline is None:
             return None
         size = len(self.design.variables)
         try:
@@ -279,7 +284,7 @@ class Fit(ABC):
         return self.levels.statistics
 
     def draw_outcomes(self, scenario: Scenario, count: int, rng: np.random.Generator) -> Outcomes:
-        """Draw the variables in the study's units. Only a fit with `levels` is asked."""
+        """Draw the variables in the study's units. Only a fit with a `baseline` is asked."""
         conditions, do, shift, wanted, noise, row = scenario
         cut, touched = np.array([*do], np.int64), np.array([*do, *shift], np.int64)
         added = np.zeros((count, len(self.design.variables)))

@@ -101,6 +101,12 @@ class Mixture(Fit):
     def levels(self) -> Levels | None:
         return None if any(part.levels is None for part in self.parts) else self._heaviest.levels
 
+    @property
+    @override
+    def baseline(self) -> Levels | None:
+        is_known = all(part.baseline is not None for part in self.parts)
+        return self.levels or (self._heaviest.baseline if is_known else None)
+
     @override
     def draw_graphs(self, count: int, rng: np.random.Generator) -> GraphDraws:
         shares, order = self.deal(count, rng)
@@ -146,7 +152,7 @@ class Mixture(Fit):
 
     @override
     def as_modelled(self, study: Study) -> tuple[Fit, Study]:
-        return self._heaviest.as_modelled(study) if self.readings else (self, study)
+        return self._heaviest.as_modelled(study) if self.readings and self.levels else (self, study)
 
     @override
     def refit(self, study: Study, rng: np.random.Generator) -> Mixture:

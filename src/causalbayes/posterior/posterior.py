@@ -27,6 +27,7 @@ from causalbayes.graphs.equivalence import essential_given
 from causalbayes.graphs.graph import Graph
 from causalbayes.kernels.ancestors import count_ancestors
 from causalbayes.mechanisms.base import STATES, BoundScore, Score
+from causalbayes.mechanisms.categorical.score import BDeu
 from causalbayes.mechanisms.linear import Levels
 from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.responses import Responses
@@ -467,8 +468,21 @@ def linear_levels(posterior: GraphPosterior, purpose: str) -> Levels:
     return posterior.fit.levels
 
 
+def baseline_levels(posterior: GraphPosterior, purpose: str) -> Levels:
+    """Return the same, or refuse a fit that can draw no outcomes."""
+    check_type(posterior, GraphPosterior, "posterior")
+    if posterior.fit.baseline is None and isinstance(posterior.score, BDeu):
+        raise UnavailableError(
+            "A saved fit of categories holds no counts, which would give away its rows, so it "
+            "has no effects or predictions.",
+            code="no_counts",
+            remedy="Call discover on the study again.",
+        )
+    return posterior.fit.baseline or linear_levels(posterior, purpose)
+
+
 def _not_linear(posterior: GraphPosterior, purpose: str) -> UnavailableError:
-    fitted = "categories beside them" if posterior.fit.readings else posterior.fit.dag.score.fits
+    fitted = posterior.fit.dag.score.fits
     return UnavailableError(
         f"{purpose} needs a linear model of measurements, but this posterior was fitted to "
         f"{fitted}.",

@@ -16,6 +16,7 @@ from causalbayes.kernels.scores.mechanisms import PERFECT, SHIFTED, SOFT, UNCHAN
 from causalbayes.mechanisms.base import BoundScore, Score
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.states import activities, change_chances, log_state_prior
+from causalbayes.study.columns import Column
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Perfect, Shift
 from causalbayes.study.study import Study
@@ -85,7 +86,8 @@ class BDeu(Score):
         patterns = np.empty((number.max() + 1, table.shape[1]), dtype=np.int64)
         patterns[number] = table
         levels = np.array([*map(len, study.levels.values()), strata.max() + 1])
-        return CategoricalScore(study.design, self, patterns, np.bincount(number), levels)
+        columns = tuple(study.columns.values())
+        return CategoricalScore(study.design, self, patterns, np.bincount(number), levels, columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,7 @@ class CategoricalScore(BoundScore):
     patterns: Ints
     counts: Ints
     levels: Ints
+    columns: tuple[Column, ...]
     log_priors: Floats = field(default_factory=lambda: np.zeros(1))
 
     def component(self, index: int) -> LocalScore:

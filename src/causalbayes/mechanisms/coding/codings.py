@@ -137,7 +137,7 @@ def _code(study: Study, fitted: bool, scaled: bool, show: bool) -> tuple[Coding,
     for k, level in levels.items():
         readings[k] = _recorded(values[:, k], cells[:, k], level)
     for k, column in enumerate(columns.values()):
-        if column.levels and (is_category[k] or _as_floats(column.levels) is None):
+        if column.levels and (is_category[k] or as_floats(column.levels) is None):
             readings[k] = replace(readings[k], labels=column.levels)
     recorded = Coding(bool(scales), tuple(readings), owners, cells[None], None, lacking)
     if not study.in_memory:
@@ -169,7 +169,7 @@ def _cells(readings: list[Reading], values: Floats, covariates: Floats) -> Float
     return np.vstack([*(one[:1] for one in own), *(one[1:] for one in own), covariates.T]).T
 
 
-def _as_floats(levels: tuple[str, ...]) -> Floats | None:
+def as_floats(levels: tuple[str, ...]) -> Floats | None:
     """Return the levels as numbers, if they are rising numbers."""
     numbers = pd.to_numeric(pd.Series(levels), errors="coerce").to_numpy(float)
     return numbers if np.isfinite(numbers).all() and (np.diff(numbers) > 0).all() else None
@@ -177,7 +177,7 @@ def _as_floats(levels: tuple[str, ...]) -> Floats | None:
 
 def _numbers(codes: Floats, levels: tuple[str, ...]) -> Floats:
     """Give levels that are numbers their own values. The others count from 0."""
-    numbers = _as_floats(levels) if levels else None
+    numbers = as_floats(levels) if levels else None
     return codes if numbers is None else np.interp(codes, np.arange(len(numbers)), numbers)
 
 
