@@ -22,6 +22,7 @@ from causalbayes.errors import ConvergenceWarning, InputError, ModelWarning
 SURE, LIKELY = 0.95, 0.5
 DRAWS = 400
 METHODS = ("default", "dag", "gies", "empty")
+PEERS = {"andrey DG": "local_score_degen_gauss", "andrey CG": "local_score_cond_gauss"}
 
 
 class Answer(NamedTuple):
@@ -50,7 +51,23 @@ def by_discover(experiment, model):
 
 def by_gies(experiment):
     result, _, seconds = timed(lambda: cb.gies(experiment.study()))
-    graph = result.graph
+    return by_graph(experiment, result.graph, seconds)
+
+
+def by_andrey(experiment, score):
+    """Run andrey-core's GES with a score for mixed data. It takes only complete observations."""
+    import andrey
+    from gies import peer_graph
+
+    if experiment.targets:
+        raise InputError("Its mixed scores take no treatments.")
+    values = experiment.values.dropna()
+    with warnings.catch_warnings(action="ignore"):
+        result, _, seconds = timed(lambda: andrey.ges(values, score_func=score))
+    return by_graph(experiment, peer_graph(result, list(values)), seconds)
+
+
+def by_graph(experiment, graph, seconds):
     # An undirected edge is an even bet on its two arrows.
     arrows = graph.matrix / (1 + (graph.matrix & graph.matrix.T))
     return Answer(arrows, lambda _: least_squares(experiment, graph.consistent_dag()), seconds)
@@ -75,6 +92,8 @@ def answer(experiment, method):
         names = experiment.values.columns
         nothing = pd.DataFrame(0.0, names, names)
         return Answer(nothing.to_numpy(), lambda _: nothing)
+    if method in PEERS:
+        return by_andrey(experiment, PEERS[method])
     if method == "gies":
         return by_gies(experiment)
     return by_discover(experiment, "auto" if method == "default" else method)
@@ -185,7 +204,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     some = partial(parser.add_argument, nargs="+")
     some("--sets", choices=LOADERS, default=list(LOADERS), metavar="SET", help=", ".join(LOADERS))
-    some("--methods", choices=METHODS, default=METHODS)
+    some("--methods", choices=[*METHODS, *PEERS], default=METHODS)
     some("--measures", choices=(every := [*MEASURES, "screens"]), default=every)
     some("--no-halves", choices=LOADERS, default=[], metavar="SET", help="spare these two fits")
     options = parser.parse_args()
