@@ -30,7 +30,8 @@ def narrowing(statistics: Statistics, design: Design, t: float) -> Floats:
     To divide a variable by this is to give it t_j. That is BGe with a diagonal scale matrix, under
     which equivalent DAGs still tie.
     """
-    variances = residual_variances(statistics, design)
+    # An exact relation, as of a category and its code, must not stretch t below rounding error.
+    variances = residual_variances(statistics, design).clip(min=1e-14 * statistics.counts.sum())
     # The floor moves a slope by up to t / (r sqrt(N)) standard errors. While that is less than luck
     # does to one of p slopes, it makes no edge sure, and the classical score stands.
     bias = t / (variances.min() * math.sqrt(statistics.counts.sum()))
