@@ -17,7 +17,7 @@ CALLS = [
     if isinstance(node, ast.Call)
 ]
 # No command can lead to these.
-PYTHON_ONLY = {"needs_dag", "no_condition", "unlabelled_matrix", "unordered_levels"}
+PYTHON_ONLY = {"needs_dag", "no_condition", "unlabelled_matrix"}
 
 
 def words(node):

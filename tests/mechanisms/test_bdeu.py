@@ -198,7 +198,7 @@ def test_save_and_load(tmp_path, score):
     assert loaded.edges().equals(post.edges())
     assert loaded.treatments().equals(post.treatments())
     assert loaded.log_evidence == post.log_evidence
-    with pytest.raises(UnavailableError, match="fitted to categories"):
+    with pytest.raises(UnavailableError, match="holds no counts"):
         cb.causal_effect(loaded, "x", "y")
 
 

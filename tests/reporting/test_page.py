@@ -100,13 +100,13 @@ def test_a_failed_check_and_a_caution_stand_at_the_top(tmp_path):
     assert "with hidden common causes and with feedback loops" in text(path, "methods")
 
 
-def test_categories_get_a_report_without_sizes(tmp_path):
+def test_categories_get_a_report_with_differences_in_probability(tmp_path):
     sim = cb.datasets.simulate(3, interventions=1, random_seed=1)
     data = (sim.data.drop(columns="condition") > 0).replace({True: "on", False: "off"})
     study = cb.Study(data, sim.data["condition"], sim.study().interventions)
     cb.report(cb.discover(study), study, path := tmp_path / "report.html", checks=False)
     assert set(table(path, "columns")["levels"]) == {"off, on"}
-    assert "slope" not in table(path, "arrows")
+    assert table(path, "arrows")["slope"].astype(float).abs().between(0, 1).all()
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,11 @@ def read_intervention(
         raise InputError(f"{listing(both)} is in both do and shift. Keep it in one.")
     readings = posterior.fit.readings
     if named := [names[node] for node in shifts if readings and readings[node].has_no_unit]:
-        raise InputError(f"{listing(named)} has levels, which cannot be shifted. Set one with do=.")
+        raise InputError(
+            f"{listing(named)} has levels, which cannot be shifted.",
+            code="shifted_level",
+            remedy="Set one with do=.",
+        )
     aims = {node: float(np.median(values)) for node, values in settings.items()}
     aims |= {node: levels.mean[node] + amount for node, amount in shifts.items()}
     return settings, shifts, tuple(extrapolations(posterior, levels, aims, "This takes"))

@@ -230,6 +230,7 @@ def _responses(
     first, second = (post.responses() for post in (old, new))
     second = second.add_prefix("new_").rename(columns={"new_variable": "variable"})
     table = first.merge(second.assign(condition=second["new_condition"].map(paired)))
+    table = table.dropna(subset=["response", "new_response"])  # A category, or not measured.
     before, after = (
         (table[f"{p}probability_rise"] > SURE) * 1 - (table[f"{p}probability_fall"] > SURE)
         for p in ("", "new_")

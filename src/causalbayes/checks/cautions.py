@@ -20,6 +20,7 @@ from causalbayes.mechanisms.prior import StructurePrior
 from causalbayes.mechanisms.table.score import ScoreTable
 from causalbayes.posterior.fit import Fit
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.study.columns import Column
 from causalbayes.study.design import Design
 from causalbayes.study.study import Study
 
@@ -48,8 +49,13 @@ def cautioned(fit: Fit, source: Study | ScoreTable) -> GraphPosterior:
     findings += study_findings(source, modelled, fit.dag.bound, judge_fit(linear, modelled))
     if len(fit.scales) > 1:  # The fit has done what these advise, and its summary says so.
         findings = [found for found in findings if not found.code.startswith("noise")]
+    types = {name: Column(kind) for name, kind in source.recipe.types.items()} | {
+        name: column if column.type == "ordinal" else Column(column.type)
+        for name, column in source.columns.items()
+        if column.levels
+    }
     return GraphPosterior(
-        fit, source.transform, source.covariates, tuple(findings), source.fingerprint
+        fit, source.transform, source.covariates, tuple(findings), source.fingerprint, types=types
     )
 
 

@@ -1,11 +1,10 @@
 """The commands that ask more of a saved fit. Each loads the library only when it runs."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -24,7 +23,7 @@ from causalbayes.cli.options import (
     Threshold,
 )
 from causalbayes.cli.remedies import advised
-from causalbayes.cli.terminal import say, say_json, say_table
+from causalbayes.cli.terminal import level_names, say, say_json, say_table
 from causalbayes.errors import InputError
 
 
@@ -39,7 +38,7 @@ def predict(
         _repeated("A treatment of the study to give.", "LABEL", "--treatment", "--conditions"),
     ] = None,
     do: Annotated[
-        list[str] | None, _repeated("Cut a variable from its causes, and set it.", "NAME=VALUE")
+        list[str] | None, _repeated("Set a variable to a number or a level.", "NAME=VALUE")
     ] = None,
     shift: Annotated[
         list[str] | None, _repeated("Add to a variable, which keeps its causes.", "NAME=AMOUNT")
@@ -67,8 +66,8 @@ def predict(
         post = cb.load(fit)
         drawn = cb.predict(
             post,
-            _amounts(do, post.variables, "--do"),
-            shift=_amounts(shift, post.variables, "--shift"),
+            _amounts(do, post, "--do"),
+            shift=_amounts(shift, post, "--shift"),
             conditions=split_names(treatment, post.design.conditions, "--treatment"),
             variables=split_names(columns, post.variables, "--columns") or None,
             noise=not means,
@@ -159,7 +158,7 @@ def bag(
 ) -> None:
     """Average the arrows' probabilities over resampled rows, to see which are robust.
 
-    The variables, covariates, transform and targets are taken from the fit.
+    The variables, covariates, types, transforms and targets are taken from the fit.
 
     Example: causalbayes bag fit.nc cells.csv --output robust.csv
     """
@@ -206,8 +205,9 @@ def replication(
 
     Example: causalbayes replication fit.nc second_run.csv --targets targets.csv
     """
+    from causalbayes.cli.columns import split_pair
     from causalbayes.cli.outputs import write_table, writing
-    from causalbayes.cli.studies import load_study, split_pair
+    from causalbayes.cli.studies import load_study
     from causalbayes.study.reading.labels import spelled_as
 
     with writing(
@@ -244,13 +244,23 @@ def replication(
         say(study, result)
 
 
-def _amounts(texts: list[str] | None, variables: Sequence[str], option: str) -> dict[str, float]:
-    from causalbayes.cli.studies import split_pair
+def _amounts(texts: list[str] | None, post: "cb.GraphPosterior", option: str) -> dict[str, Any]:
+    """Read NAME=VALUE, where the value is a number or names a level."""
+    from causalbayes.cli.columns import split_pair
     from causalbayes.common.arguments import as_names
+    from causalbayes.posterior.posterior import baseline_levels
+    from causalbayes.study.reading.labels import spelled_as
 
-    pairs = [split_pair(text, variables, option, "NAME=NUMBER") for text in texts or ()]
-    try:
-        numbers = [float(number) for _, number in pairs]
-    except ValueError:
-        raise InputError(f"{option} takes a name and a number, as in mek=2.5.") from None
-    return dict(zip(as_names((name for name, _ in pairs), option), numbers, strict=True))
+    baseline_levels(post, "predict")
+
+    def value(name: str, text: str) -> float | str:
+        if option == "--do" and (levels := level_names(post).get(name)):
+            return spelled_as(text, levels)
+        try:
+            return float(text)
+        except ValueError:
+            raise InputError(f"{option} takes a name and a number, as in mek=2.5.") from None
+
+    pairs = [split_pair(text, post.variables, option, "NAME=VALUE") for text in texts or ()]
+    as_names((name for name, _ in pairs), option)
+    return {name: value(name, text) for name, text in pairs}

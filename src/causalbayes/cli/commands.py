@@ -202,7 +202,7 @@ def check(
 ) -> None:
     """Test a fit against the data that it came from, and say what to do about each fault.
 
-    The variables, covariates, transform and targets are taken from the fit.
+    The variables, covariates, types, transforms and targets are taken from the fit.
 
     Example: causalbayes check fit.nc cells.csv
     """

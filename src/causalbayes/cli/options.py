@@ -115,9 +115,24 @@ class DataOptions:
     categorical: Annotated[
         bool, _study("The variables' numbers code levels.", "--categorical", metavar=SWITCH)
     ] = False
+    type: Annotated[
+        list[str] | None,
+        _study(
+            "Read columns as continuous, ordinal or nominal: site=nominal. Repeat it.",
+            metavar="A,B=TYPE",
+        ),
+    ] = None
+    order: Annotated[
+        list[str] | None,
+        _study("Ordered labels, the lowest first: pain=none,mild,bad.", metavar="A,B=LEVELS"),
+    ] = None
     transform: Annotated[
-        Literal["auto", "none", "log", "log1p", "arcsinh", "normal_scores"] | None,
-        _study("Apply to each variable. By default a scale is fitted where one helps."),
+        list[str] | None,
+        _study(
+            "none, log, log1p, arcsinh or normal_scores; for some columns, as in dose=log. Repeat "
+            "it. The default, auto, fits a scale where one helps.",
+            metavar="NAME",
+        ),
     ] = None
     missing: Annotated[
         Literal["model", "drop", "raise", "error"],

@@ -27,6 +27,7 @@ REMEDIES = {
     "never_together": "Choose variables that were measured together, with --columns.",
     "too_many_gaps": "Use fewer of them, or pass --missing drop --transform none.",
     "blank_label": "If their condition is not known, pass --missing drop to leave them out.",
+    "unordered_levels": "List them with --order, the lowest first.",
     "changing_type": "Give it one type, or pass it as --factors.",
     "streamed_categories": "Name it as --condition if it labels the treatments, adjust for it with "
     "--covariates, or leave it out with --exclude.",
@@ -58,6 +59,8 @@ REMEDIES = {
     "past_exact_range": "Pass --method mcmc, or use fewer rows.",
     "too_large_for_exact": "Pass --method mcmc, or use fewer variables.",
     "not_linear": "It applies to fits of numbers only.",
+    "no_counts": "The command report gives the effects, as it reads the data too.",
+    "shifted_level": "Set one with --do.",
     "other_study": "Give the files that discover was given, and the same options.",
     "variable_order": "Leave out --columns.",
     "unconverged_budget": "Raise --max-sweeps.",

@@ -36,7 +36,7 @@ def report(
 ) -> None:
     """Check a fit, and write one HTML file that explains it to someone who does not code.
 
-    The variables, covariates, transform and targets are taken from the fit.
+    The variables, covariates, types, transforms and targets are taken from the fit.
 
     Example: causalbayes report fit.nc cells.csv --output report.html
     """

@@ -1,6 +1,5 @@
 """From files and options to a `Study`. Names may be typed in any letter case."""
 
-from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import causalbayes as cb
+from causalbayes.cli.columns import column_transforms, column_types, in_order, split_pair
 from causalbayes.cli.options import DataOptions
 from causalbayes.common.arguments import locate
 from causalbayes.errors import FileFormatError, InputError
@@ -80,13 +80,24 @@ def load_study(
         variables = [name for name in variables if name in genes]
     categorical = data.categorical or (fit is not None and isinstance(fit.score, cb.BDeu))
     named = bool(data.columns) or fit is not None  # Only then may a variable count the rows.
-    transform = data.transform or (fit.transform if fit else "auto")
+    types = column_types(data, known, fit)
+    if isinstance(source, pd.DataFrame):
+        source = source.copy(deep=False)
+        for name in (name for name in types if types[name].levels):
+            source[name] = in_order(source[name], types[name].levels)
+    elif data.order:
+        raise InputError("--order needs a table that is in memory.")
+    types_of = {n: types[n].type for n in [*variables, *adjusted] if n in types}
+    worded = source.select_dtypes(exclude="number") if isinstance(source, pd.DataFrame) else ()
+    measured = [n for n in variables if n not in worded and types_of.get(n) in (None, "continuous")]
     options: dict[str, Any] = {
         "variables": variables if named else Remaining(variables) if data.exclude else None,
-        "types": dict.fromkeys([*factors, *(variables if categorical else ())], "nominal")
+        "types": dict.fromkeys(variables if categorical else (), "nominal")
+        | types_of
+        | dict.fromkeys(factors, "nominal")
         | dict.fromkeys(slopes, "continuous"),
         "covariates": adjusted,
-        "transform": None if transform == "none" else transform,
+        "transform": column_transforms(data, variables, measured, fit),
         "missing": data.missing,
         "keep_rows": data.keep_rows,
     }
@@ -257,15 +268,6 @@ def _interventions(study: cb.Study, data: DataOptions, known: list[str]) -> dict
         condition: [assert_kind(item) if isinstance(item, str) else item for item in items]
         for condition, items in described.items()
     }
-
-
-def split_pair(text: str, known: Sequence[str], option: str, form: str) -> tuple[str, str]:
-    """Split at the '=' that follows a known name, which may itself hold that sign."""
-    cuts = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
-    if not cuts:
-        raise InputError(f"{option} {text!r} has no '='. Write {form}.")
-    cuts = [(spelled_as(name, known), rest) for name, rest in cuts]
-    return ([cut for cut in cuts if cut[0] in known] or cuts)[-1]
 
 
 def _inline_entry(text: str, study: cb.Study) -> Aim:

@@ -20,7 +20,17 @@ def say_table(title: str, table: Any, post: Any, cautions: Iterable[str]) -> Non
     """Print a table of results, with what the fit assumes."""
     shown = table.to_string(index=False, float_format="{:.3g}".format)
     model = f"From the {post.model} model. {post.assumptions}"
+    named = {*table.filter(["cause", "effect", "variable"]).to_numpy().flat}
+    for name, levels in level_names(post).items():
+        if name in named:  # A category's levels have rows of their own.
+            shown += f"\n{name}: {', '.join(f'{k} = {level}' for k, level in enumerate(levels))}"
     say(f"{title}\n{shown}", model, *(f"Caution: {caution}" for caution in cautions))
+
+
+def level_names(post: Any) -> dict[str, tuple[str, ...]]:
+    """Return the levels of each variable whose levels have names."""
+    readings = zip(post.variables, post.fit.readings, strict=False)
+    return {name: reading.labels for name, reading in readings if reading.labels}
 
 
 def say_json(value: Any) -> None:

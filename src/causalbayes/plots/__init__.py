@@ -1,6 +1,7 @@
 """Figures. Each function takes and returns Matplotlib axes, and changes no global style."""
 
 from causalbayes.plots.decisions import effect, effects, experiments, prediction
+from causalbayes.plots.doses import dose_response
 from causalbayes.plots.heatmaps import edge_matrix, mechanism_change, responses, treatments
 from causalbayes.plots.measurements import scatter
 from causalbayes.plots.network import chains, graph, graphs
@@ -8,6 +9,7 @@ from causalbayes.plots.screens import guides, neighbourhood, regulators, respons
 
 __all__ = [
     "chains",
+    "dose_response",
     "edge_matrix",
     "effect",
     "effects",

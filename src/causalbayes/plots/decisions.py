@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from scipy.special import ndtri
 
+from causalbayes.analysis.draws import scale_label
 from causalbayes.analysis.experiments.ranking import ExperimentRanking
 from causalbayes.analysis.summary import summarize
 from causalbayes.common.arguments import check_count, check_number, check_type
@@ -20,7 +21,6 @@ from causalbayes.plots import style
 _ROW = 0.25  # Inches.
 _MOST_ROWS = 150
 _BINS = 40
-_SCALES = {"data": "", "log": " (log scale)", "normal_scores": " (normal scores)"}
 
 
 def effect(draws: xr.DataArray, *, title: str | None = None, ax: Axes | None = None) -> Axes:
@@ -190,7 +190,8 @@ def _require(draws: xr.DataArray, maker: str, *coords: str) -> None:
 
 
 def _scale(draws: xr.DataArray) -> str:
-    return _SCALES[draws.attrs.get("scale", "data")]
+    scale = draws.attrs.get("scale", "data")
+    return "" if scale == "data" else f" ({scale_label(scale)})"
 
 
 def _effect_label(draws: xr.DataArray, pair: str = "") -> str:

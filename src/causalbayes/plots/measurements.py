@@ -14,9 +14,9 @@ from causalbayes.errors import DataError
 from causalbayes.plots import style
 from causalbayes.plots.sources import choose
 from causalbayes.study.study import Study, Table, as_study
-from causalbayes.study.transforms import describe_transform, scale_of
+from causalbayes.study.transforms import Transform, describe_transform, scale_of
 
-_COLOURS = (style.ORANGE, style.BLUE, style.GREEN, style.PURPLE, style.SKY, style.VERMILION)
+COLOURS = (style.ORANGE, style.BLUE, style.GREEN, style.PURPLE, style.SKY, style.VERMILION)
 _CONTROL_COLOURS = (style.GREY, style.INK)
 _MARKERS = "o^sDv"
 _MOST_CONDITIONS, _MOST_POINTS = 20, 5000
@@ -64,7 +64,7 @@ def scatter(
     width = max(5.2, (widest + 1.6) * (2 if len(names) > 4 else 1) + 0.8)  # The legend must fit.
     ax = style.one_axes(ax, width, 4.0 + 0.1 * len(names))
     controls = [name for name in names if name in study.controls][: len(_CONTROL_COLOURS)]
-    greys, colours = dict(zip(controls, _CONTROL_COLOURS, strict=False)), itertools.cycle(_COLOURS)
+    greys, colours = dict(zip(controls, _CONTROL_COLOURS, strict=False)), itertools.cycle(COLOURS)
     entries = []
     for name, label, marker in zip(names, labels, itertools.cycle(_MARKERS)):
         points = values[(codes == study.conditions.index(name)) & ~np.isnan(values).any(axis=1)]
@@ -78,13 +78,16 @@ def scatter(
             label += f" (r = {_fit_line(ax, points, colour):.2f})"
         entries.append((label, Line2D([], [], color=colour, marker=marker, ls="", markersize=5)))
     for name, write, room in (x, ax.set_xlabel, 45), (y, ax.set_ylabel, 35):
-        scale = describe_transform(scale_of(study.transform, name)).replace("_", " ")
-        write(
-            style.wrapped(name if scale == "data" else f"{name} ({scale})", room), **style.LITERAL
-        )
+        write(style.wrapped(axis_label(study.transform, name), room), **style.LITERAL)
     style.heading(ax, title, entries)
     style.open_frame(ax)
     return ax
+
+
+def axis_label(transform: Transform, name: str) -> str:
+    """Name a variable, with any transform that was stated for it."""
+    scale = describe_transform(scale_of(transform, name)).replace("_", " ")
+    return name if scale == "data" else f"{name} ({scale})"
 
 
 def _fit_line(ax: Axes, points: Floats, colour: str) -> float:

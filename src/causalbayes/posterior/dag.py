@@ -207,7 +207,9 @@ class DagFit(Fit):
 
     def with_counts(self, study: Study) -> DagFit:
         """Give a loaded fit of categories its counts again, from the study that it came from."""
-        bound = self._dag.bound or self._dag.score.bind(study.with_design(self.design))
+        if self._dag.bound is not None:
+            return self
+        bound = self._dag.score.bind(study)
         return replace(self, _dag=self._dag._replace(bound=bound))
 
     @override

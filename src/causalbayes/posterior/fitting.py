@@ -65,10 +65,13 @@ class CodingFitter:
     prior: StructurePrior
     method: Method
     running: Running
+    given: DagFit | None = None  # A DAG fit that was made elsewhere, and that stays straight.
 
     @cached_property
     def start(self) -> DagFit:
         """The DAG fit with straight lines."""
+        if self.given:
+            return self.given
         if self.method == "exact":  # Binding the score takes seconds on thousands of variables.
             require_feasible(
                 self.prior.size, count_orders=self.prior.count_orders, threads=self.running.threads
@@ -167,7 +170,7 @@ class CodingFitter:
     @cached_property
     def _suspected(self) -> Floats:
         """The z-scores of the bends that are worth a look, by (cause, effect)."""
-        if not self._may_bend:
+        if self.given or not self._may_bend:
             return np.zeros((self.prior.size,) * 2)
         likely = self.start.dag.graphs.edge_probability > 0.25
         tests = bend_tests(self._rows.tables[0], self._rows.codes, self.coding.owners, likely)
@@ -222,6 +225,8 @@ class CodingFitter:
 
     @cached_property
     def _bound(self) -> BoundScore:
+        if self.given:
+            return cast(BoundScore, self.given.dag.bound)
         return bind_coding(self.score, self.study, self.coding)
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,7 @@ from causalbayes.posterior.summaries import (
     surest_first,
 )
 from causalbayes.posterior.treatments import response_table, told_apart, treatment_table
+from causalbayes.study.columns import Column
 from causalbayes.study.design import Design
 from causalbayes.study.fingerprint import Fingerprint
 from causalbayes.study.transforms import Transform
@@ -66,6 +67,8 @@ class GraphPosterior(Displayed, Cautioned):
         Why this `model` ran.
     provenance
         The `version`, `prior` and `random_seed` with which `discover` ran, as text.
+    types
+        The `type` of each column that was stated or has levels, with an ordinal one's `levels`.
     fit, fingerprint
         For the package's own use: the fitted model, and what identifies the study's rows.
 
@@ -86,6 +89,7 @@ class GraphPosterior(Displayed, Cautioned):
     fingerprint: Fingerprint | None = None
     reason: str = ""
     provenance: dict[str, str] | None = None
+    types: dict[str, Column] = field(default_factory=dict)
 
     @property
     def design(self) -> Design:

@@ -16,6 +16,7 @@ from causalbayes.posterior.mixture import Mixture
 from causalbayes.posterior.screen import ScreenFit
 from causalbayes.posterior.table import TableFit
 from causalbayes.study import interventions
+from causalbayes.study.columns import Column
 from causalbayes.study.design import Design
 from causalbayes.study.fingerprint import Fingerprint
 from causalbayes.study.statistics import Statistics
@@ -40,6 +41,7 @@ class Contents(NamedTuple):
     fingerprint: Fingerprint | None
     reason: str
     provenance: dict[str, str] | None
+    types: dict[str, Column]
 
 
 def write(path: FilePath, contents: Contents) -> None:
@@ -56,6 +58,7 @@ def write(path: FilePath, contents: Contents) -> None:
         "masked": design.masked,
         "transform": contents.transform,
         "covariates": contents.covariates,
+        "types": contents.types,
         "reason": contents.reason,
         "provenance": contents.provenance,
         "cautions": list(map(str, contents.findings)),
@@ -87,6 +90,7 @@ def read(path: FilePath) -> Contents:
             header["fingerprint"] and Fingerprint.from_json(header["fingerprint"]),
             header["reason"],
             header.get("provenance"),
+            {name: Column(kind, tuple(of)) for name, (kind, of) in header.get("types", {}).items()},
         )
 
 

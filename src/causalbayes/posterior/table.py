@@ -19,7 +19,7 @@ from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.errors import UnavailableError
 from causalbayes.mechanisms.base import STATES, Score
 from causalbayes.mechanisms.coding.binding import codings_for
-from causalbayes.mechanisms.coding.codings import in_user_units
+from causalbayes.mechanisms.coding.codings import Coding, in_user_units
 from causalbayes.mechanisms.coding.straighten import CurveRows
 from causalbayes.mechanisms.gaussian.options import BGe
 from causalbayes.mechanisms.linear import Levels
@@ -65,7 +65,18 @@ def fit_study(
         parts = [fitter.dag() for fitter in fitters]
     if len(parts) == 1 and coding.is_plain and parts[0].curves is None:
         return parts[0].inner
-    weights = _weights(parts)
+    return _table_fit(parts, fitters[0])
+
+
+def straight_fit(study: Study, coding: Coding, inner: DagFit) -> TableFit:
+    """Lead a DAG fit to one coding back to the user's units, with no curves."""
+    score, _, prior, graphs = inner.dag
+    fitter = CodingFitter(study, coding, score, prior, graphs.options, Running(0), inner)
+    return _table_fit([fitter.dag()], fitter)
+
+
+def _table_fit(parts: list[CodedFit], fitter: CodingFitter) -> TableFit:
+    study, coding, weights = fitter.study, fitter.coding, _weights(parts)
     return TableFit(
         study.design,
         tuple(compress(parts, weights)),
@@ -73,8 +84,8 @@ def fit_study(
         in_user_units(study, coding),
         coding.is_scaled,
         coding.lacking,
-        _witnessed_states(fitters[0]),
-        tuple(_notes(study, parts, weights, fitters[0])),
+        _witnessed_states(fitter),
+        tuple(_notes(study, parts, weights, fitter)),
     )
 
 

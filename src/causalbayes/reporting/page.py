@@ -5,6 +5,7 @@ import hashlib
 import platform
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 
@@ -18,9 +19,10 @@ from causalbayes.common.files import PAGES, FilePath, check_suffix, replacing
 from causalbayes.errors import ConvergenceWarning
 from causalbayes.plots.sources import choose
 from causalbayes.plots.style import require_legible
+from causalbayes.posterior.dag import DagFit
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import fitted_study
-from causalbayes.reporting.reading import column_table, condition_table
+from causalbayes.reporting.reading import column_table, condition_table, count_gaps
 from causalbayes.reporting.results import DRAWN, Results
 from causalbayes.reporting.tables import chance, number, tabulate
 from causalbayes.study.study import Study, Table
@@ -72,6 +74,8 @@ def report(
     ...     cb.report(cb.discover(study), study, f"{folder}/report.html", checks="residuals")
     """
     study = fitted_study(posterior, study, "report")
+    if isinstance(posterior.fit, DagFit):
+        posterior = replace(posterior, fit=posterior.fit.with_counts(study))
     check_type(title, str, "title")
     if replication is not None:
         check_type(replication, Replication, "replication")
@@ -130,6 +134,7 @@ def _render(
         results=results,
         study=study,
         scale=describe_transform(study.transform),
+        gaps=count_gaps(study),
         checks=checks,
         replication=replication,
         tables={name: tabulate(name, f) for name, f in frames.items() if not isinstance(f, str)},

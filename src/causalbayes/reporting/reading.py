@@ -1,9 +1,11 @@
 """How a study read each column and each label, in plain words."""
 
+import numpy as np
 import pandas as pd
 
 from causalbayes.common.display import counted, some
 from causalbayes.study.design import Design
+from causalbayes.study.gaps import unmeasured
 from causalbayes.study.interventions import Activity, Intervention, Perfect, Shift, Soft, Unknown
 from causalbayes.study.study import Study
 
@@ -38,6 +40,14 @@ def column_table(study: Study) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=["column", "role", "type", "levels"])
     table["missing"] = table["column"].map(study.missing_cells).fillna(0)
     return table
+
+
+def count_gaps(study: Study) -> tuple[int, int]:
+    """Count the cells that were modelled as missing, and the conditions that lack a variable."""
+    if study.is_screen or not study.has_gaps:
+        return 0, 0
+    rows, lacking = study.measured, unmeasured(study.measured).any(axis=1)
+    return int(np.isnan(rows.joined[~lacking[rows.codes]]).sum()), int(lacking.sum())
 
 
 def condition_table(study: Study, fitted: Design) -> pd.DataFrame:

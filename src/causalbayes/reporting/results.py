@@ -18,6 +18,9 @@ from causalbayes.errors import UnavailableError
 from causalbayes.plots.embedding import Picture, picture
 from causalbayes.plots.heatmaps import response_units
 from causalbayes.plots.sources import signs
+from causalbayes.posterior.coded import CodedFit
+from causalbayes.posterior.fit import Fit
+from causalbayes.posterior.mixture import Mixture
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import SURE
 from causalbayes.posterior.screen import ScreenFit
@@ -27,6 +30,7 @@ from causalbayes.study.interventions import Targeted
 DRAWN = 0.2  # The least probability of an arrow in the figure.
 _MOST_SHOWN, _HUBS = 30, 10
 _EFFECT_DRAWS = 1000
+_MOST_CURVES, _CURVE_DRAWS = 3, 200
 _FEW_RESPONSES = 2000
 _ACTIONS = {
     "no_effect": "none",
@@ -69,13 +73,46 @@ class Results:
         if "slope" not in table:
             return table
         table["sign"] = pd.Series(signs(table)).map({1: "raises", -1: "lowers", 0: "unclear"})
+        # A mean slope says little of a curve, and a category has none.
+        pairs = pd.MultiIndex.from_frame(table[["cause", "effect"]])
+        table["sign"] = table["sign"].mask(pairs.isin(self.curved), "curved")
+        table["sign"] = table["sign"].where(table["slope"].notna(), "")
         # Of the many arrows that are all but certain, the strongest come first.
-        unit = response_units(self.post)[0]
+        has_responses, baseline = self.post.fit.levels is not None, self.post.fit.baseline
+        unit = (
+            response_units(self.post)[0]
+            if has_responses
+            else pd.Series(baseline.sd if baseline else 1.0, self.post.variables)
+        )
         table["size"] = table["slope"].abs() * table["cause"].map(unit) / table["effect"].map(unit)
         order = table.round({"probability": 2}).sort_values(
             ["probability", "size"], ascending=False
         )
         return table.loc[order.index]
+
+    @cached_property
+    def curved(self) -> list[tuple[str, str]]:
+        """The arrows that are probably curved."""
+        names = self.post.variables
+        pairs = (pair for part in _coded(self.post.fit) for pair in part.curved_arrows())
+        return [(names[cause], names[effect]) for cause, effect in dict.fromkeys(pairs)]
+
+    @cached_property
+    def read_as(self) -> dict[str, list[str]]:
+        """The variables that the model read in each special way."""
+        found: dict[str, list[str]] = {"scaled": [], "latent": [], "category": []}
+        for part in _coded(self.post.fit):
+            for name, reading in zip(self.post.variables, part.readings, strict=True):
+                is_scaled = reading.kind == "number" and not reading.is_identity
+                found.get("scaled" if is_scaled else reading.kind, []).append(name)
+        return {way: list(dict.fromkeys(names)) for way, names in found.items()}
+
+    def dose_responses(self) -> list[tuple[str, str, Picture]]:
+        """Draw the likeliest curved arrows among the variables shown."""
+        curved = self.directed.query("sign == 'curved'") if self.curved else self.directed[:0]
+        pairs = [p for p in curved[["cause", "effect"]].to_numpy() if {*p} <= {*self.shown}]
+        draw = partial(plots.dose_response, draws=_CURVE_DRAWS, random_seed=self.random_seed)
+        return [(a, b, picture(partial(draw, self.post, a, b))) for a, b in pairs[:_MOST_CURVES]]
 
     @cached_property
     def directed(self) -> pd.DataFrame:
@@ -201,6 +238,12 @@ class Results:
     def heat_map(self) -> Picture:
         """Draw the responses."""
         return picture(partial(plots.responses, self.post, variables=self.chosen))
+
+
+def _coded(fit: Fit) -> list[CodedFit]:
+    if isinstance(fit, Mixture):
+        return [one for part in fit.parts for one in _coded(part)]
+    return [fit] if isinstance(fit, CodedFit) else []
 
 
 def _direction(identifiable: Iterable[bool]) -> list[str]:

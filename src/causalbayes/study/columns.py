@@ -50,6 +50,9 @@ def read_column(
             remedy="Number them, or convert it with pd.Categorical(column, [low, ..., high]).",
         )
     codes, levels = factorize(cells, sort=True)
+    if _is_text(cells):  # Or "Yes" would come before "no", and an effect would change its sign.
+        order = np.argsort([str(level).casefold() for level in levels], kind="stable")
+        codes, levels = np.append(order.argsort(), -1)[codes], [levels[k] for k in order]
     ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered
     column = Column(stated or ("ordinal" if ordered else "nominal"), tuple(map(str, levels)))
     return column, np.where(codes < 0, np.nan, codes)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from causalbayes.analysis.descriptions.kinds import KindSearch
+from causalbayes.analysis.descriptions.shared_scale import bind_rivals, shared_codings
 from causalbayes.api.inputs import check_inputs
 from causalbayes.checks.cautions import cautioned
 from causalbayes.common.arguments import as_names, check_type
@@ -27,6 +29,7 @@ from causalbayes.mechanisms.prior import Prior, StructurePrior
 from causalbayes.posterior.dag import DagFit
 from causalbayes.posterior.fit import DagModel
 from causalbayes.posterior.posterior import GraphPosterior
+from causalbayes.posterior.table import straight_fit
 from causalbayes.study.study import Study
 
 _SAME = 1e-9  # In standard deviations; sums differ by this much with the order of the rows.
@@ -92,6 +95,7 @@ def compare_interventions(
     """Weigh rival descriptions of the same rows by their evidence, and average over them.
 
     Each description is summed over all DAGs by the exact engine, on one shared centre and scale.
+    Fitted scales and completed gaps are shared too. Levels act as recorded, and nothing is curved.
 
     Parameters
     ----------
@@ -124,6 +128,8 @@ def compare_interventions(
             "neighbours, with Study(variables=...)."
         )
     chosen = choose_score(first, score)
+    codings = shared_codings(list(named.values()), chosen)
+    bounds = bind_rivals(list(named.values()), chosen, codings)
 
     def fit_all(rivals: Sequence[Study], bounds: Sequence[BoundScore]) -> list[GraphPosterior]:
         tasks = [
@@ -134,24 +140,24 @@ def compare_interventions(
             _solve, tasks, "Fitting descriptions",
             executor=executor, threads=threads, show=progressbar,
         )  # fmt: skip
+        dags = [
+            DagFit(study.design, DagModel(chosen, *task, graphs))
+            for study, task, graphs in zip(rivals, tasks, answers, strict=True)
+        ]
+        # A search has one coding, for all its rivals.
+        fits = map(straight_fit, rivals, cycle(codings), dags) if codings else dags
         return [
-            GraphPosterior(
-                DagFit(study.design, DagModel(chosen, bound, weights, graphs)),
-                study.transform,
-                study.covariates,
-                fingerprint=study.fingerprint,
-            )
-            for study, (bound, weights), graphs in zip(rivals, tasks, answers, strict=True)
+            GraphPosterior(fit, study.transform, study.covariates, fingerprint=study.fingerprint)
+            for study, fit in zip(rivals, fits, strict=True)
         ]
 
     if isinstance(studies, Study):
-        search = KindSearch(studies, chosen.bind(studies), fit_all)
+        search = KindSearch(studies, bounds[0], fit_all)
         search.run()
         named, posteriors, kinds = search.studies, search.posteriors, search.table()
         table, edges = _weigh(posteriors, search.log_priors), search.edges
     else:
         rivals = list(named.values())
-        bounds = chosen.bind_rivals(rivals)
         posteriors, kinds = dict(zip(named, fit_all(rivals, bounds), strict=True)), None
         table = _weigh(posteriors, np.zeros(len(named)))
         order = {"cause": list(first.variables), "effect": list(first.variables)}

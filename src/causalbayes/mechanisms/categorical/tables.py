@@ -100,7 +100,7 @@ class Tables:
             for family, count in zip(*np.unique_counts(graphs.chosen[:, child]), strict=True):
                 parents = graphs.sets[family][graphs.sets[family] >= 0]
                 for cause in parents[is_ordered[parents]].tolist():
-                    chances = self.draw_direct(cause, child, parents, count, rng)
+                    chances = self.draw_direct(cause, child, parents, int(count), rng)
                     sizes = (self._contrasts(cause) @ chances @ self._outcomes(child)).ravel()
                     found.append([np.full(count, cause), np.full(count, child), sizes])
         causes, effects, sizes = np.hstack([np.empty((3, 0)), *found])
@@ -151,7 +151,7 @@ class Tables:
         setting = patterns[:, len(self.readings)]
         for other in parents[parents != cause]:
             setting = pd.factorize(setting * levels[other] + patterns[:, other])[0]
-        shape = setting.max() + 1, levels[cause], levels[child]
+        shape = int(setting.max()) + 1, levels[cause], levels[child]
         cells = np.ravel_multi_index((setting, patterns[:, cause], patterns[:, child]), shape)
         table = self._dirichlet(child, parents, cells, (count, *shape), rng)
         weights = rng.gamma(np.bincount(setting, self._controls), size=table.shape[:2])

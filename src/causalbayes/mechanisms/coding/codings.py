@@ -119,7 +119,7 @@ def _code(study: Study, fitted: bool, scaled: bool, show: bool) -> tuple[Coding,
     is_coarse = ~is_category & (~is_number | may_be_coarse & has_atom)
 
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    readings = [Reading.identity(a, max(b, a + 1)) for a, b in zip(low, high, strict=True)]
+    readings = [Reading.identity(a, b if b > a else a + 1) for a, b in zip(low, high, strict=True)]
     for k in np.flatnonzero(is_category).tolist():
         readings[k] = _category(replace(rows, values=values), k, is_category, is_control)
     owners = np.r_[
@@ -319,3 +319,16 @@ def in_user_units(study: Study, coding: Coding) -> Statistics:
         return study.recoded(replace(rows, values=tables[0, :, :size]), study.design).statistics
     statistics = mean_statistics(tables, rows.codes)
     return statistics if coding.pooled is None else statistics.counting_for(coding.pooled.counts)
+
+
+def carried_over(coding: Coding, names: tuple[str, ...], study: Study) -> Coding:
+    """Read the same complete rows, in any order and conditions, as a coding of `names` does."""
+    readings, rows = [coding.readings[names.index(k)] for k in study.variables], study.measured
+    columns = zip(rows.values.T, study.columns.values(), strict=True)
+    values = np.array([_numbers(cells, column.levels) for cells, column in columns]).T
+    contrasts = [k for k, reading in enumerate(readings) for _ in reading.columns[0, 1:]]
+    owners, cells = (
+        np.array([*range(len(names)), *contrasts]),
+        _cells(readings, values, rows.covariates),
+    )
+    return Coding(coding.is_scaled, tuple(readings), owners, cells[None], None, unmeasured(rows))

@@ -120,6 +120,8 @@ def read_table(
             elif name == treatment and frame[name].hasnans:  # The label 1 must not become 1.0.
                 frame[name] = frame[name].convert_dtypes()
         elif kind == "str" or (kind == "category" and kind.categories.dtype == "str"):
+            if name in spelled:  # Not in `read_numbers`: a file of targets has "?" for unknown.
+                frame[name] = frame[name].mask(frame[name] == "?")
             frame[name] = unify_labels(frame[name], match_case=match_case)
     return frame if row_numbers else frame.reset_index(drop=True)
 
