@@ -63,7 +63,8 @@ def discover(
         The weight of a parent set of size k: 4^-k / C(p - 1, k) for "sparse" (`Sparse` sets the
         ratio), 1 / C(p - 1, k) for "fair", and 1 for "uniform". "order" is "fair" with each DAG
         counted once for each of its topological orders, so equivalent DAGs do not tie. A
-        `ScoreTable` brings its own weights, and there only "order" makes a difference.
+        `ScoreTable` brings its own weights, and there only "order" makes a difference. For "sparse"
+        the general model learns how dense the arrows are.
     max_parents
         A cap on each variable's parents. One below the truth reverses arrows, so there is none
         by default.
