@@ -27,6 +27,9 @@ def test_figures_are_legible(post, assert_legible, name):
 def test_figures_show_the_fit(post):
     likely = post.edges(0.5)
     assert f"of {len(likely)} arrows" in cb.plots.graph(post).get_title()
+    pairs = list(zip(likely["cause"], likely["effect"], strict=True))
+    ax = cb.plots.graph(post, reference=pairs, knowledge=cb.Knowledge(tiers=[["G70"], ["G71"]]))
+    assert "not in the reference" not in [text.get_text() for text in ax.get_legend().get_texts()]
     ax = cb.plots.regulators(post, most=1)
     name = ax.get_yticklabels()[0].get_text()
     assert ax.lines[0].get_xdata().tolist() == [(likely["cause"] == name).sum()]

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 
 from causalbayes.common.arguments import check_number
 from causalbayes.errors import InputError
-from causalbayes.graphs.graph import Graph, GraphLike
+from causalbayes.graphs.graph import Graph, GraphLike, as_graph
 from causalbayes.graphs.knowledge import Knowledge, resolve_knowledge
 from causalbayes.graphs.results import GraphResult, HasProbability
 from causalbayes.plots import style
 from causalbayes.plots.drawing import banner_text, draw, hidden_causes, legend_entries
 from causalbayes.plots.layout import LayoutChoice, Placement, lay_out
-from causalbayes.plots.screens import overview
+from causalbayes.plots.screens import screen_edges
 from causalbayes.plots.sources import (
     Edges,
     by_chain,
@@ -79,16 +79,18 @@ def graph(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['as in the reference', 'not in the reference', 'missed']
     """
-    edges = read_edges(source)
     if isinstance(source, GraphPosterior) and source.model == "screen":
-        threshold = 0.5 if threshold is None else threshold
-        edges = replace(edges, weight=edges.weight * source.fit.identifiable)
-        if variables is None:
-            edges, note = overview(source, edges, threshold)
-            title = note if title is None else title
-    threshold = 0.1 if threshold is None else threshold
+        threshold, known = 0.5 if threshold is None else threshold, source.variables
+        edges, note = screen_edges(source, threshold, variables)
+        title, variables = note if title is None else title, None
+        if not isinstance(reference, Graph | None):  # It may name genes that are not shown.
+            reference = as_graph(reference, known)
+    else:
+        edges, threshold = read_edges(source), 0.1 if threshold is None else threshold
+        known = edges.variables
     if knowledge is not None:
-        permitted = resolve_knowledge(knowledge, edges.variables).permitted
+        shown = [known.index(name) for name in edges.variables]
+        permitted = resolve_knowledge(knowledge, known).permitted[np.ix_(shown, shown)]
         edges = replace(edges, earlier=one_way(permitted))
     scene = _compose([edges], reference, layout, threshold, variables, style.panel_width(ax))
     width, height = scene.size

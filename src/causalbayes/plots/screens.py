@@ -1,7 +1,6 @@
 """Figures of a screen, which stay readable at thousands of genes."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from causalbayes.common.arrays import Floats, Ints
 from causalbayes.common.display import counted
 from causalbayes.errors import UnavailableError
 from causalbayes.plots import style
-from causalbayes.plots.sources import Edges, choose
+from causalbayes.plots.sources import Edges, choose, signs
 from causalbayes.posterior.posterior import GraphPosterior
 from causalbayes.posterior.refits import SURE
 from causalbayes.posterior.screen import ScreenFit
@@ -250,26 +249,29 @@ def guides(
     return ax
 
 
-def overview(post: GraphPosterior, edges: Edges, threshold: float) -> tuple[Edges, str | None]:
-    """Keep the arrows that fit in one figure, from the largest hubs down; and say so."""
-    table = _strongest(post, threshold)
-    degree = table["cause"].map(table["cause"].value_counts())
-    ranked = table.assign(degree=degree, turn=table.groupby("cause").cumcount() // _EACH_HUB)
-    ranked = ranked.sort_values(["turn", "degree", "cause"], ascending=[True, False, True])
-    genes = pd.unique(ranked[["cause", "effect"]].to_numpy().ravel())[:_OVERVIEW_GENES]
-    inside = ranked["cause"].isin(genes) & ranked["effect"].isin(genes)
-    shown = ranked[inside].head(_OVERVIEW_ARROWS)
-    if len(shown) == len(table) and len(post.variables) <= _OVERVIEW_GENES:
-        return edges, None
-    names = pd.Index(
-        pd.unique(shown[["cause", "effect"]].to_numpy().ravel())
-        if len(shown)
-        else post.variables[:_OVERVIEW_GENES]
-    )
-    edges, kept = edges.on(names.tolist()), np.zeros((len(names),) * 2, dtype=bool)
-    kept[names.get_indexer(shown["cause"]), names.get_indexer(shown["effect"])] = True
-    note = f"{len(shown):,} of {counted(len(table), 'arrow')}: the strongest, from the largest hubs"
-    return replace(edges, weight=edges.weight * kept), note
+def screen_edges(
+    post: GraphPosterior, threshold: float, variables: Iterable[str] | None
+) -> tuple[Edges, str | None]:
+    """Lay out the arrows among some genes; or those that fit in one figure, with a title."""
+    table, note = _strongest(post, threshold), None
+    names = pd.Index(choose(variables, post.variables))
+    if variables is None and (len(names) > _OVERVIEW_GENES or len(table) > _OVERVIEW_ARROWS):
+        degree, count = table["cause"].map(table["cause"].value_counts()), len(table)
+        table = table.assign(degree=degree, turn=table.groupby("cause").cumcount() // _EACH_HUB)
+        table = table.sort_values(["turn", "degree", "cause"], ascending=[True, False, True])
+        names = (
+            pd.Index(pd.unique(table[["cause", "effect"]].to_numpy().ravel())) if count else names
+        )
+        names = names[:_OVERVIEW_GENES]
+        table = table[table["cause"].isin(names) & table["effect"].isin(names)][:_OVERVIEW_ARROWS]
+        note = f"{len(table):,} of {counted(count, 'arrow')}: the strongest, from the largest hubs"
+    table = table[table["cause"].isin(names) & table["effect"].isin(names)]
+    cells = names.get_indexer(table["cause"]), names.get_indexer(table["effect"])
+    weight, loop, sign = np.zeros((3, len(names), len(names)))
+    weight[cells], loop[cells], sign[cells] = table["probability"], table["loop"], signs(table)
+    none = np.zeros(weight.shape, dtype=bool)
+    marks = none, none, loop > 0.5, 0 * weight, sign, none
+    return Edges(tuple(names), weight, *marks, post.covariates), note
 
 
 def _screen(post: GraphPosterior) -> ScreenFit:

@@ -61,7 +61,7 @@ def read_labels(
     open_ = {n: text for n, text in texts.items() if n not in controls and n not in described}
     untreated = {*controls, *(texts[name] for name in controls)}
     reader = _Reader([*others, *variables], untreated, open_.values(), numbered=spelled is None)
-    how = dict.fromkeys(controls, "control") | dict.fromkeys(described, "as given")
+    how = dict.fromkeys(controls, "control")
     chosen, unsure, found = set(variables), [], False
     for name, text in open_.items():
         targets, ignored = reader.read(text)

@@ -16,7 +16,7 @@ from causalbayes.common.resources import require_memory
 from causalbayes.errors import TooLargeError
 from causalbayes.study.design import Design
 from causalbayes.study.fingerprint import Fingerprint
-from causalbayes.study.interventions import describe
+from causalbayes.study.interventions import Targeted, describe
 from causalbayes.study.screen.cells import Cells
 from causalbayes.study.screen.shifts import Shifts, measure_shifts, reference_conditions
 
@@ -163,13 +163,16 @@ class Screen:
 
 def label_table(design: Design, counts: Ints, how: Mapping[str, str]) -> pd.DataFrame:
     """Tabulate each label's rows, its interventions, and how they were found."""
-    rows = [
-        (
-            name,
-            count,
-            describe(items) or "control",
-            how.get(name, "as given" if items else "control"),
+    rows = []
+    for (label, items), count in zip(design.interventions.items(), counts, strict=True):
+        aims = (
+            item.target
+            if isinstance(item, Targeted)
+            else f"not measured: {item.name}"
+            if item.name
+            else "no stated target"
+            for item in items
         )
-        for (name, items), count in zip(design.interventions.items(), counts, strict=True)
-    ]
+        read = how.get(label) or " + ".join(aims) or "control"
+        rows.append((label, count, describe(items) or "control", read))
     return pd.DataFrame(rows, columns=["condition", "rows", "intervention", "read_as"])
