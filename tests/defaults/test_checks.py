@@ -41,6 +41,15 @@ def test_an_unlisted_treatment_is_fitted_as_one_though_it_has_the_most_rows(kind
     assert codes(post) - codes(told) == {"control_as_treatment"}
 
 
+@pytest.mark.parametrize(("base", "other"), [("m", "z"), ("z", "m")])
+def test_the_control_is_the_one_to_which_the_treatments_were_added(base, other):
+    data, listed = forgotten(cb.Perfect("c"), 0)
+    labels = {name: f"{base}+{name}" for name in listed}
+    targets = {labels[name]: target for name, target in listed.items()}
+    post = cb.discover(cb.Study(data.replace(labels), "condition", targets), model="dag")
+    assert treated(post) == {other, *targets}
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_majority_of_small_controls_outweighs_a_large_one(seed):
     data, _ = forgotten(cb.Perfect("c"), seed, rows=600)

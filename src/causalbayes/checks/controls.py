@@ -55,7 +55,8 @@ def _odd_controls(study: Study) -> list[str]:
     """Set aside the least credible control, until no two of the rest differ.
 
     First counts what the user said: a label such as "DMSO" (or, against it, "DMSO+drug"), and a
-    declaration. Then the majority: how few others it differs from. Then how near it is to all
+    declaration. Then whether most treatments are labelled as additions to it, as "medium+drug" is
+    to "medium". Then the majority: how few others it differs from. Then how near it is to all
     other conditions, as a treatment is one step from the true control and two from another
     treatment. Last, its size.
     """
@@ -70,15 +71,22 @@ def _odd_controls(study: Study) -> list[str]:
     witnesses = np.flatnonzero(counts >= FEWEST_ROWS)
     changes = profiles(study, witnesses, complete).changes(np.searchsorted(witnesses, controls))
     names = [study.conditions[row] for row in controls]
+    treated = [name for name in study.conditions if name not in study.controls]
 
-    def credibility(k: int) -> tuple[int, bool, int, float, float, str]:
-        declared = names[k] in study.design.declared_controls
-        added_to = any(names[k].startswith((f"{name}+", f"{name} +")) for name in names)
-        label = -1 if added_to else bool(_CONTROL_LABEL.search(names[k]))
-        return label, declared, -differ[k].sum(), -changes[k], counts[controls[k]], names[k]
+    def credibility(k: int) -> tuple[int, bool, bool, int, float, float, str]:
+        own = names[k]
+        declared = own in study.design.declared_controls
+        added_to = any(_adds_to(own, name) for name in names)
+        label = -1 if added_to else bool(_CONTROL_LABEL.search(own))
+        is_base = 2 * sum(_adds_to(name, own) for name in treated) > max(len(treated), 2)
+        return label, declared, is_base, -differ[k].sum(), -changes[k], counts[controls[k]], own
 
     odd = []
     while differ.any():
         odd.append(worst := min(np.flatnonzero(differ.any(axis=0)).tolist(), key=credibility))
         differ[worst] = differ[:, worst] = False
     return [names[k] for k in sorted(odd)]
+
+
+def _adds_to(label: str, base: str) -> bool:
+    return label.startswith((f"{base}+", f"{base} +"))
