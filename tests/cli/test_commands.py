@@ -273,9 +273,10 @@ def test_a_mask_goes_with_a_choice_of_columns(run):
     assert_edges(printed, cb.Study.from_mask(DATA[["raf", "mek"]], SIMULATION.mask[["raf", "mek"]]))
 
 
-def test_a_blank_target_with_a_kind_is_no_control(run, capsys):
+@pytest.mark.parametrize("kind", ["Unknown targets", "knockdown_unmeasured", "Not measured"])
+def test_a_blank_target_with_a_kind_is_no_control(run, capsys, kind):
     command = "discover cells.csv --condition drug --targets kinds.csv --json"
-    Path("kinds.csv").write_text("condition,target,kind\ncontrol,,none\nu0126,,Unknown targets\n")
+    Path("kinds.csv").write_text(f"condition,target,kind\ncontrol,,none\nu0126,,{kind}\n")
     assert run(command)["controls"] == ["control"]
     Path("kinds.csv").write_text("condition,target,kind\nu0126,,inhibitor\n")
     assert main(command.split()) == 1

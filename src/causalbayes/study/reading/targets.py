@@ -118,8 +118,9 @@ def read_aims(path: Path) -> list[Aim]:
             "or give each a row."
         )
     kinds = table.reindex(columns=["kind"], fill_value="")["kind"].str.casefold()
-    kinds = kinds.mask(kinds.str.startswith("unknown"), "unknown")
     aimed = ~table["target"].str.casefold().isin(_NO_TARGET)
+    unmeasured = ~aimed & kinds.str.contains("unmeasured|not.measured")
+    kinds = kinds.mask(kinds.str.startswith("unknown") | unmeasured, "unknown")
     if others := sorted(set(kinds[aimed]) - {*KINDS, *_UNKNOWN, *_NO_TARGET}):
         warn(
             f"{path}: the kind {listing(others)} is none of {listing(KINDS)}, so the data decide "
