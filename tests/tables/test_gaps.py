@@ -6,7 +6,7 @@ import pytest
 from worlds import World
 
 import causalbayes as cb
-from causalbayes.errors import DataError, UnavailableError
+from causalbayes.errors import DataError, InputError, ModelWarning, UnavailableError
 from causalbayes.mechanisms.coding.completion import complete
 
 
@@ -72,6 +72,19 @@ def test_a_condition_that_lacks_a_variable_is_a_witness():
     with pytest.raises(UnavailableError, match="'c' was not measured"):
         cb.predict(post, conditions="drug")
     assert cb.check(post, study)["targets"].status == "ok"
+
+
+def test_controls_that_lack_a_variable_are_not_passed_over_in_silence():
+    sim = cb.datasets.simulate(3, interventions=2, random_seed=1)
+    table = sim.data.assign(x1=sim.data.x1.where(sim.data.condition != "control"))
+    with pytest.warns(ModelWarning, match="No control has values of all .* 'x1'"):
+        cb.discover(cb.Study(table, "condition", sim.targets), model="dag")
+
+
+def test_a_mask_given_as_interventions_is_pointed_to_its_constructor():
+    table = cb.datasets.simulate(3, interventions=0, random_seed=1).data
+    with pytest.raises(InputError, match="from_mask"):
+        cb.Study(table, interventions=table.isna())
 
 
 @pytest.mark.parametrize(

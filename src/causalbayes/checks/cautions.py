@@ -90,7 +90,7 @@ def study_findings(
     yield from contradictions(verdicts, study.design, first_only=True)
     yield from control_findings(study)
     yield from (*study.findings, *serial_dependence(modelled))
-    yield from design_flaws(modelled)
+    yield from design_flaws(modelled, study)
     yield from bound.findings(modelled)
 
 

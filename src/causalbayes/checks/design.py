@@ -7,6 +7,7 @@ import numpy as np
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Bools
 from causalbayes.common.findings import Finding
+from causalbayes.study.gaps import unmeasured
 from causalbayes.study.interventions import Aimed, Unknown
 from causalbayes.study.study import Study
 
@@ -14,8 +15,8 @@ _NO_SPREAD, _NO_GAP = 1e-10, 1e-5  # A variance and a distance, in standard unit
 _FEWEST_TIED, _FEW_LEVELS = 10, 5
 
 
-def design_flaws(study: Study) -> Iterator[Finding]:
-    """Yield each flaw."""
+def design_flaws(study: Study, given: Study) -> Iterator[Finding]:
+    """Yield each flaw of a study as modelled, which may lack conditions of the one given."""
     design = study.design
     conditions = design.conditions
     left_open = (
@@ -23,7 +24,16 @@ def design_flaws(study: Study) -> Iterator[Finding]:
         for items in study.interventions.values()
         for item in items
     )
-    if not study.controls and any(left_open):
+    if given.controls and not study.controls:
+        lacking = unmeasured(given.measured)[given.design.is_control].any(axis=0)
+        yield Finding(
+            "incomplete_controls",
+            "No control has values of all the variables (there are none of "
+            f"{listing(np.array(given.variables)[lacking].tolist())}), so the graph, the effects "
+            "and the baseline of predictions rest on the treated rows.",
+            "Leave out what was not measured in the controls.",
+        )
+    elif not study.controls and any(left_open):
         yield Finding(
             "no_controls",
             "No condition is a control, so a treatment can be compared only with the others, and "

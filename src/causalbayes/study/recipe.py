@@ -1,6 +1,6 @@
 """What each column of a table is for, and how its cells are to be treated."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sized
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -121,7 +121,7 @@ def make_recipe(
 
 def require_condition(condition: object, interventions: object) -> None:
     """Refuse interventions with no labels to attach them to."""
-    if condition is None and interventions:
+    if condition is None and isinstance(interventions, Sized) and len(interventions):
         raise InputError(
             "Nothing says which treatment each row got.",
             code="no_condition",
