@@ -13,7 +13,7 @@ from causalbayes.common import cgroups
 from causalbayes.common.arguments import check_count, check_type
 from causalbayes.errors import TooLargeError
 
-_QUIET_SECONDS = 1.0
+QUIET_SECONDS = 1.0
 _SMALL_BYTES = 1e7  # Asking the system takes longer than filling this much.
 
 
@@ -90,13 +90,21 @@ def progress(label: str, total: float, *, show: bool = True) -> Iterator[Callabl
     def advance(amount: float) -> None:
         nonlocal done, update
         done += amount
-        if update is None and show and time.monotonic() - started > _QUIET_SECONDS:
+        if update is None and show and time.monotonic() - started > QUIET_SECONDS:
             update = stack.enter_context(_bar(label, total))
         if update is not None:
             update(done)
 
     with ExitStack() as stack:
         yield advance
+
+
+def is_watched() -> bool:
+    """Say whether messages go to a terminal or a notebook."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter
 
 
 @contextmanager
@@ -106,7 +114,6 @@ def _bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
-    with Progress(console=console, transient=True, disable=not watched) as bar:
+    with Progress(console=console, transient=True, disable=not is_watched()) as bar:
         task = bar.add_task(escape(label), total=total)
         yield lambda done: bar.update(task, completed=done, refresh=console.is_jupyter)

@@ -1,1 +1,7 @@
 """Numba kernels: arrays in, arrays out, one algorithm a file."""
+
+from numba.core import event
+
+from causalbayes.common.compiling import CompilingNotice
+
+event.register("numba:compile", CompilingNotice())
