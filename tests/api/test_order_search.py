@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 import causalbayes as cb
 from causalbayes.engines.mcmc.problem import Problem, Scorers, as_packed
 from causalbayes.errors import InputError
+from causalbayes.kernels.sampler.additions import addition_gains
 from causalbayes.kernels.sampler.search import weigh_dag
 from causalbayes.mechanisms.prior import structure_prior
 
@@ -84,6 +87,23 @@ def test_a_target_outlives_the_call_that_made_it_and_a_memo_changes_nothing():
     scores = [sum(map(bound.component(k).log_score, range(5), dag)) for k in range(len(first))]
     np.testing.assert_allclose(first, sizes + np.array(scores))
     assert np.array_equal(first, again)
+
+
+@pytest.mark.parametrize("treatments", [0, 2])
+def test_estimates_of_dropping_a_parent_and_the_surrogate_follow_the_score(treatments):
+    sim = cb.datasets.simulate(6, degree=3, interventions=treatments, kind="shift", random_seed=2)
+    prior = structure_prior(sim.study().variables)
+    problem = Problem.of_score(cb.BGe().bind(sim.study()), prior)
+    score, scorers = problem.scores[0], Scorers(problem)
+    dag = [tuple(np.flatnonzero(column).tolist()) for column in sim.graph.matrix.T]
+    rough = replace(score, model=score.surrogate(score.model, dag)) if treatments else score
+    gains = addition_gains(scorers.addresses[0], as_packed(dag))
+    for parent, child in np.argwhere(sim.graph.matrix):
+        sets = dag[child], tuple(set(dag[child]) - {parent})
+        odds = np.diff(prior.size_log_weights[list(map(len, sets))])
+        exact, held = (np.diff([s.log_score(child, p) for p in sets]) for s in (score, rough))
+        assert gains[child, parent] == pytest.approx(held + odds + 2 * bool(treatments), abs=0.01)
+        assert held - 0.1 < exact < 0  # Free states can only make up for some of the loss.
 
 
 def test_result_displays_names_as_text_and_checks_kicks():

@@ -73,7 +73,7 @@ def log_weights(weights, prior):
     return weights[np.arange(len(weights)), masks].sum(axis=1) + (prior == "order") * np.log(orders)
 
 
-def counts(problem, moves, *, listed=1.0, draws=6000, thinning=40):
+def counts(problem, moves, *, listed=1.0, draws=6000, thinning=40, surrogate=None):
     """Run one chain on a lopsided plan, and count its draws by (component, DAG)."""
     size, rng = problem.size, np.random.default_rng(0)
     sets = [[s for s in parent_sets(size, v) if rng.random() < listed] for v in range(size)]
@@ -89,7 +89,8 @@ def counts(problem, moves, *, listed=1.0, draws=6000, thinning=40):
         problem.complete,
     )
     state = start_at(problem, Search(problem, rng).optimum)
-    _, drawn = sample(Run(problem, np.random.SeedSequence(1), state, plan, draws, thinning))
+    seed = np.random.SeedSequence(1)
+    _, drawn = sample(Run(problem, seed, state, plan, draws, thinning, surrogate))
     known, found = code(enumerated(size)[0]), code(sets_to_masks(drawn.sets)[drawn.rows[0]])
     assert np.isin(found, known).all(), "a draw has a cycle"
     cells = drawn.component[drawn.rows[0, :, 0]] * len(known) + np.searchsorted(known, found)
@@ -121,6 +122,16 @@ def test_each_move_alone(move, size, prior):
 def test_the_mix_with_half_the_sets_unlisted(size, prior):
     weights = random_weights(size, 10 + size)
     observed = counts(as_problem(weights, prior), MIX, listed=0.5, thinning=30)
+    assert_matches(observed, log_weights(weights, prior))
+
+
+@both_priors
+@pytest.mark.parametrize("spread", [0.5, 3.0])
+def test_a_wrong_surrogate_changes_no_frequency(spread, prior):
+    weights = random_weights(4, 5)
+    surrogate = as_problem(weights + random_weights(4, 6, spread), prior).scores[0].model
+    problem = as_problem(weights, prior)
+    observed = counts(problem, MIX[:3], draws=3000, thinning=300, surrogate=surrogate)
     assert_matches(observed, log_weights(weights, prior))
 
 

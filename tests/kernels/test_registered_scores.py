@@ -37,7 +37,7 @@ def test_a_registered_model_is_scored_and_gets_the_generic_gains():
     fill_cell(weights, cell)
     chain = np.array([[0, 0], [1, 0], [1, 1]])
     assert weigh_dag(np.array([cell.ctypes.data]), chain) == rewards[1, 0] + rewards[2, 1]
-    expected = [[0, 1, 2], [-np.inf, 0, 5], [6, -np.inf, 0]]
+    expected = [[0, 1, 2], [-3, 0, 5], [6, -7, 0]]
     np.testing.assert_array_equal(addition_gains(cell.ctypes.data, chain), expected)
 
 

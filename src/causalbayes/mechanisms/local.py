@@ -31,6 +31,9 @@ class LocalScore:
         `all_log_scores` in far less.
     listed
         Each variable's parent sets, padded with -1, if no others have any weight.
+    surrogate
+        For a costly model: a function of it and a DAG's parents that returns a cheap model, or
+        None. Near that DAG the two should rank parent sets alike.
     """
 
     model: Model
@@ -39,6 +42,7 @@ class LocalScore:
     is_linear: bool = False
     score_subsets: Callable[[Any, int, Ints], Floats] | None = None
     listed: Sequence[Ints] | None = None
+    surrogate: Callable[[Any, Sequence[Sequence[int]]], Model | None] | None = None
 
     @property
     def is_cheap(self) -> bool:

@@ -24,6 +24,7 @@ from causalbayes.graphs.edges import topological_order
 from causalbayes.kernels.sampler.blocks import LARGEST_BLOCK, new_lattice
 from causalbayes.kernels.sampler.chain import Ancestry, Dag
 from causalbayes.kernels.sampler.sweeps import MovePlan, Record, run_chain
+from causalbayes.kernels.scores.local import Model
 
 _NEAR = 12.0  # In nats: how far below a local optimum another is still worth knowing.
 _HEAT = 1.5  # The temperature at which the second half of a search accepts worse optima.
@@ -57,6 +58,7 @@ class Run(NamedTuple):
     plan: MovePlan
     draws: int
     thinning: int
+    surrogate: Model | None = None
 
 
 def explore(task: Exploration) -> tuple[Optimum, list[Change]]:
@@ -90,7 +92,8 @@ def sample(task: Run) -> tuple[State, Draws]:
     """Advance a chain."""
     problem, (parents, component, times) = task.problem, task.state
     plan = deepcopy(task.plan)  # The kernel fills in the weights of its lists.
-    size, rng, scorers = problem.size, np.random.default_rng(task.seed), Scorers(problem)
+    size, rng = problem.size, np.random.default_rng(task.seed)
+    scorers = Scorers(problem, deepcopy(task.surrogate))  # A cluster may deliver it read-only.
     dag = Dag(as_packed(parents, size), np.zeros(size), times.copy())
     trial = Dag(np.zeros_like(dag.parents), np.zeros(size), times.copy())
     shapes = LARGEST_BLOCK + 1, size, size + 1, (size, 2)
@@ -103,8 +106,8 @@ def sample(task: Run) -> tuple[State, Draws]:
         keys, starts = np.empty((2, count, size), np.int64)
         record = Record(keys, starts, np.empty(count, np.int64), np.empty(count))
         flat = run_chain(
-            dag, trial, ancestry, lattice, plan, scorers.addresses, problem.log_priors,
-            component, rng, task.thinning, record,
+            dag, trial, ancestry, lattice, plan, scorers.addresses, scorers.surrogate,
+            problem.log_priors, component, rng, task.thinning, record,
         )  # fmt: skip
         component = int(record.components[-1])
         parts.append(Draws.read(record, flat))

@@ -15,6 +15,7 @@ from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.errors import TooLargeError
 from causalbayes.kernels.sampler.packed import ParentLists
 from causalbayes.kernels.sampler.scorer import CELL_WORDS, Weights, fill_cell
+from causalbayes.kernels.scores.local import Model
 from causalbayes.kernels.scores.sets import stack_sets
 from causalbayes.mechanisms.base import BoundScore
 from causalbayes.mechanisms.local import LocalScore
@@ -123,27 +124,34 @@ def _heaviest_first(score: LocalScore, prior: StructurePrior) -> ParentLists:
 
 
 class Scorers:
-    """The address of each component's weights, good for as long as this object lives."""
+    """The address of each component's weights, good for as long as this object lives.
 
-    def __init__(self, problem: Problem) -> None:
+    `surrogate` is the address of that model's weights, or 0 if there is none.
+    """
+
+    def __init__(self, problem: Problem, surrogate: Model | None = None) -> None:
         prior = problem.prior
-        # A cheap score gains nothing from a memo that leaves the core's own cache.
-        cheap = problem.scores[0].is_cheap
         shared = (
             np.append(prior.size_log_weights, -np.inf),
             np.ascontiguousarray(np.where(prior.permitted, prior.log_odds, -np.inf).T),
             np.array(prior.required.T, order="C"),
             prior.required.sum(axis=0),
-            np.zeros((_CHEAP_MEMO, 2), np.int64) if cheap else problem.shared.memo,
         )
+        # A cheap score gains nothing from a memo that leaves the core's own cache.
+        small = np.zeros((_CHEAP_MEMO, 2), np.int64)
+        memo = small if problem.scores[0].is_cheap else problem.shared.memo
         self._weights = [
-            Weights(score.model, index * prior.size, *shared)
+            Weights(score.model, index * prior.size, *shared, memo)
             for index, score in enumerate(problem.scores)
         ]
+        count = len(self._weights)
+        if surrogate is not None:
+            self._weights.append(Weights(surrogate, count * prior.size, *shared, small))
         self._cells = np.zeros((len(self._weights), CELL_WORDS), np.int64)
         for weights, cell in zip(self._weights, self._cells, strict=True):
             fill_cell(weights, cell)
-        self.addresses = np.array([cell.ctypes.data for cell in self._cells], dtype=np.int64)
+        addresses = np.array([cell.ctypes.data for cell in self._cells] + [0], dtype=np.int64)
+        self.addresses, self.surrogate = addresses[:count], int(addresses[count])
 
 
 def as_packed(sets: Sequence[Parents], width: int | None = None) -> Ints:

@@ -17,6 +17,7 @@ from causalbayes.engines.mcmc.options import MCMC
 from causalbayes.engines.mcmc.planning import Planner
 from causalbayes.engines.mcmc.problem import Problem
 from causalbayes.engines.mcmc.search import Optimum, Search
+from causalbayes.kernels.scores.local import Model
 
 _FIRST_ROUND = 2 * BATCHES
 _FEWEST_SWEEPS = 62 * BATCHES  # Earlier agreement may only mean that no chain has left its start.
@@ -34,9 +35,17 @@ class Sample(NamedTuple):
 
 
 def run_sampler(
-    problem: Problem, options: MCMC, random_seed: Seed, threads: int, progressbar: bool
+    problem: Problem,
+    options: MCMC,
+    random_seed: Seed,
+    threads: int,
+    progressbar: bool,
+    patience: float = math.inf,
 ) -> Sample:
-    """Sample until the chains agree, the budget ends, or the user interrupts."""
+    """Sample until the chains agree, the budget ends, or the user interrupts.
+
+    The budget ends early once agreement seems to need more than `patience` sweeps.
+    """
     _require_memory(problem.size, options, threads)
     with ExitStack() as stack:
         executor = options.executor or stack.enter_context(ThreadPoolExecutor(threads))
@@ -46,7 +55,7 @@ def run_sampler(
         shown, interrupted = 0.0, False
         try:
             run.start(progressbar)
-            while run.progress < 1:
+            while run.progress < 1 and run.forecast <= patience:
                 advance(max(run.progress - shown, 0.0))
                 shown = max(run.progress, shown)
                 run.advance()
@@ -69,6 +78,7 @@ class _Rounds:
         self._optima: list[Optimum] = []
         self._states: list[State] = []
         self._errors: EdgeErrors | None = None
+        self._surrogate: Model | None = None
         self._thinning = 1
         self.draws: Draws | None = None
         self.sweeps = 0
@@ -82,6 +92,11 @@ class _Rounds:
     def progress(self) -> float:
         """The share of the run that seems to be done; 1 or more at the end."""
         return max(self.sweeps / self._options.max_sweeps, self._precision) if self._room() else 1.0
+
+    @property
+    def forecast(self) -> float:
+        """The sweeps that agreement seems to need in all; 0 while it is too early to say."""
+        return self.sweeps / self._precision if self.sweeps >= _FEWEST_SWEEPS else 0.0
 
     @property
     def _precision(self) -> float:
@@ -103,6 +118,9 @@ class _Rounds:
             self._optima.append(optimum)
             self._planner.note(changes)
         self._states = [start_at(problem, optimum) for optimum in self._optima]
+        best = max(self._optima, key=lambda optimum: optimum.log_weight)
+        score = problem.scores[best.component]
+        self._surrogate = score.surrogate(score.model, best.dag) if score.surrogate else None
 
     def advance(self) -> None:
         """Run one round, as long as seems to be needed but at most 60% of the run so far."""
@@ -113,7 +131,7 @@ class _Rounds:
         batches = math.ceil(max(wanted, _FIRST_ROUND) / (BATCHES * self._thinning))
         count = BATCHES * min(batches, self._room())
         tasks = [
-            Run(self._problem, seed, state, plan, count, self._thinning)
+            Run(self._problem, seed, state, plan, count, self._thinning, self._surrogate)
             for seed, state in zip(self._spawn(), self._states, strict=True)
         ]
         states, parts = zip(*self._map(sample, tasks, show=False), strict=True)

@@ -114,12 +114,12 @@ class Search:
         return self._descend(1, math.inf, climbs=False)
 
     def close_calls(self) -> Iterator[Change]:
-        """Yield the single edges that the present DAG might nearly as well have."""
+        """Yield the single edges that the present DAG might nearly as well have or lack."""
         gains = addition_gains(self._chooser.scorer, self._now.parents)
         for child, parents in enumerate(as_sets(self._now.parents)):
             for node in np.argsort(abs(gains[child]), kind="stable")[:_CLOSE_CALLS].tolist():
                 if abs(gain := float(gains[child, node])) < _CLOSE:
-                    yield Change(gain, (child,), [tuple(sorted([*parents, node]))])
+                    yield Change(gain, (child,), [tuple(sorted({*parents} ^ {node}))])
 
     def _descend(self, kicks: int, floor: float, *, climbs: bool = True) -> Change:
         lists, nodes = self._problem.complete, np.empty(self._problem.size, np.int64)

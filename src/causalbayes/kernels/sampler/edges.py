@@ -1,4 +1,10 @@
-"""Metropolis-Hastings moves on one family or one edge. They can reach any parent set."""
+"""Metropolis-Hastings moves on one family or one edge. They can reach any parent set.
+
+Where the score is costly, a proposal must first pass on a cheap *surrogate* of it, and the second
+test divides the first one's ratio out again (delayed acceptance; Christen and Fox 2005). So the
+posterior stays invariant however bad the surrogate is. The first ratio is bounded, which limits
+what a bad one can cost in mixing (Banterle, Grazian, Lee and Robert 2019).
+"""
 
 import math
 
@@ -9,6 +15,8 @@ from causalbayes.kernels.jit import no_alloc_subroutine
 from causalbayes.kernels.sampler.chain import Ancestry, Dag, members_behind, open_block, take
 from causalbayes.kernels.sampler.packed import below, contains, copy, toggle
 from causalbayes.kernels.sampler.pointers import weigh
+
+_BOUND = 4.0  # On the log of the first ratio.
 
 
 @no_alloc_subroutine
@@ -74,18 +82,37 @@ def propose_reversal(
 
 @no_alloc_subroutine
 def decide(
-    dag: Dag, trial: Dag, ancestry: Ancestry, scorer: int, ratio: float, rng: np.random.Generator
+    dag: Dag,
+    trial: Dag,
+    ancestry: Ancestry,
+    scorer: int,
+    surrogate: int,
+    ratio: float,
+    rng: np.random.Generator,
 ) -> None:
-    """Accept or reject the trial parents of the block's one or two members."""
-    block, gain = ancestry.block, 0.0
-    for place in range(1, block[0] + 1):
-        node = block[place]
+    """Accept or reject the trial parents of the block's one or two members. No surrogate is 0."""
+    block, rough = ancestry.block, 0.0
+    if surrogate:
+        rough = math.log(ratio)
+        for node in block[1 : block[0] + 1]:
+            rough += weigh(surrogate, node, trial.parents[node])
+            rough -= weigh(surrogate, node, dag.parents[node])
+        rough = min(max(rough, -_BOUND), _BOUND)
+        if rng.random() >= math.exp(rough) or _closes_cycle(dag, trial, ancestry):
+            return
+    gain = -rough
+    for node in block[1 : block[0] + 1]:
         trial.weights[node] = weigh(scorer, node, trial.parents[node])
         gain += trial.weights[node] - dag.weights[node]
-    if rng.random() >= ratio * math.exp(gain):
-        return
+    accepted = rng.random() < ratio * math.exp(gain)
+    if accepted and (surrogate or not _closes_cycle(dag, trial, ancestry)):
+        take(dag, trial, block, rng)
+
+
+@no_alloc_subroutine
+def _closes_cycle(dag: Dag, trial: Dag, ancestry: Ancestry) -> bool:
+    block = ancestry.block
     open_block(ancestry)
     first = members_behind(ancestry, dag.parents, trial.parents[block[1]])
     second = members_behind(ancestry, dag.parents, trial.parents[block[2]]) if block[0] > 1 else 0
-    if not (first & 1 or second & 2 or (first and second)):
-        take(dag, trial, block, rng)
+    return bool(first & 1 or second & 2 or (first and second))

@@ -6,10 +6,18 @@ import numpy as np
 
 from causalbayes.common.arrays import Bools, Floats, Ints
 from causalbayes.kernels.jit import no_alloc_subroutine, plain_int
-from causalbayes.kernels.sampler.packed import ParentLists, copy, equal, fingerprint, toggle
+from causalbayes.kernels.sampler.packed import (
+    ParentLists,
+    contains,
+    copy,
+    equal,
+    fingerprint,
+    toggle,
+)
 from causalbayes.kernels.sampler.pointers import estimate_gains, weigh
 
 GAIN = 1e-6  # In nats. Less is taken for rounding, as between equivalent DAGs.
+_NEEDED = 5.0  # A parent stays untested if dropping it is estimated to lose this many nats.
 _TRIES = 3  # Parents with a good estimated gain that the score may reject before growth stops.
 
 
@@ -64,7 +72,10 @@ def improve(chooser: Chooser, lists: ParentLists, child: int, parents: Ints) -> 
         copy(parents, other)
         best, dropped = _extend(chooser, child, other, plain_int(-1), weight), -1
         if best == -np.inf:  # No parent is worth adding, so drop one.
+            gains = chooser.gains[child, _gains_slot(chooser, child, parents)]
             for place in range(1, parents[0] + 1):
+                if gains[parents[place]] < -_NEEDED:
+                    continue
                 toggle(other, parents[place])
                 without = weigh(chooser.scorer, child, other)
                 toggle(other, parents[place])
@@ -92,7 +103,8 @@ def _extend(chooser: Chooser, child: int, parents: Ints, dropped: int, weight: f
     for _ in range(_TRIES):
         new, best_gain = -1, GAIN + (gains[dropped] if dropped >= 0 else 0.0)
         for node in range(len(position)):
-            if gains[node] > best_gain and position[node] < limit and gains[node] < ceiling:
+            better = best_gain < gains[node] < ceiling and position[node] < limit
+            if better and not contains(parents, node):
                 new, best_gain = node, gains[node]
         if new < 0:
             break

@@ -28,7 +28,10 @@ def weigh(scorer: int, child: int, parents: Ints) -> float:
 
 @no_alloc_subroutine
 def estimate_gains(scorer: int, child: int, parents: Ints, gains: Floats) -> None:
-    """Estimate, for every variable, what adding it to the parents would add to the log weight."""
+    """Estimate, for every variable, what adding it to the parents would add to the log weight.
+
+    A present parent gets the gain of dropping it, capped at 0 so that it never passes for new.
+    """
     _call(scorer, (child, parents, gains))
 
 

@@ -75,10 +75,12 @@ def _estimate_gains(pointer: Any, child: int, parents: Ints, gains: Floats) -> f
     parent_gains(weights.model, child, parents[1 : size + 1], gains)
     step = weights.size_weights[size + 1] - weights.size_weights[size]
     edge_weights = weights.edge_weights[child]
+    place, back = 1, weights.size_weights[size - 1] - weights.size_weights[size]
     for node in range(len(gains)):
-        gains[node] += step + edge_weights[node]
-    for place in range(1, size + 1):
-        gains[parents[place]] = -np.inf
+        if place <= size and parents[place] == node:
+            gains[node], place = min(gains[node] + back - edge_weights[node], 0.0), place + 1
+        else:
+            gains[node] += step + edge_weights[node]
     return 0.0
 
 

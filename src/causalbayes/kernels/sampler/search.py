@@ -5,7 +5,8 @@ A step takes one variable through every position and leaves it at the best (BOSS
 at the neighbouring position, and local optima are left by *kicks*: random moves of a few adjacent
 variables. Three things save time. A variable that is passed is scored again only if the moving one
 is a promising parent for it. After a kick, only the variables whose families changed are moved. And
-a variable goes no further once the graph has become both worse and much denser.
+a variable goes no further once the graph has become worse, and either it has many more edges or the
+variable has gained or lost many parents. Otherwise a hub makes moves long and their scores costly.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from causalbayes.kernels.sampler.packed import ParentLists, below, contains, cop
 from causalbayes.kernels.sampler.parents import GAIN, Chooser, improve, mark_promising
 from causalbayes.kernels.sampler.pointers import weigh
 
-_DETOUR = 2.5  # The edges that a move may add, for each parent that the average variable has.
+_DETOUR = 2.5  # The edges that count as many, for each parent that the average variable has.
 
 
 class Ordered(NamedTuple):
@@ -213,7 +214,8 @@ def _reinsert(
                 if step > 0 and weight > -np.inf:
                     mark_promising(chooser, lists, node, parents, size)
             gain = others + weight - now.weights[node]
-            if gain == -np.inf or (gain < best_gain and added + parents[0] > detour):
+            strayed = max(added + parents[0], abs(parents[0] - now.parents[node, 0]))
+            if gain == -np.inf or (gain < best_gain and strayed > detour):
                 break
             if gain < best_gain - GAIN and goal < 0:
                 continue

@@ -72,6 +72,7 @@ def run_chain(
     lattice: Lattice,
     plan: MovePlan,
     scorers: Ints,
+    surrogate: int,
     log_priors: Floats,
     component: int,
     rng: np.random.Generator,
@@ -89,7 +90,7 @@ def run_chain(
     for draw in range(len(record.keys)):
         for _ in range(thinning):
             component = _sweep(
-                dag, trial, ancestry, lattice, plan, scorers, log_priors, component, rng
+                dag, trial, ancestry, lattice, plan, scorers, surrogate, log_priors, component, rng
             )
         record.components[draw], record.log_weights[draw] = component, log_priors[component]
         for node in range(size):
@@ -113,6 +114,7 @@ def _sweep(
     lattice: Lattice,
     plan: MovePlan,
     scorers: Ints,
+    surrogate: int,
     log_priors: Floats,
     component: int,
     rng: np.random.Generator,
@@ -148,7 +150,7 @@ def _sweep(
             weights = lists.weights[component]
             redraw_block(dag, trial, ancestry, lattice, lists, weights, scorers[component], rng)
         if ratio:
-            decide(dag, trial, ancestry, scorers[component], ratio, rng)
+            decide(dag, trial, ancestry, scorers[component], surrogate, ratio, rng)
     return component
 
 

@@ -2,6 +2,7 @@
 
 A parent with squared partial correlation r gains about -log(1 - r) n / 2, less a penalty. All r
 come from eliminating the k present parents from k + 1 rows of the Gram matrix, in O(k^2 p).
+The entry of a present parent is what dropping it would add.
 """
 
 import math
@@ -100,3 +101,19 @@ def _partial_gains(
         share = min(cross[node] * cross[node] / (spread * residual), 1 - 1e-12)
         log_spread = (np.float32(spread).view(np.int32) * 2.0**-23 - 126.957) * math.log(2)
         gains[node] = step + (power * share / math.sqrt(1 - share) - log_spread) / 2
+    # With G = L D L' over the regressors and the child, column j of the inverse of L gives the
+    # slope b of j and its variance factor v. Dropping j adds b^2 / v to the residual.
+    step = size_term(prior, rows, max(parents - 1, 0)) - size_term(prior, rows, parents)
+    step -= fit_term(prior, rows, parents, 0.0, residual)
+    solved = diagonal  # Which has served its turn.
+    for j in range(skipped, last):
+        variance = 0.0
+        for i in range(j, last + 1):
+            entry = 1.0 if i == j else 0.0
+            for m in range(j, i):
+                entry -= lines[m, columns[i]] * solved[m]
+            solved[i] = entry / max(lines[i, columns[i]], prior.t)
+            variance += entry * solved[i] if i < last else 0.0
+        without = residual + (solved[last] * residual) ** 2 / variance
+        fit = fit_term(prior, rows, parents - 1, math.log(variance), without)
+        gains[columns[j] - skipped] = step + fit

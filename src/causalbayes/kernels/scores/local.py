@@ -52,8 +52,8 @@ def local_score(model: Model, child: int, parents: Ints) -> float:
 def parent_gains(model: Model, child: int, parents: Ints, gains: Floats) -> None:
     """In a kernel, fill `gains` (p,) with what each further parent would add to the log score.
 
-    The entries of the child and of its parents mean nothing. The search confirms every step with
-    the score itself, so the gains may be rough.
+    A present parent's entry is what dropping it would add, and the child's means nothing. The
+    search confirms every step with the score itself, so the gains may be rough.
     """
     raise NotImplementedError("Only kernels can call this.")
 
@@ -73,13 +73,13 @@ def _compile_parent_gains(model, child, parents, gains) -> Any:  # type: ignore[
 
 @subroutine
 def _gains_by_scoring(model: Model, child: int, parents: Ints, gains: Floats) -> None:
-    grown, base = np.empty(len(parents) + 1, np.int64), local_score(model, child, parents)
+    changed, base = np.empty(len(parents) + 1, np.int64), local_score(model, child, parents)
     for node in range(len(gains)):
-        new, grown[-1] = node != child, node
-        for place in range(len(parents)):
-            grown[place] = parents[place]
-            new &= parents[place] != node
-        gains[node] = local_score(model, child, grown) - base if new else 0.0
+        size = 0
+        for parent in parents:
+            changed[size], size = parent, size + (parent != node)
+        changed[size], size = node, size + (size == len(parents))
+        gains[node] = local_score(model, child, changed[:size]) - base if node != child else 0.0
 
 
 @kernel

@@ -29,6 +29,7 @@ from causalbayes.kernels.scores.regressions import (
 )
 from causalbayes.kernels.scores.states import split_states
 from causalbayes.mechanisms.base import BoundScore
+from causalbayes.mechanisms.gaussian.surrogate import fixed_states
 from causalbayes.mechanisms.local import LocalScore
 from causalbayes.mechanisms.states import (
     activities,
@@ -118,7 +119,9 @@ class GaussianScore(BoundScore):
             tau = float(self.offset_variances[index])
             if count := len(self.treated):
                 seconds = 4e-6 + count * (1e-6 + 1e-9 * (len(self.ridge) - self.size / 2) ** 3)
-                score = LocalScore(self.mechanisms(tau), self.size, seconds, is_linear=True)
+                score = LocalScore(
+                    self.mechanisms(tau), self.size, seconds, is_linear=True, surrogate=fixed_states
+                )
             else:
                 model = self._known_mechanisms(tau)
                 score = LocalScore(model, self.size, is_linear=True, score_subsets=score_subsets)
