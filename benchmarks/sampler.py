@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from gies import peer, peer_graph, protocol
 from harness import isolated, main, timed
+from survey import hubs
 
 import causalbayes as cb
 
@@ -17,8 +18,9 @@ ORACLE = Path(__file__).parents[1] / "tests" / "oracles" / "sampler.npz"
 def sample(study, seed=1, **options):
     """Fit on one thread at the sampler's defaults, after a tiny fit that loads the kernels."""
     treated = 2 * (isinstance(study, cb.Study) and len(study.conditions) > 1)
-    cb.discover(cb.datasets.simulate(3, interventions=treated).study(), method="mcmc", threads=1)
-    run = timed(partial(cb.discover, study, method="mcmc", random_seed=seed, threads=1, **options))
+    fit = partial(cb.discover, model="dag", method="mcmc", random_seed=seed, threads=1)
+    fit(cb.datasets.simulate(3, interventions=treated, random_seed=1).study())
+    run = timed(partial(fit, study, **options))
     return run.result, run.cpu_seconds
 
 
@@ -112,14 +114,38 @@ def large(options):
 
 
 def conditions(options):
-    """Studies with conditions."""
+    """Studies with conditions. The first three should take 15, 10 and 10 s."""
     sim = cb.datasets.simulate(100, rows=100, interventions=200, treated_rows=1, random_seed=1)
     yield {"Data": "100 variables, 200 one-row conditions", **ending(*sample(sim.study()))}
+    sim = cb.datasets.simulate(hubs(100), rows=500, interventions=2, random_seed=1)
+    fit = sample(sim.study(), knowledge=cb.Knowledge(allowed=sim.graph.directed_edges))
+    yield {"Data": "100 variables, one with 25 parents, on the true skeleton", **ending(*fit)}
+    sim = cb.datasets.simulate(12, interventions=2000, treated_rows=10, random_seed=1)
+    yield {"Data": "12 variables, 2,000 conditions", **ending(*sample(sim.study()))}
     if options.data:
         data = pd.read_csv(Path(options.data) / "dixit24" / "data.csv")
         targets = {gene: gene for gene in data["condition"].unique() if gene != "control"}
         study = cb.Study(data, "condition", targets)
         yield {"Data": "Perturb-seq, 24 genes", **ending(*sample(study))}
+
+
+def dense(options):
+    """The default engine on a real, dense table. Each fit should converge in 20 s on two cores."""
+    from sklearn.datasets import load_breast_cancer
+
+    table = load_breast_cancer(as_frame=True).data
+    for method in "exact", "mcmc":
+        cb.discover(table.iloc[:, :12], method=method, threads=1)
+    for columns, transform in itertools.product((21, 22, 23, 24, 25, 30), ("auto", None)):
+        study = cb.Study(table.iloc[:, :columns], transform=transform)
+        post, _, seconds = timed(partial(cb.discover, study, random_seed=1, threads=1))
+        yield {
+            "Columns": columns,
+            "`transform`": transform,
+            "Engine": post.method,
+            "CPU s": seconds,
+            "Converged": "yes" if post.converged else "no",
+        }
 
 
 def search(options):
@@ -162,4 +188,4 @@ def search(options):
 
 
 if __name__ == "__main__":
-    main(exact, hundred, large, conditions, search)
+    main(exact, hundred, large, conditions, dense, search)

@@ -109,6 +109,15 @@ def test_finds_ten_parents_among_forty_variables():
     assert post.edge_probability.sel(cause=names[1:11], effect="x0").min() > 0.95
 
 
+@pytest.mark.parametrize(("patience", "method"), [(0, "exact"), (1e12, "mcmc")])
+def test_auto_hands_a_slow_run_over_to_the_exact_engine(monkeypatch, patience, method):
+    monkeypatch.setattr("causalbayes.engines.choice._EXACT_SECONDS", 0)
+    monkeypatch.setattr("causalbayes.engines.choice._SWEEPS_PER_SECOND", patience)
+    monkeypatch.setitem(cb.MCMC.__init__.__kwdefaults__, "tolerance", 0.004)  # Needs more rounds.
+    post = cb.discover(cb.datasets.simulate(5, rows=30, random_seed=1).study())
+    assert (post.method, post.converged) == (method, True)
+
+
 def test_auto_sums_a_small_problem_exactly(study):
     exact = cb.discover(study)
     assert (exact.method, exact.converged) == ("exact", True)

@@ -71,7 +71,8 @@ def discover(
     method
         "exact" sums over all DAGs, and "mcmc" samples them. `MCMC` sets the sampler's options,
         for the general model too.
-        "auto" sums if that should take under half a minute, which is up to about 21 variables.
+        "auto" sums if that should take under half a minute, which is up to about 21 variables,
+        and up to 24 if the sampler turns out to be slower.
         The sampler takes up to 2,000. If its chains do not agree, or Ctrl-C stops them, it returns
         what it has drawn with a `ConvergenceWarning`.
     random_seed
