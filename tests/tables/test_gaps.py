@@ -78,7 +78,8 @@ def test_controls_that_lack_a_variable_are_not_passed_over_in_silence():
     sim = cb.datasets.simulate(3, interventions=2, random_seed=1)
     table = sim.data.assign(x1=sim.data.x1.where(sim.data.condition != "control"))
     with pytest.warns(ModelWarning, match="No control has values of all .* 'x1'"):
-        cb.discover(cb.Study(table, "condition", sim.targets), model="dag")
+        post = cb.discover(study := cb.Study(table, "condition", sim.targets), model="dag")
+    assert cb.check(post, study, checks="held_out")["held_out"].status == "skipped"
 
 
 def test_a_mask_given_as_interventions_is_pointed_to_its_constructor():

@@ -40,7 +40,7 @@ def check_held_out(audit: Audit, rng: np.random.Generator) -> Finding | Plan:
     conditions = np.flatnonzero(known & ~design.targets().all(axis=1))
     if not len(conditions):
         return skipped("No treatment has known targets and other variables to predict.")
-    if audit.study.design.is_control[audit.study.rows.codes].sum() < _FEWEST_ROWS:
+    if design.is_control[study.rows.codes].sum() < _FEWEST_ROWS:
         return skipped(f"Changes are measured from at least {_FEWEST_ROWS} control rows.")
     folds = min(_FOLDS, len(conditions))
     tasks = [
