@@ -47,6 +47,17 @@ def test_gaussian_tables_are_left_alone(seed):
     np.testing.assert_array_equal(auto.edge_probability, plain.edge_probability)
 
 
+def test_the_general_model_declines_scales_that_leave_most_of_the_misfit():
+    """One sensor is a little bent, which carries a scale for the uniform inputs too."""
+    rng, labels = np.random.default_rng(0), np.repeat(["control", "x", "u"], 1500)
+    x, noise = rng.standard_normal((2, len(labels))) + np.outer([1, 0], labels == "x")
+    u, v = rng.uniform(-1, 1, (2, len(labels))) * (1 + (labels == "u"))
+    table = pd.DataFrame({"x": x, "y": np.exp((x + noise / 8) / 14), "u": u, "v": v})
+    study = cb.Study(table, labels, {"x": "x", "u": ["u", "v"]})
+    assert "Fitted scales" in repr(cb.discover(study, model="dag"))
+    assert "Fitted scales" not in repr(cb.discover(study))
+
+
 def test_effects_and_predictions_are_in_the_users_units():
     post = cb.discover(table := lognormal_pair(), knowledge=FORWARD)
     assert "Fitted scales straighten 'x', 'y'" in repr(post)

@@ -1,7 +1,7 @@
 """From a study to a fit: each coding, under the DAG model or the general one, with its curves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
 
@@ -44,7 +44,8 @@ from causalbayes.study.study import Study
 # The general model needs only a good DAG to start from, so past this size a short run will do.
 _SUMMED, _ROUGH = 16, MCMC(chains=2, tolerance=0.1, max_sweeps=1000)
 _DRAWS = 2000  # That stand for a posterior with curves.
-# Curves must leave this share of the noise's departure from Gaussian, or a chance amount of it.
+# Scales or curves explain the noise's shape if they leave this share of its departure from
+# Gaussian, or a chance amount for each variable.
 _LEFT, _CHANCE = 0.1, 5.0
 _MOST_BENT = 100
 _SEEN = 0.05  # Unless some family is curved with this probability, the linear fit stands.
@@ -53,6 +54,11 @@ _SEEN = 0.05  # Unless some family is curved with this probability, the linear f
 def rough_method(prior: StructurePrior) -> Method:
     """Return the engine for the DAG fit that the general model starts from."""
     return "auto" if prior.size <= _SUMMED else _ROUGH
+
+
+def _explains(before: Study, after: Study, left: float = _LEFT) -> bool:
+    allowed = max(left * before.shape.excess.sum(), _CHANCE * len(after.variables))
+    return bool(after.shape.excess.sum() < allowed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +118,10 @@ class CodingFitter:
             if self.gaussian_but_for_curves:
                 return self._straightened(*self.gaussian_but_for_curves, finish)
             dag = self._best_given(self.start.draw_graphs(FEW_DRAWS, self._rng))
-            if (
-                dag.curved.any()
-                and not (study := self._rows.straightened(score, dag)).shape.misfit.any()
-            ):
-                return self._straightened(dag, study, finish)
+            if dag.curved.any():
+                study = self._rows.straightened(score, dag)
+                if _explains(self._rows.view, study, 0.5) and not study.shape.misfit.any():
+                    return self._straightened(dag, study, finish)
             if self._has_contrasts:
                 dag = dag._replace(curved=np.zeros_like(dag.curved))
                 return self._straightened(dag, self._rows.straightened(score, dag), finish)
@@ -135,9 +140,20 @@ class CodingFitter:
         if not dag.curved.any():
             return None
         study = self._rows.straightened(self._bent, dag)
-        before, after = (one.shape.excess.sum() for one in (self._rows.view, study))
-        is_gaussian = after < max(_LEFT * before, _CHANCE * self.prior.size)
-        return (dag, study) if is_gaussian and not study.shape.misfit.any() else None
+        is_gaussian = _explains(self._rows.view, study) and not study.shape.misfit.any()
+        return (dag, study) if is_gaussian else None
+
+    @property
+    def scales_explain(self) -> bool:
+        """Whether the fitted scales account for nearly all of the table's shape."""
+        view, readings = self._rows.view, self.coding.readings
+        pairs = zip(readings, view.rows.values.T, strict=True)
+        given = [r.to_values(main) if r.kind == "number" else main for r, main in pairs]
+        rows, coarse = (
+            replace(view.rows, values=np.transpose(given)),
+            [r.kind != "number" for r in readings],
+        )
+        return _explains(view.recoded(rows, view.design, None, coarse), view)
 
     def _straightened(
         self, dag: CurvedDag, study: Study, finish: Callable[[Study, DagFit], Fit]

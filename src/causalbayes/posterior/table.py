@@ -53,9 +53,12 @@ def fit_study(
         return fit_dag(source, score, prior, method, running)
     study, first = cast(Study, source), rough_method(prior) if general else method
     fitters = [CodingFitter(study, coding, score, prior, first, running) for coding in codings]
-    if codings[0].is_scaled and fitters[0].may_be_curved:  # The scales may only have eased a curve.
-        plain = [replace(fitters[0], coding=one) for one in codings_for(study, score, scaled=False)]
-        fitters = plain if plain[0].gaussian_but_for_curves else fitters
+    if codings[0].is_scaled:
+        # A scale that leaves much misfit would hand the general model a bent table to be sure of.
+        is_doubtful = general is not None and not fitters[0].scales_explain
+        if is_doubtful or fitters[0].may_be_curved:  # Or it may only have eased a curve.
+            plain = [replace(fitters[0], coding=c) for c in codings_for(study, score, scaled=False)]
+            fitters = plain if is_doubtful or plain[0].gaussian_but_for_curves else fitters
     coding = fitters[0].coding
     if general and general(fitters[0].start):
         parts = [fitter.general(method if isinstance(method, MCMC) else None) for fitter in fitters]
