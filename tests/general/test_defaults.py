@@ -88,3 +88,15 @@ def test_a_hidden_cause_whose_spread_changes_directs_no_arrow(seed):
     post = cb.discover(cb.Study(table, "label", dict.fromkeys(range(1, 7), "z")))
     assert post.hidden_probability.loc["a", "b"] > 0.95
     assert post.edge_probability.max() < 0.9
+
+
+def test_rounding_does_not_reward_a_structure_among_tight_links():
+    slopes = {"ab": 0.8, "ac": 0.7, "bd": 0.6, "cd": -0.7, "de": 0.9}
+    noise = np.random.default_rng(0).normal(size=(4, 6, 200)).transpose(1, 0, 2).reshape(6, -1)
+    data, labels = pd.DataFrame(noise.T, columns=[*"abcdef"]), np.repeat([*"0abd"], 200)
+    data[[*"bde"]] *= 0.01
+    for name in data:
+        data[name] += sum(w * data[a] for (a, b), w in slopes.items() if b == name)
+        data[name] += 2 * (labels == name)
+    post = cb.discover(cb.Study(data + 10, labels, {name: name for name in "abd"}))
+    assert {a + b for a, b in post.edges(0.5)[["cause", "effect"]].to_numpy()} == {*slopes}

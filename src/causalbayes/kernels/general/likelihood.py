@@ -104,11 +104,12 @@ def log_likelihood(
     for group in range(len(block.rows)):
         count = fill_residuals(block, theta, group, room)
         log_det = _invert_system(room) + _invert_noise(room) / 2
-        if not log_det > -math.inf:
-            return -math.inf
-        total += block.rows[group] * log_det
+        squares = 0.0  # After a wild step, rounding can make this hugely negative.
         for j in range(block.members):
-            total -= dot(room.precision[j], room.scatter[j], block.members) / 2
+            squares += dot(room.precision[j], room.scatter[j], block.members)
+        if not (log_det > -math.inf and squares > -1):
+            return -math.inf
+        total += block.rows[group] * log_det - squares / 2
         if derive:
             _fill_moments(room, block.grams[group], block.rows[group])
             _add_derivatives(room, count, block.rows[group], gradient, information)
