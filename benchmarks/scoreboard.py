@@ -218,7 +218,9 @@ def main():
     for name in options.measures:
         if name == "screens":
             screens = {key: load(options.data) for key, load in SCREENS.items() if key in sets}
-            scores = ({"Data": key} | held_out_scores(cells) for key, cells in screens.items())
+            scores = (
+                {"Data": key} | row for key in screens for row in held_out_scores(screens[key])
+            )
             print_table("Unseen cells of a screen", scores)
             continue
         spared = options.no_halves if name == "halves" else ()

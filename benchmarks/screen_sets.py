@@ -51,11 +51,14 @@ class RealScreen(NamedTuple):
             means, noise = groups.mean(), (values - groups.transform("mean")).var()
             variance = (0 * means + noise).div(groups.size(), axis="index")
         else:
-            sums, depth = groups.sum() + 0.5, cells.groupby("condition")[self.size].sum()
-            means = np.log(sums.div(depth, axis="index"))
-            rates = (sums.sum() / depth.sum()).clip(lower=1e-9)
-            spread = ((values - np.outer(cells[self.size], rates)) ** 2).sum() / sums.sum()
+            sums, depth = groups.sum(), cells.groupby("condition")[self.size].sum()
+            rates = (sums + 0.5).sum() / depth.sum()
+            spread = ((values - np.outer(cells[self.size], rates)) ** 2).sum() / (sums + 0.5).sum()
             variance = spread / (0 * sums + np.outer(depth, rates) + 0.5)
+            # The pseudo-count joins the expected count too. Alone, it would make every rare gene
+            # seem to rise in every small condition, in both halves alike.
+            expected = np.outer(depth, sums.loc["control"] / depth["control"])
+            means = np.log((sums + 0.5) / (expected + 0.5))
         if "control" not in means.index:
             return means - means.median(), variance
         return (means - means.loc["control"]).drop("control"), (
@@ -82,9 +85,9 @@ SCREENS = {
 
 
 def held_out_scores(screen):
-    """Fit each half of each split, and score it on the other."""
+    """Fit each half of each split, and score it on the other: a row for each weighting."""
     methods = "Default", "Mean difference", "The same, if z > 3"
-    gained, shared, whole, seconds = np.zeros(3), 0.0, 0.0, 0.0
+    sums, seconds = {"Precision": np.zeros(5), "Equal": np.zeros(5)}, 0.0
     for seed in range(SPLITS):
         halves = screen.halves(seed)
         seen = [screen.shifts(half) for half in halves]
@@ -94,20 +97,19 @@ def held_out_scores(screen):
             )
             rows = own.index.intersection(other.index)
             own, other, variance = own.loc[rows], other.loc[rows], variance.loc[rows]
-            # Each entry counts by its precision, and a target's own shift not at all.
-            weight = (rows.to_numpy()[:, None] != own.columns.to_numpy()) / (
-                variance + noise.loc[rows]
-            )
             fitted = post.response.to_pandas().reindex_like(own).fillna(0)
             guesses = fitted, own, own.where(own**2 > 9 * variance, 0)
-            gained += [(weight * guess * (2 * other - guess)).sum(axis=None) for guess in guesses]
-            shared += (weight * own * other).sum(axis=None)
-            whole += (weight * other**2).sum(axis=None)
+            terms = [*(guess * (2 * other - guess) for guess in guesses), own * other, other**2]
+            judged = rows.to_numpy()[:, None] != own.columns.to_numpy()  # No target's own shift.
+            weights = judged / (variance + noise.loc[rows]), judged
+            for total, weight in zip(sums.values(), weights, strict=True):
+                total += [(weight * term).sum(axis=None) for term in terms]
             seconds += cpu / (2 * SPLITS)
-    scores = {name: f"{share:.2f}" for name, share in zip(methods, gained / shared, strict=True)}
-    return {
-        "Model": post.model,
-        **scores,
-        "Split-half ceiling": f"{shared / whole:.2f}",
-        "CPU s": f"{seconds:.1f}",
-    }
+    for weights, (*gained, shared, whole) in sums.items():
+        yield {
+            "Model": post.model,
+            "Weights": weights,
+            **{name: f"{gain / shared:.2f}" for name, gain in zip(methods, gained, strict=True)},
+            "Split-half ceiling": f"{shared / whole:.2f}",
+            "CPU s": f"{seconds:.1f}",
+        }

@@ -4,6 +4,7 @@ import importlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import causalbayes as cb
@@ -48,3 +49,10 @@ def test_the_true_graph_predicts_and_the_empty_one_does_not(board, chain):
     missed, moved = board.squared_errors(true, whole)
     assert missed < 0.01 * moved
     assert board.squared_errors(board.answer(whole, "empty"), whole) == (moved, moved)
+
+
+def test_a_rare_gene_has_no_shift_just_because_its_condition_is_small(board):
+    cells = pd.DataFrame({"condition": ["control"] * 990 + ["a"] * 10, "size": 100, "rare": 0})
+    cells.loc[0, "rare"] = 1
+    screen = importlib.import_module("screen_sets").RealScreen(cells, {}, "size")
+    assert abs(screen.shifts(cells)[0].loc["a", "rare"]) < 0.05
