@@ -140,7 +140,9 @@ def test_a_large_network_shows_its_hub_and_lists_every_arrow(tmp_path):
 def test_a_screen_is_told_in_fold_changes_and_stays_sparse(tmp_path):
     cells = cb.datasets.simulate_screen(40, targets=8, guides=2, controls=500, random_seed=1).data
     with pytest.warns(cb.errors.ModelWarning, match="not measured: G3"):
-        study = cb.Study.from_counts(cells.drop(columns="G3"), "guide", size="total_counts")
+        study = cb.Study.from_counts(
+            cells.drop(columns="G3"), "guide", size="total_counts", covariates="batch"
+        )
     post = cb.discover(study)
     cb.report(post, study, path := tmp_path / "report.html", checks="guides")
     assert "of 16 treatments clearly worked" in text(path, "found")

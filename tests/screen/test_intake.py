@@ -201,8 +201,10 @@ def test_bad_input(small, sim):
     ]:
         with pytest.raises(DataError, match=message):
             cb.Study.from_counts(cells.assign(**changes), "guide", **options)
-    with pytest.raises(InputError, match="'total_counts' outweighs"):
-        cb.Study.from_counts(cells, "guide")
+    with pytest.raises(InputError, match="'reads' outweighs"):
+        cb.Study.from_counts(
+            cells.rename(columns={"total_counts": "reads"}), "guide", covariates="batch"
+        )
     adata = small.copy()
     adata.raw = adata
     with pytest.raises(InputError, match=r"adata\.raw\.to_adata"):

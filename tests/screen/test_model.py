@@ -146,7 +146,9 @@ def test_counting_noise_does_not_dilute_a_prediction(scale):
 
 def test_shuffled_labels_give_no_edge(sim):
     labels = np.random.default_rng(0).permutation(sim.data["guide"])
-    study = cb.Study.from_counts(sim.data.assign(guide=labels), "guide", size="total_counts")
+    study = cb.Study.from_counts(
+        sim.data.assign(guide=labels), "guide", size="total_counts", covariates="batch"
+    )
     with pytest.warns(ModelWarning, match="measured targets moved"):
         assert cb.discover(study).edge_probability.max() < 0.5
 

@@ -15,7 +15,7 @@ from causalbayes.posterior.screen import REQUIRED_ODDS, fit_screen
 from causalbayes.study.design import Design
 from causalbayes.study.interventions import Unknown
 from causalbayes.study.rows import evenly_spaced
-from causalbayes.study.screen.intake import looks_counted
+from causalbayes.study.screen.counts import looks_counted
 from causalbayes.study.screen.screen import require_screen_size
 from causalbayes.study.screen.shifts import FEWEST_CONDITIONS
 from causalbayes.study.study import Study
@@ -48,9 +48,12 @@ def screen_reason(
     }
     if study.screen.cells.counts if study.is_screen else measured and _counted(study):
         return "the data are counts"
-    if size > _MANY_VARIABLES and (targets := measured + len(named - {""})) >= _MANY_TARGETS:
-        return f"there are {size:,} variables and {targets:,} targets"
     few = np.median(study.counts[~design.is_control]) < _PANEL_ROWS
+    # Without replicates, the noise is read from the conditions that leave a variable alone. A panel
+    # of drugs, whose targets are not measured, may have none.
+    targets = measured + (0 if few else len(named - {""}))
+    if size > _MANY_VARIABLES and targets >= _MANY_TARGETS:
+        return f"there are {size:,} variables and {targets:,} targets"
     if few and size >= _PANEL_VARIABLES and 2 * measured > size:
         return "most variables are targets, with hardly any replicates"
     return "no other takes so many variables" if size > MAX_VARIABLES else None

@@ -47,6 +47,8 @@ REMEDIES = {
     "not_positive": "Leave --transform out, or pass --transform arcsinh.",
     "too_many_genes": "Choose fewer with --columns.",
     "only_in_raw": "Save that part as a file of its own.",
+    "annotation_as_gene": "Pass a batch in --covariates and a total as --size, and --exclude any "
+    "other. If it is a gene, list the genes in --columns.",
     "total_as_gene": "Pass it as --size, or --exclude it. If it is a gene, list it in --columns.",
     "unread_labels": "A target that is not measured gets responses, but no edges. If a label is "
     "misread, give its target with --target.",

@@ -115,9 +115,8 @@ def load_study(
         stated = _described(cast(cb.Study, names), data, fit, is_new, known) or None
         if not is_table:
             return cb.Study.from_anndata(source, label, stated, layer=data.layer, **options)
-        numbers = options["variables"] and [
-            name for name in variables if source[name].dtype.kind in "iuf"
-        ]
+        numbers = [n for n in variables if source[n].dtype.kind in "iuf"] if named else None
+        source = source[source.columns.intersection([*variables, *adjusted, label, *parts, size])]
         missing: Any = "drop" if data.missing == "drop" else "raise"
         counts: dict[str, Any] = {"size": size, "variables": numbers, "covariates": adjusted}
         return cb.Study.from_counts(source, label, stated, missing=missing, **counts)

@@ -32,10 +32,10 @@ from causalbayes.study.recipe import Missing, Recipe, Remaining, make_recipe, re
 from causalbayes.study.residuals import Shape, residual_shape
 from causalbayes.study.rows import Rows, block_rows, evenly_spaced
 from causalbayes.study.screen.cells import holds_counts
+from causalbayes.study.screen.counts import looks_counted
 from causalbayes.study.screen.intake import (
     MOST_TABLE_GENES,
     Matrix,
-    looks_counted,
     matrix_screen,
     names_genes,
     read_targets,
@@ -327,7 +327,8 @@ class Study(Displayed):
             The column of each cell's total count over the whole transcriptome. The default is its
             total over the table's genes, if there are at least 30.
         variables
-            The genes to use as nodes. The default is every other column of numbers.
+            The genes to use as nodes. The default is every other column of numbers; one that
+            seems to be no gene, such as a batch's number, is refused.
         missing
             "drop" leaves out the cells that lack a label, a covariate or a size.
 

@@ -21,8 +21,9 @@ from causalbayes.study.columns import (
 )
 from causalbayes.study.design import Design, labelled_design
 from causalbayes.study.interventions import Description, Targeted, Unknown
-from causalbayes.study.rows import Regressor, Rows
+from causalbayes.study.rows import Regressor, Rows, evenly_spaced
 from causalbayes.study.screen.cells import Cells, Sums
+from causalbayes.study.screen.counts import annotations_among
 from causalbayes.study.screen.labels import Readings, is_usual_control, read_labels, stated_targets
 from causalbayes.study.screen.screen import Screen, require_screen_size
 from causalbayes.study.screen.shifts import measure_shifts, reference_conditions
@@ -30,6 +31,7 @@ from causalbayes.study.screen.shifts import measure_shifts, reference_conditions
 MOST_TABLE_GENES = 30  # Measurements of more are kept as a screen, and made dense only on demand.
 _FEWEST_COUNTS = 10  # A gene with fewer in the whole screen is silent.
 _FEWEST_FOR_A_TOTAL = 10  # With so many genes, one that outweighs the rest in every cell is none.
+_JUDGED_VALUES = 10_000_000  # Of a table, to tell its annotations from its genes.
 
 type Interventions = Mapping[Any, Description] | str | None
 
@@ -173,6 +175,17 @@ def table_matrix(
         locate(name, genes.tolist(), "variables", "gene")
     if not len(genes):
         raise DataError("No column of counts is left. Give a column for each gene.")
+    others = genes.difference(list(chosen or ()), sort=False)
+    sample = rest[others].iloc[evenly_spaced(np.arange(len(rest)), _JUDGED_VALUES // len(genes))]
+    if odd := annotations_among(list(others), sample.to_numpy(np.float32, na_value=np.nan)):
+        if chosen is None:
+            raise InputError(
+                f"Column {listing(odd)} seems to describe the cells, and not to count a gene.",
+                code="annotation_as_gene",
+                remedy="Pass a batch in covariates= and a total as size=, and drop any other. If "
+                "it is a gene, list the genes in variables=.",
+            )
+        genes = genes.drop(odd)  # They are no part of a cell's depth.
     if all(
         isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in rest.dtypes[genes]
     ):
@@ -235,19 +248,6 @@ class _Filled(NamedTuple):
     def __call__(self) -> Iterator[Floats]:
         for rows in self.blocks():
             yield np.where(np.isnan(rows.values), self.means[rows.codes], rows.values) - self.origin
-
-
-def looks_counted(values: Floats) -> bool:
-    """Whether a table holds counts: whole numbers, some small, at least as spread as Poisson's."""
-    seen = values[np.isfinite(values)]
-    if (
-        not seen.size
-        or seen.min() < 0
-        or abs(seen - seen.round()).max() > 1e-3 * (1 + 1e-3 * seen.max())
-    ):
-        return False
-    spread = np.nanvar(values, axis=0) >= 0.9 * np.nanmean(values, axis=0)
-    return bool(np.mean(seen < 5.5) >= 0.01 and spread.mean() > 0.75 and seen.max() > 1.5)
 
 
 def _read_covariates(
