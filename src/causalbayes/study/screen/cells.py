@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import batched
@@ -118,14 +117,17 @@ class Cells:
         reader = _Reader(replace(self, matrix=None), is_reference)
         if not hasattr(self.matrix, "to_delayed"):
             return reader(tiles(self.matrix))
-        import dask.bag
+        import dask
 
         tops, lefts = (np.cumsum([0, *sizes]).tolist() for sizes in self.matrix.chunks)
         chunks = [(tops[i], lefts[j], c) for (i, j), c in np.ndenumerate(self.matrix.to_delayed())]
         each = max(_DASK_VALUES // int(np.prod(self.matrix.chunksize)), 1)
         shared = dask.delayed(reader, traverse=False)  # Sent to each worker once.
         parts = [dask.delayed(_read)(shared, list(some)) for some in batched(chunks, each)]
-        total: Sums = dask.bag.from_delayed(parts).fold(_add, split_every=2).compute()
+        # A Dask bag would default to new processes, each of which runs the user's script again.
+        while len(parts) > 1:
+            parts = [dask.delayed(_add)(*pair) for pair in batched(parts, 2)]
+        total: Sums = parts[0].compute()
         return total
 
 
@@ -207,9 +209,9 @@ def _compressed(block: Any) -> Any:
     return block.tocsr() if issparse(block) else csr_array(np.asarray(block, dtype=float))
 
 
-def _read(reader: _Reader, parts: list[Tile]) -> list[Sums]:
-    return [reader(parts)]
+def _read(reader: _Reader, parts: list[Tile]) -> Sums:
+    return reader(parts)
 
 
-def _add(one: Sums, other: Sums) -> Sums:
-    return Sums._make(map(operator.add, one, other))
+def _add(*parts: Sums) -> Sums:
+    return Sums._make(map(sum, zip(*parts, strict=True)))
