@@ -1,5 +1,6 @@
 """What is a gene's count, what is a screen, and what is neither."""
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,3 +80,12 @@ def test_rare_genes_do_not_seem_to_respond():
     post = cb.discover(cb.Study.from_counts(cells, "guide", size="total"))
     assert abs(post.response[:, 40:]).mean() < 0.02
     assert post.edges(0.5).empty
+
+
+def test_many_control_guides_do_not_hide_a_screen():
+    controls = ["NO_SITE_1", "INTERGENIC12", "NonTargetingControlGuideForHuman_0001", "NTg1"]
+    labels = [*controls, "IRF1_1", "IRF1_g1_MYC_g2"] * 20
+    adata = anndata.AnnData(np.random.default_rng(0).poisson(3, (len(labels), 3)))
+    adata.var_names, adata.obs["guide"] = ["IRF1", "MYC", "G1"], labels
+    read = cb.Study.from_anndata(adata, "guide").labels["read_as"].tolist()
+    assert read == ["control"] * 4 + ["IRF1", "IRF1 + MYC"]

@@ -46,8 +46,9 @@ class Matrix(NamedTuple):
 
 
 def names_genes(labels: pd.Series, genes: Sequence[str]) -> bool:
-    """Whether most labels begin with a gene's name, as those of guides do."""
-    known, names = set(genes), [str(label) for label in factorize(labels)[1]]
+    """Whether most labels, other than the controls', begin with a gene's name, as guides' do."""
+    known, found = set(genes), map(str, factorize(labels)[1])
+    names = [name for name in found if not is_usual_control(name)]
     named = (any(name[:end] in known for end in range(1, len(name) + 1)) for name in names)
     return 2 * sum(named) > len(names)
 

@@ -23,7 +23,8 @@ _NUMBERED = (  # The ways to number a guide, the least ambiguous first.
 )
 _PREFIX = re.compile(r"^((sg|sh|si)(RNA)?[-_]?|(ko|kd|KO|KD)[-_])|[-_ ](ko|kd|KO|KD)$")
 _CONTROL = re.compile(
-    r"(sg)?(non[-_ ]?target(ing)?|ntc?|control|ctrl|neg[-_]?c(on)?tro?l|scrambled?|safe([-_ ]\w+)?)"
+    r"(sg)?(non[-_ ]?target(ing)?|ntc?|control|ctrl|neg[-_]?c(on)?tro?l|scrambled?|safe([-_ ]\w+)?"
+    r"|non[-_ ]?targeting[-_ ]?control\w*|no[-_ ]?site|intergenic)"
     r"([-_. ]?(sg|g)?[-_]?\d+)?",
     re.IGNORECASE,
 )
@@ -79,7 +80,7 @@ def read_labels(
             f"No condition label ({listing(open_)}) is the name of a variable.",
             code="no_named_target",
             remedy="Give each label's target with interventions=, or add the perturbed genes to "
-            "variables=.",
+            "variables=. If the genes are named by their IDs, name them by their symbols.",
         )
     if unsure:
         shown = some(f"{name!r} ({how[name]})" for name in unsure)
@@ -181,11 +182,12 @@ class _Reader:
                 targets.append(gene)
                 continue
             words = [word for word in self._stem(part).split("_") if word and not word.isdigit()]
+            words = [w for w in words if w in self.genes or not _NUMBERED[0].search(f"_{w}")]
             named = {w: self._gene(w) or (w if w in self.alone else None) for w in words}
             rest = [word for word in words if not named[word] and not self._is_control(word)]
             found = list(filter(None, named.values()))
             targets += found or [self._stem(part)] * bool(rest or not words)
-            ignored += [w for w in rest if found and not _NUMBERED[0].search(f"_{w}")]
+            ignored += rest if found else []
         return list(dict.fromkeys(targets)), ignored
 
     def _parts(self, text: str) -> list[str]:
