@@ -136,7 +136,7 @@ def dense(options):
     table = load_breast_cancer(as_frame=True).data
     for method in "exact", "mcmc":
         cb.discover(table.iloc[:, :12], method=method, threads=1)
-    for columns, transform in itertools.product((21, 22, 23, 24, 25, 30), ("auto", None)):
+    for columns, transform in itertools.product((22, 23, 24, 30), ("auto", None)):
         study = cb.Study(table.iloc[:, :columns], transform=transform)
         post, _, seconds = timed(partial(cb.discover, study, random_seed=1, threads=1))
         yield {
