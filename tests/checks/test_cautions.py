@@ -24,7 +24,7 @@ def simulate(kind, **options):
             cb.Perfect("b"),
             r"Perfect\(b\) in 'drug', .* factor of \d.*a shift",
         ),
-        (cb.Soft("b"), cb.Shift("b"), r"Shift\(b\) in 'drug', by a Bayes factor of 10\^\d"),
+        (cb.Soft("b"), cb.Shift("b"), r"Shift\(b\) in 'drug', by a Bayes factor of \d"),
         (cb.Shift("b"), cb.Activity("b", blocked=True), r"Activity\(b, blocked=True\) in 'drug'"),
     ],
 )

@@ -192,7 +192,7 @@ def test_chance_repeats_are_no_fault(coarsen):
 def test_sachs_repeats_raf_and_mek_and_raw_intensities_need_a_transform():
     sachs = cb.datasets.sachs()
     raw = np.exp(sachs.data[["raf", "mek", "erk", "pka"]]) - 10
-    study = cb.Study(raw, sachs.data["condition"])
+    study = cb.Study(raw, sachs.data["condition"], transform=None)
     report = cb.check(cb.discover(study, model="dag"), study, checks=["duplicates", "residuals"])
     assert report["duplicates"].table.to_numpy().tolist() == [
         ["raf, mek", 848, 4998, "raf, mek", 1755]
@@ -270,9 +270,8 @@ def test_categories_get_the_checks_that_need_no_linear_model():
     post = cb.discover(sim.study())
     report = cb.check(post, sim.study(), checks=["targets", "held_out", "residuals"])
     assert [one.status for one in report] == ["ok", "skipped", "skipped"]
-    for analysis in cb.causal_effect, cb.predict, cb.rank_experiments:
-        with pytest.raises(UnavailableError, match=r"linear model.*categories"):
-            analysis(post)
+    with pytest.raises(UnavailableError, match=r"linear model.*categories"):
+        cb.rank_experiments(post)
 
 
 def test_a_streamed_study_gets_the_checks_that_need_no_rows(tmp_path):

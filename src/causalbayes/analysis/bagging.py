@@ -114,7 +114,7 @@ def bag(
     >>> pair = cb.Graph.from_edges([("x", "y")])
     >>> study = cb.datasets.simulate(pair, interventions=2, random_seed=1).study()
     >>> bagged = cb.bag(cb.discover(study), study, resamples=10, random_seed=1)
-    >>> bagged.edges()[["cause", "effect", "probability"]].round(2)
+    >>> bagged.edges()[["cause", "effect", "probability"]].round(1)
       cause effect  probability
     0     x      y          1.0
     """

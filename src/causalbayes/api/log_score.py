@@ -38,6 +38,6 @@ def log_score(
     source = as_source(study)
     dag = as_graph(graph, source.variables)
     dag.require_dag("log_score")
-    bound = bind_as_modelled(source, choose_score(source, score))
+    bound = bind_as_modelled(source, choose_score(source, score), fitted=False)
     scores = [bound.component(k).dag_log_score(dag.matrix) for k in range(len(bound.log_priors))]
     return float(np.logaddexp.reduce(bound.log_priors + scores))

@@ -57,7 +57,7 @@ def rank_dags(
     if weights.count_orders:
         log_priors += np.log(_count_orders(dags))
 
-    bound = bind_as_modelled(checked, chosen)
+    bound = bind_as_modelled(checked, chosen, fitted=False)
     log_scores = np.logaddexp.reduce(
         [
             weight + _log_scores(bound.component(k), masks)

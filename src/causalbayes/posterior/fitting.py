@@ -236,7 +236,7 @@ class CodingFitter:
     @property
     def _may_bend(self) -> bool:
         """Clustered rows would make too much of a bend."""
-        classical = cast(BGe, self.score).is_classical
+        classical = cast(BGe, self.score).is_classical or self.prior.count_orders
         return not (classical or self.study.transform is None or self.study.cluster is not None)
 
     @cached_property

@@ -41,7 +41,9 @@ def fit_general(study: Study, start: DagFit, options: MCMC | None, running: Runn
     )
     if len(parts) == 1:
         return parts[0]
-    return Mixture(study.design, parts, np.full(len(parts), 1 / len(parts)))
+    # The rivals are two ways to do one thing, so together they weigh as much as the given scale.
+    rivals = len(parts) - 1
+    return Mixture(study.design, parts, np.append(0.5, np.full(rivals, 0.5 / rivals)))
 
 
 def fit_scale(
@@ -164,7 +166,13 @@ class GeneralFit(Fit):
     @override
     def refit(self, study: Study, rng: np.random.Generator) -> GeneralFit:
         """Sample from where this fit's chains stand. The DAG fit is not repeated."""
-        return fit_scale(study, self.start, self.scale, self.draws, None, Running(rng))
+        declared = self.design.interventions
+        # Under other assertions, this fit's drift and structures may be only what a wrong one cost.
+        is_alike = all(
+            declared.get(name) == own for name, own in study.design.interventions.items()
+        )
+        near = self.draws if is_alike else self.start.dag.graphs.best()
+        return fit_scale(study, self.start, self.scale, near, None, Running(rng))
 
     @override
     def store(self) -> Stored:

@@ -49,7 +49,8 @@ def fit_study(
     general: Callable[[DagFit], bool] | None = None,
 ) -> Fit:
     """Fit the DAG model; or the general one, if `general` says so once it has seen a DAG fit."""
-    if not (codings := codings_for(source, score, show=running.progressbar)):
+    fitted = not prior.count_orders  # That prior is for reproducing published analyses.
+    if not (codings := codings_for(source, score, fitted=fitted, show=running.progressbar)):
         return fit_dag(source, score, prior, method, running)
     study, first = cast(Study, source), rough_method(prior) if general else method
     fitters = [CodingFitter(study, coding, score, prior, first, running) for coding in codings]
@@ -177,7 +178,10 @@ class TableFit(Mixture):
         part = cast(CodedFit, self._heaviest)
         is_latent = any(reading.kind == "latent" for reading in part.readings)
         rows = CurveRows(
-            study, codings_for(study, self.dag.score, scaled=self.is_scaled)[is_latent]
+            study,
+            codings_for(
+                study, self.dag.score, fitted=not self.dag.prior.count_orders, scaled=self.is_scaled
+            )[is_latent],
         )
         return part, rows.straightened(
             part.curves.score, part.curves.best

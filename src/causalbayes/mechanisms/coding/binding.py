@@ -8,12 +8,12 @@ from causalbayes.study.study import Study
 
 
 def codings_for(
-    source: object, score: Score, *, scaled: bool = True, show: bool = False
+    source: object, score: Score, *, fitted: bool = True, scaled: bool = True, show: bool = False
 ) -> tuple[Coding, ...]:
     """Return the codings to fit; none if the score reads its source in another way."""
     if not (isinstance(source, Study) and isinstance(score, BGe)) or source.recipe.recoded:
         return ()
-    return codings(source, fitted=not score.is_classical, scaled=scaled, show=show)
+    return codings(source, fitted=fitted and not score.is_classical, scaled=scaled, show=show)
 
 
 def bind_coding(score: Score, study: Study, coding: Coding) -> BoundScore:
@@ -31,9 +31,9 @@ def as_modelled[S](source: S, score: Score) -> S | Study:
     return found[0].view(source) if found and isinstance(source, Study) else source
 
 
-def bind_as_modelled(source: object, score: Score) -> BoundScore:
-    """Bind a score to that."""
-    found = codings_for(source, score)
+def bind_as_modelled(source: object, score: Score, *, fitted: bool = True) -> BoundScore:
+    """Bind a score to that; or, unless they are `fitted`, to the numbers as they are."""
+    found = codings_for(source, score, fitted=fitted)
     if found and isinstance(source, Study):
         return bind_coding(score, source, found[0])
     return score.bind(source)
