@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, override
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn, override
 import numpy as np
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from causalbayes.common.arguments import listing
 from causalbayes.common.arrays import Bools, Floats, Ints, Singles
@@ -62,7 +64,9 @@ def fit_screen(
 ) -> ScreenFit:
     """Fit the screen model. `odds` multiplies the prior odds, by (measured target, gene)."""
     layout, shifts = Layout.of(screen.design), screen.shifts
-    problem, outcome = run_screen(shifts, layout, odds, threads, show)
+    # Our threads each multiply matrices, and those of BLAS would only spin beside them.
+    with threadpool_limits(1, "blas") if threads > 1 else nullcontext():
+        problem, outcome = run_screen(shifts, layout, odds, threads, show)
     count, knockout = len(layout.targets), problem.knockout
     targets = Targets(problem.doses.dose[:count], np.sqrt(problem.doses.variance[:count]), knockout)
     quality = judge_guides(
